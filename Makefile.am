@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: BSD-2-Clause
+ACLOCAL_AMFLAGS = -I config
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/config.h \
+	-I$(top_srcdir)/include -I$(top_srcdir)/prov/smr -I$(top_srcdir)/prov \
+	$(FABRIC_CFLAGS) $(HWLOC_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow \
+	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
+	$(WERROR) $(SANITIZE)
+AM_LDFLAGS = -pthread $(SANITIZE)
+
+# Each directory adds to these lists in its own Makefile.include.
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+dist_man_MANS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE autogen.sh
+unit_sources =
+
+# The provider's code, linked into both the plugin and the unit tests.
+noinst_LTLIBRARIES = libsmr.la
+libsmr_la_SOURCES = prov/util/compiler.h prov/util/list.h
+libsmr_la_LIBADD = $(FABRIC_LIBS) $(HWLOC_LIBS)
+
+include prov/util/Makefile.include
+include prov/smr/base/Makefile.include
+include prov/smr/region/Makefile.include
+include prov/smr/peer/Makefile.include
+include prov/smr/match/Makefile.include
+include prov/smr/proto/Makefile.include
+include prov/smr/api/Makefile.include
+include util/Makefile.include
+include tests/Makefile.include
+include fabtests/Makefile.include

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_DOMAIN_H
+#define SMR_API_DOMAIN_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "api/fabric.h"
+
+struct smr_domain {
+	struct fid_domain fid;
+	struct smr_fabric *fabric;
+	/* Open children. Relaxed: the application orders them before close. */
+	atomic_int refs;
+};
+
+int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		    struct fid_domain **domain, void *context);
+
+#endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_BASE_LOG_H
+#define SMR_BASE_LOG_H
+
+#include <rdma/fabric.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+
+/* libfabric files log lines and settings under this; api fills in its calls. */
+extern struct fi_provider smr_provider;
+
+/* Each line costs a call into libfabric: keep them off the fast path. */
+#define SMR_WARN(subsystem, ...) \
+	FI_WARN(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
+#define SMR_INFO(subsystem, ...) \
+	FI_INFO(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_BASE_SETTINGS_H
+#define SMR_BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* FI_SMR_METHOD: how payloads above the inject size travel. */
+enum smr_method_setting {
+	SMR_PIN_NONE, /* "auto" */
+	SMR_PIN_SAR, /* "sar" */
+	SMR_PIN_SAR_STREAM, /* "sar-nt" */
+	SMR_PIN_CMA, /* "cma" */
+	SMR_PIN_CMA_SPLIT, /* "cma-split" */
+};
+
+/* FI_SMR_YIELD: whether an empty poll gives its core away. */
+enum smr_yield_setting {
+	SMR_YIELD_AUTO,
+	SMR_YIELD_NEVER,
+	SMR_YIELD_ALWAYS,
+};
+
+/* The FI_SMR_* variables, each named after its field. */
+struct smr_settings {
+	bool disable_cma;
+	bool allow_ptrace;
+	size_t inline_size;
+	size_t inject_size;
+	size_t eager_size;
+	size_t cma_size;
+	size_t unexpected_limit;
+	size_t tx_size;
+	size_t rx_size;
+	size_t spin_us;
+	int method; /* enum smr_method_setting */
+	int yield; /* enum smr_yield_setting */
+	const char *dir; /* NULL if unset */
+};
+
+/* Holds the defaults until smr_settings_load() has succeeded. */
+extern struct smr_settings smr_settings;
+
+/* Registers every setting with libfabric; for fi_prov_ini. */
+void smr_settings_define(void);
+
+/* Reads the environment, once. Names a bad value and gives -FI_EINVAL. */
+int smr_settings_load(void);
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PEER_NAME_H
+#define SMR_PEER_NAME_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SMR_NAME_SIZE 64
+
+/*
+ * An endpoint's address: "fi_smr://NAME" if somebody chose it, or
+ * "fi_smr://NAME@HOST" if it was generated. The text is printable ASCII and
+ * padded with NULs, so that names compare and hash as bytes.
+ */
+struct smr_name {
+	char text[SMR_NAME_SIZE];
+};
+
+/*
+ * Reads an address of at most len bytes. Logs the cause and the remedy, then
+ * gives -FI_EINVAL for a malformed or overlong one and -FI_EADDRNOTAVAIL for
+ * another host's.
+ */
+int smr_name_parse(struct smr_name *name, const char *text, size_t len);
+
+/* Makes a name that no other endpoint, of any user, has or will have. */
+void smr_name_generate(struct smr_name *name);
+
+/* Whether the name carries a host identity, as generated ones do. */
+bool smr_name_is_generated(const struct smr_name *name);
+
+bool smr_name_equal(const struct smr_name *a, const struct smr_name *b);
+uint64_t smr_name_hash(const struct smr_name *name);
+
+/* 64 random bits, never zero, that differ across fork. */
+uint64_t smr_unique_id(void);
+
+#endif
