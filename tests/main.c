@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <criterion/criterion.h>
+#include <criterion/internal/ordered-set.h>
+
+#define DEFAULT_TIMEOUT_SECONDS 60
+
+/* Criterion's --timeout only shortens the limit of a test that has one. */
+static void suite_set_timeouts(struct criterion_suite_set *set)
+{
+	const struct criterion_test_extra_data *suite = set->suite.data;
+	struct criterion_test *test;
+
+	if (!set->tests || (suite && suite->timeout > 0))
+		return;
+	FOREACH_SET(test, set->tests)
+	{
+		if (test->data->timeout <= 0)
+			test->data->timeout = DEFAULT_TIMEOUT_SECONDS;
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct criterion_test_set *tests = criterion_initialize();
+	struct criterion_suite_set *set;
+	bool passed = true;
+
+	FOREACH_SET(set, tests->suites)
+	{
+		suite_set_timeouts(set);
+	}
+	if (criterion_handle_args(argc, argv, true))
+		passed = criterion_run_all_tests(tests);
+	criterion_finalize(tests);
+	return !passed;
+}
