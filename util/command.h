@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_COMMAND_H
+#define SMR_COMMAND_H
+
+/* One subcommand. Each has a row in the table in main.c. */
+struct command {
+	const char *name;
+	const char *summary; /* one line, for smr --help */
+	const char *help;    /* usage, options and examples */
+	/* argv[0] is the subcommand's name. Returns the exit status. */
+	int (*main)(int argc, char **argv);
+};
+
+extern const struct command run_command;
+
+#endif

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rdma/fabric.h>
+
+#include "cli.h"
+#include "command.h"
+#include "plugin.h"
+#include "util/compiler.h"
+
+static const struct command *const commands[] = {
+	&run_command,
+};
+
+static void print_help(void)
+{
+	puts("Usage: smr SUBCOMMAND [ARGUMENT...]\n"
+	     "       smr --help | --version\n"
+	     "\n"
+	     "smr is a libfabric provider for processes on one machine.\n"
+	     "\n"
+	     "Subcommands:");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("  %-9s %s\n", commands[i]->name, commands[i]->summary);
+	puts("\n"
+	     "Examples:\n"
+	     "  smr run mpirun -n 4 ./app   run an MPI job over smr\n"
+	     "  smr bench --against shm     compare with libfabric's shm\n"
+	     "  smr bench --help            show a subcommand's options");
+}
+
+static void print_version(void)
+{
+	uint32_t version = fi_version();
+
+	printf("smr %s (libfabric %u.%u)\n", PACKAGE_VERSION, FI_MAJOR(version),
+	       FI_MINOR(version));
+}
+
+static const struct command *command_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!strcmp(name, commands[i]->name))
+			return commands[i];
+	}
+	cli_usage_error("unknown %s '%s'",
+			*name == '-' ? "option" : "subcommand", name);
+}
+
+static int command_start(int argc, char **argv)
+{
+	int ret;
+
+	cli_command = command_find(argv[0]);
+	ret = plugin_expose();
+	if (ret == -EINVAL)
+		return cli_error("FI_PROVIDER_PATH cannot hold a directory "
+				 "with ':' in its name: move %s",
+				 plugin_directory());
+	if (ret)
+		return cli_error("cannot set FI_PROVIDER_PATH: %s",
+				 strerror(-ret));
+	return cli_command->main(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+	int status = EXIT_SUCCESS;
+
+	/* Keeps each message whole when several processes report at once. */
+	setvbuf(stderr, NULL, _IOLBF, 0);
+	if (argc < 2)
+		cli_usage_error("a subcommand is missing");
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))
+		print_help();
+	else if (!strcmp(argv[1], "--version"))
+		print_version();
+	else
+		status = command_start(argc - 1, argv + 1);
+
+	if (fflush(stdout) || ferror(stdout))
+		return cli_error("cannot write the output: %s",
+				 strerror(errno));
+	return status;
+}

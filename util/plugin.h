@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PLUGIN_H
+#define SMR_PLUGIN_H
+
+#define PLUGIN_PROVIDER "smr"
+#define PLUGIN_FILE "libsmr-fi.so"
+
+/* The directory of the plugin that belongs to this command, or NULL. */
+const char *plugin_directory(void);
+
+/* The file of the libfabric that this process runs with, or NULL. */
+const char *plugin_libfabric_file(void);
+
+/*
+ * Adds the plugin's directory to FI_PROVIDER_PATH, behind the user's entries.
+ * Setting that variable ends libfabric's own search, so where the user has
+ * not set it, the directories of that search are added too. main() calls this
+ * before any subcommand. Returns 0 or a negative errno.
+ */
+int plugin_expose(void);
+
+/* Also keeps the providers of a libfabric in another library directory. */
+int plugin_keep_providers_of(const char *libdir);
+
+#endif
