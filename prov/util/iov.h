@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A short vector of buffers, treated as one run of bytes. */
+#ifndef UTIL_IOV_H
+#define UTIL_IOV_H
+
+#include <stdbool.h>
+#include <sys/uio.h>
+
+#include "util/copy.h"
+
+#define IOV_LIST_MAX 4
+
+struct iov_list {
+	struct iovec iov[IOV_LIST_MAX];
+	size_t count;
+	size_t len; /* of all pieces together */
+};
+
+/* False if there are too many pieces, or if their total overflows. */
+bool iov_list_init(struct iov_list *list, const struct iovec *iov,
+		   size_t count);
+
+static inline void iov_list_single(struct iov_list *list, void *buf, size_t len)
+{
+	list->iov[0].iov_base = buf;
+	list->iov[0].iov_len = len;
+	list->count = 1;
+	list->len = len;
+}
+
+/* The functions below ignore any part of a range beyond the list's end. */
+
+void iov_gather(void *dst, const struct iov_list *list, size_t offset,
+		size_t len, copy_fn *copy);
+void iov_scatter(const struct iov_list *list, size_t offset, const void *src,
+		 size_t len, copy_fn *copy);
+
+/* Describes a range in out, which must not be list, with no empty piece. */
+void iov_slice(struct iov_list *out, const struct iov_list *list, size_t offset,
+	       size_t len);
+
+#endif

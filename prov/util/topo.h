@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The machine's caches and NUMA nodes, read through hwloc on first need. Any
+ * thread may call these. CPUs and nodes go by the kernel's numbers.
+ */
+#ifndef UTIL_TOPO_H
+#define UTIL_TOPO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The lowest cache level that two CPUs share; 0 for none or unknown. */
+int topo_shared_cache(int cpu_a, int cpu_b);
+
+/* The NUMA node nearest to a CPU, or -1 if unknown. */
+int topo_node_of(int cpu);
+
+/*
+ * Makes the future pages of a shared mapping prefer a node, whoever touches
+ * them first. addr is page-aligned. Returns 0 or a negative errno.
+ */
+int topo_place(void *addr, size_t len, int node);
+
+/*
+ * Does so for the calling thread's node, if it can. On a machine with one
+ * node it does nothing, and leaves hwloc unloaded.
+ */
+void topo_place_here(void *addr, size_t len);
+
+bool topo_is_loaded(void);
+
+/* Frees what was read. A later call reads it again. */
+void topo_unload(void);
+
+#endif
