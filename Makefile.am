@@ -35,3 +35,5 @@ include prov/smr/api/Makefile.include
 include util/Makefile.include
 include tests/Makefile.include
 include fabtests/Makefile.include
+include fabtests/mpi/Makefile.include
+include fabtests/upstream/Makefile.include

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# What the scripts and CI share. Sourcing it also makes any failure fatal.
+set -euo pipefail
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_root=${SMR_BUILD_DIR:-$top/build}
+
+# The Debian packages that build smr and run its tests and demonstration.
+# shellcheck disable=SC2034 # the scripts install them
+packages=(
+	autoconf automake gcc libc6-dev libtool make pkgconf
+	libcriterion-dev libfabric-bin libfabric-dev libhwloc-dev
+	libopenmpi-dev openmpi-bin
+)
+
+die() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+	exit 1
+}
+
+heading() {
+	printf '\n== %s\n' "$*"
+}
+
+# packages_install PACKAGE...: installs those that are missing.
+packages_install() {
+	local package missing=() as_root=()
+
+	if ! command -v dpkg-query >/dev/null; then
+		echo "This is not Debian; going on as if the equivalents of" \
+			"these packages were installed: $*" >&2
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -Wf '${db:Status-Status}' "$package" \
+			2>/dev/null) == installed* ]] || missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+
+	if ((EUID != 0)); then
+		as_root=(sudo)
+		sudo true 2>/dev/null ||
+			die "packages are missing; as root, run:" \
+				"apt-get install ${missing[*]}"
+	fi
+	heading "Installing ${missing[*]}"
+	"${as_root[@]}" apt-get -qq update
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --no-install-recommends "${missing[@]}"
+}
+
+# tree_configure NAME [ARGUMENT...]: sets $build to the build tree NAME, and
+# configures it unless that was done with the same arguments.
+tree_configure() {
+	build=$build_root/$1
+	shift
+
+	[[ -x $top/configure ]] || "$top/autogen.sh"
+	mkdir -p "$build"
+	if [[ ! -f $build/arguments || $(<"$build/arguments") != "$*" ]]; then
+		(cd "$build" && "$top/configure" --quiet "$@")
+		echo "$*" >"$build/arguments"
+	fi
+}
+
+# tree_make [ARGUMENT...]: runs make in $build on every core.
+tree_make() {
+	make --no-print-directory -s -C "$build" -j"$(nproc)" VERBOSE=1 "$@"
+}
+
+# Builds the default tree, and sets $smr to its command.
+tree_build_default() {
+	heading "Building in $build_root/default"
+	tree_configure default ${CI:+--enable-werror}
+	tree_make all
+	smr=$build/smr
+}
+
+# port_has_state PORT REGEX: looks at the local TCP port without connecting.
+port_has_state() {
+	grep -qE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ $2 " \
+		/proc/net/tcp
+}
+
+# pingpong_run [OPTION...]: runs both sides of libfabric's fi_pingpong over
+# $smr with data checks, and prints the client's table.
+pingpong_run() {
+	local command=(timeout 120 "$smr" run fi_pingpong -p smr -e rdm -c "$@")
+	local listening=0A port=$((20000 + RANDOM % 10000)) server
+
+	while port_has_state "$port" ..; do
+		port=$((port + 1))
+	done
+	"${command[@]}" -B "$port" >/dev/null &
+	server=$!
+	until port_has_state "$port" "$listening"; do
+		kill -0 "$server" 2>/dev/null ||
+			die "the fi_pingpong server did not start"
+		sleep 0.02
+	done
+	if ! "${command[@]}" -P "$port" 127.0.0.1; then
+		kill "$server" 2>/dev/null || true
+		die "the fi_pingpong client failed"
+	fi
+	wait "$server" || die "the fi_pingpong server failed"
+}
+
+# Lets Open MPI start as root and with more ranks than cores, and keeps its
+# launcher on loopback.
+mpi_allow_test_jobs() {
+	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+	export OMPI_MCA_rmaps_base_oversubscribe=1
+	export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+	export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_if_include=lo
+}
+
+# traffic_read LOG: adds up what endpoints logged as they closed, under
+# FI_LOG_LEVEL=info. Prints endpoints, messages and bytes received, and remote
+# accesses.
+traffic_read() {
+	local number='\([0-9]*\)'
+	local line=".*endpoint .* closed: .*, received $number messages"
+	line+=" ($number bytes), $number remote accesses.*"
+
+	sed -n "s/$line/\1 \2 \3/p" "$1" | awk '
+		{ messages += $1; bytes += $2; accesses += $3 }
+		END { printf "%d %.0f %.0f %.0f\n", NR, messages, bytes, accesses }'
+}
