@@ -85,6 +85,11 @@ static void topology_trim(hwloc_topology_t topology)
 	hwloc_topology_set_flags(topology, flags);
 	hwloc_topology_set_all_types_filter(topology,
 					    HWLOC_TYPE_FILTER_KEEP_NONE);
+	/* Without these, NUMA nodes would hang from the machine as a whole. */
+	hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE,
+				       HWLOC_TYPE_FILTER_KEEP_ALL);
+	hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP,
+				       HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
 	hwloc_topology_set_cache_types_filter(topology,
 					      HWLOC_TYPE_FILTER_KEEP_ALL);
 	hwloc_topology_set_icache_types_filter(topology,
