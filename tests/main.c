@@ -19,7 +19,8 @@ static void suite_set_timeouts(struct criterion_suite_set *set)
 	}
 }
 
-int main(int argc, char **argv)
+/* A test worker starts by finding main among the dynamic symbols. */
+__attribute__((visibility("default"))) int main(int argc, char **argv)
 {
 	struct criterion_test_set *tests = criterion_initialize();
 	struct criterion_suite_set *set;
