@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "api/eq.h"
 #include "api/fabric.h"
 
 struct smr_domain {
@@ -14,6 +15,13 @@ struct smr_domain {
 	struct smr_fabric *fabric;
 	/* Open children. Relaxed: the application orders them before close. */
 	atomic_int refs;
+	struct smr_eq *eq; /* NULL unless bound */
+	uint64_t caps;
+	uint32_t api_version;
+	bool locking; /* data calls may overlap each other or auto progress */
+	bool auto_progress;
+	bool mr_virt_addr; /* remote addresses are virtual, not offsets */
+	bool mr_prov_key;  /* smr chooses the keys */
 };
 
 int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,

@@ -2,6 +2,7 @@
 #ifndef SMR_BASE_LOG_H
 #define SMR_BASE_LOG_H
 
+#include <errno.h>
 #include <rdma/fabric.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
@@ -14,5 +15,15 @@ extern struct fi_provider smr_provider;
 	FI_WARN(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
 #define SMR_INFO(subsystem, ...) \
 	FI_INFO(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
+
+struct smr_quoted {
+	char text[320];
+};
+
+/*
+ * Makes at most len bytes of foreign text safe to print: quoted, escaped, and
+ * cut short if long. Pass smr_quote(...).text straight to a log call.
+ */
+struct smr_quoted smr_quote(const char *text, size_t len);
 
 #endif

@@ -7,11 +7,11 @@
 
 /* FI_SMR_METHOD: how payloads above the inject size travel. */
 enum smr_method_setting {
-	SMR_PIN_NONE, /* "auto" */
-	SMR_PIN_SAR, /* "sar" */
+	SMR_PIN_NONE,	    /* "auto" */
+	SMR_PIN_SAR,	    /* "sar" */
 	SMR_PIN_SAR_STREAM, /* "sar-nt" */
-	SMR_PIN_CMA, /* "cma" */
-	SMR_PIN_CMA_SPLIT, /* "cma-split" */
+	SMR_PIN_CMA,	    /* "cma" */
+	SMR_PIN_CMA_SPLIT,  /* "cma-split" */
 };
 
 /* FI_SMR_YIELD: whether an empty poll gives its core away. */
@@ -33,10 +33,31 @@ struct smr_settings {
 	size_t tx_size;
 	size_t rx_size;
 	size_t spin_us;
-	int method; /* enum smr_method_setting */
-	int yield; /* enum smr_yield_setting */
+	int method;	 /* enum smr_method_setting */
+	int yield;	 /* enum smr_yield_setting */
 	const char *dir; /* NULL if unset */
 };
+
+enum smr_setting_kind {
+	SMR_SETTING_BOOL,   /* bool */
+	SMR_SETTING_SIZE,   /* size_t from min to max; takes k, M and G */
+	SMR_SETTING_CHOICE, /* int: an index into choices */
+	SMR_SETTING_PATH,   /* const char *: absolute */
+};
+
+struct smr_setting {
+	const char *name; /* lower case, without FI_SMR_ */
+	size_t offset;	  /* in struct smr_settings */
+	enum smr_setting_kind kind;
+	const char *fallback; /* the default, as a user writes it, or NULL */
+	const char *help;
+	size_t min;
+	size_t max;
+	const char *const *choices; /* ends with NULL */
+};
+
+/* Every setting, then one whose name is NULL. */
+extern const struct smr_setting smr_setting_table[];
 
 /* Holds the defaults until smr_settings_load() has succeeded. */
 extern struct smr_settings smr_settings;

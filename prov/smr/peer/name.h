@@ -3,14 +3,18 @@
 #define SMR_PEER_NAME_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define SMR_NAME_SIZE 64
+#define SMR_NAME_PREFIX "fi_smr://"
+#define SMR_NAME_PREFIX_LEN (sizeof(SMR_NAME_PREFIX) - 1)
 
 /*
  * An endpoint's address: "fi_smr://NAME" if somebody chose it, or
  * "fi_smr://NAME@HOST" if it was generated. The text is printable ASCII and
- * padded with NULs, so that names compare and hash as bytes.
+ * padded with NULs, so that names compare and hash as bytes. What follows the
+ * prefix is safe as a file name: it has no space, no slash and no leading dot.
  */
 struct smr_name {
 	char text[SMR_NAME_SIZE];

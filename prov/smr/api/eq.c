@@ -1,0 +1,330 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/eq.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "api/nosys.h"
+#include "api/object.h"
+#include "base/log.h"
+
+struct smr_event {
+	struct dlist link;
+	uint32_t type;
+	struct fi_eq_err_entry error; /* only on the error list */
+	size_t len;
+	char data[]; /* the event's entry, or the error's err_data */
+};
+
+static struct smr_eq *eq_of(struct fid_eq *fid)
+{
+	return owner_of(fid, struct smr_eq, fid);
+}
+
+static struct smr_event *event_new(const void *data, size_t len)
+{
+	struct smr_event *event;
+
+	event = len <= INT_MAX ? calloc(1, sizeof(*event) + len) : NULL;
+	if (event && len) {
+		event->len = len;
+		memcpy(event->data, data, len);
+	}
+	return event;
+}
+
+static bool eq_empty(const struct smr_eq *eq)
+{
+	return dlist_empty(&eq->events) && dlist_empty(&eq->errors);
+}
+
+static void eq_push(struct smr_eq *eq, struct dlist *list,
+		    struct smr_event *event)
+{
+	pthread_mutex_lock(&eq->lock);
+	dlist_append(list, &event->link);
+	if (eq->fd >= 0)
+		eventfd_write(eq->fd, 1);
+	pthread_mutex_unlock(&eq->lock);
+}
+
+/* The caller holds the lock. */
+static void eq_unlink(struct smr_eq *eq, struct smr_event *event)
+{
+	eventfd_t count;
+
+	dlist_remove(&event->link);
+	if (eq->fd >= 0 && eq_empty(eq))
+		eventfd_read(eq->fd, &count);
+}
+
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
+			size_t len, uint64_t flags)
+{
+	struct smr_eq *eq = eq_of(fid);
+	struct smr_event *event = event_new(buf, len);
+
+	if (!event)
+		return -FI_ENOMEM;
+	event->type = type;
+	eq_push(eq, &eq->events, event);
+	return len;
+}
+
+int smr_eq_write_error(struct smr_eq *eq, const struct fi_eq_err_entry *entry)
+{
+	struct smr_event *event;
+
+	event = event_new(entry->err_data, entry->err_data_size);
+	if (!event)
+		return -FI_ENOMEM;
+	event->error = *entry;
+	eq_push(eq, &eq->errors, event);
+	return 0;
+}
+
+static ssize_t eq_read_locked(struct smr_eq *eq, uint32_t *type, void *buf,
+			      size_t len, uint64_t flags)
+{
+	struct smr_event *event;
+
+	if (!dlist_empty(&eq->errors))
+		return -FI_EAVAIL;
+	if (dlist_empty(&eq->events))
+		return -FI_EAGAIN;
+
+	event = dlist_first(&eq->events, struct smr_event, link);
+	if (len < event->len) {
+		SMR_WARN(EQ, "the event needs a buffer of %zu bytes, not %zu\n",
+			 event->len, len);
+		return -FI_ETOOSMALL;
+	}
+	len = event->len;
+	if (len)
+		memcpy(buf, event->data, len);
+	if (type)
+		*type = event->type;
+	if (!(flags & FI_PEEK)) {
+		eq_unlink(eq, event);
+		free(event);
+	}
+	return len;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
+		       size_t len, uint64_t flags)
+{
+	struct smr_eq *eq = eq_of(fid);
+
+	pthread_mutex_lock(&eq->lock);
+	ssize_t ret = eq_read_locked(eq, type, buf, len, flags);
+
+	pthread_mutex_unlock(&eq->lock);
+	return ret;
+}
+
+/* The data goes to the reader's buffer if it gave one, and is lent if not. */
+static void error_report(struct smr_event *event, struct fi_eq_err_entry *out)
+{
+	struct fi_eq_err_entry entry = event->error;
+
+	if (out->err_data && out->err_data_size) {
+		entry.err_data = out->err_data;
+		entry.err_data_size = MIN(out->err_data_size, event->len);
+		memcpy(entry.err_data, event->data, entry.err_data_size);
+	} else {
+		entry.err_data = event->len ? event->data : NULL;
+	}
+	*out = entry;
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *out,
+			  uint64_t flags)
+{
+	struct smr_eq *eq = eq_of(fid);
+	struct smr_event *event = NULL;
+
+	pthread_mutex_lock(&eq->lock);
+	if (!dlist_empty(&eq->errors)) {
+		event = dlist_first(&eq->errors, struct smr_event, link);
+		error_report(event, out);
+	}
+	if (event && !(flags & FI_PEEK)) {
+		eq_unlink(eq, event);
+		free(eq->last_error);
+		eq->last_error = event;
+	}
+	pthread_mutex_unlock(&eq->lock);
+	return event ? (ssize_t) sizeof(*out) : -FI_EAGAIN;
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t) now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static int eq_check_waitable(const struct smr_eq *eq)
+{
+	if (eq->fd >= 0)
+		return 0;
+	SMR_WARN(EQ, "the event queue has no wait object: open it with "
+		     "FI_WAIT_UNSPEC or FI_WAIT_FD\n");
+	return -FI_EINVAL;
+}
+
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
+			size_t len, int timeout, uint64_t flags)
+{
+	struct pollfd ready = {.fd = eq_of(fid)->fd, .events = POLLIN};
+	int64_t deadline = now_ms() + timeout;
+	ssize_t ret = eq_check_waitable(eq_of(fid));
+
+	if (ret)
+		return ret;
+	/* Another reader may take the event that ended the wait. */
+	while ((ret = eq_read(fid, type, buf, len, flags)) == -FI_EAGAIN) {
+		int64_t left = deadline - now_ms();
+
+		if (poll(&ready, 1, timeout < 0 ? -1 : MAX(left, 0)) <= 0)
+			break;
+	}
+	return ret;
+}
+
+int smr_eq_trywait(struct smr_eq *eq)
+{
+	int ret = eq_check_waitable(eq);
+
+	pthread_mutex_lock(&eq->lock);
+	if (!ret && !eq_empty(eq))
+		ret = -FI_EAGAIN;
+	pthread_mutex_unlock(&eq->lock);
+	return ret;
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int prov_errno,
+			       const void *err_data, char *buf, size_t len)
+{
+	return smr_strerror(prov_errno, buf, len);
+}
+
+static int eq_control(struct fid *fid, int command, void *arg)
+{
+	struct smr_eq *eq = owner_of(fid, struct smr_eq, fid.fid);
+
+	switch (command) {
+	case FI_GETWAIT:
+		if (eq->fd < 0)
+			return -FI_ENODATA;
+		*(int *) arg = eq->fd;
+		return 0;
+	case FI_GETWAITOBJ:
+		*(enum fi_wait_obj *) arg =
+			eq->fd < 0 ? FI_WAIT_NONE : FI_WAIT_FD;
+		return 0;
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static void events_free(struct dlist *list)
+{
+	dlist_foreach(list, struct smr_event, event, link)
+		free(event);
+}
+
+static int eq_close(struct fid *fid)
+{
+	struct smr_eq *eq = owner_of(fid, struct smr_eq, fid.fid);
+	int ret = smr_ref_check_idle(&eq->refs, "event queue");
+
+	if (ret)
+		return ret;
+	events_free(&eq->events);
+	events_free(&eq->errors);
+	free(eq->last_error);
+	if (eq->fd >= 0)
+		close(eq->fd);
+	pthread_mutex_destroy(&eq->lock);
+	smr_ref_put(&eq->fabric->refs);
+	free(eq);
+	return 0;
+}
+
+static struct fi_ops eq_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = eq_close,
+	.bind = smr_no_bind,
+	.control = eq_control,
+	.ops_open = smr_no_ops_open,
+};
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = eq_read,
+	.readerr = eq_readerr,
+	.write = eq_write,
+	.sread = eq_sread,
+	.strerror = eq_strerror,
+};
+
+static int eq_open_wait(struct smr_eq *eq, enum fi_wait_obj wait_obj)
+{
+	switch (wait_obj) {
+	case FI_WAIT_NONE:
+		eq->fd = -1;
+		return 0;
+	case FI_WAIT_UNSPEC:
+	case FI_WAIT_FD:
+	case FI_WAIT_YIELD:
+		eq->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+		if (eq->fd >= 0)
+			return 0;
+		SMR_WARN(EQ, "eventfd: %s\n", strerror(errno));
+		return -errno;
+	default:
+		SMR_WARN(EQ,
+			 "wait object %d is not supported: use FI_WAIT_FD\n",
+			 wait_obj);
+		return -FI_ENOSYS;
+	}
+}
+
+/* The size is ignored: the queue grows. */
+int smr_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
+		struct fid_eq **out, void *context)
+{
+	struct smr_eq *eq;
+	int ret;
+
+	if (!attr || attr->flags & ~(FI_WRITE | FI_AFFINITY)) {
+		SMR_WARN(EQ, "fi_eq_open needs attributes, with no flags but "
+			     "FI_WRITE and FI_AFFINITY\n");
+		return -FI_EINVAL;
+	}
+	eq = calloc(1, sizeof(*eq));
+	if (!eq)
+		return -FI_ENOMEM;
+	ret = eq_open_wait(eq, attr->wait_obj);
+	if (ret) {
+		free(eq);
+		return ret;
+	}
+	smr_fid_init(&eq->fid.fid, FI_CLASS_EQ, &eq_fid_ops, context);
+	eq->fid.ops = &eq_ops;
+	eq->fabric = owner_of(fabric, struct smr_fabric, fid);
+	pthread_mutex_init(&eq->lock, NULL);
+	dlist_init(&eq->events);
+	dlist_init(&eq->errors);
+	smr_ref_get(&eq->fabric->refs);
+	*out = &eq->fid;
+	return 0;
+}

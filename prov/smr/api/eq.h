@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_EQ_H
+#define SMR_API_EQ_H
+
+#include <pthread.h>
+#include <rdma/fi_eq.h>
+
+#include "api/fabric.h"
+#include "util/list.h"
+
+struct smr_eq {
+	struct fid_eq fid;
+	atomic_int refs; /* objects bound to it */
+	struct smr_fabric *fabric;
+	int fd; /* readable while an event is queued; -1 for FI_WAIT_NONE */
+
+	pthread_mutex_t lock;
+	struct dlist events;
+	struct dlist errors;
+	struct smr_event *last_error; /* whose data the reader may still hold */
+};
+
+int smr_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
+		struct fid_eq **eq, void *context);
+
+/* Queues a copy of the entry and of its err_data. Thread-safe. */
+int smr_eq_write_error(struct smr_eq *eq, const struct fi_eq_err_entry *entry);
+
+/* 0 if the caller may sleep on the descriptor, -FI_EAGAIN if it should read. */
+int smr_eq_trywait(struct smr_eq *eq);
+
+#endif

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_INFO_H
+#define SMR_API_INFO_H
+
+#include <rdma/fabric.h>
+#include <rdma/providers/fi_log.h>
+
+#include "peer/name.h"
+
+int smr_getinfo(uint32_t version, const char *node, const char *service,
+		uint64_t flags, const struct fi_info *hints,
+		struct fi_info **info);
+
+/* The name that an endpoint opened from this info takes, generated if need be.
+ */
+int smr_info_source(const struct fi_info *info, struct smr_name *name);
+
+/*
+ * Applications rewrite an info before fi_endpoint. Gives -FI_EINVAL, and logs
+ * why, if it now asks for what smr lacks. Any attribute may be NULL or zero.
+ */
+int smr_info_check_endpoint(const struct fi_info *info);
+
+/* Capabilities with what they imply: directions, and everything for zero. */
+uint64_t smr_info_caps(uint64_t asked);
+
+/* The registration mode that smr uses when the application offers these bits.
+ */
+int smr_info_mr_mode(int offered);
+
+/* Whether smr can give what is asked. If not, logs the reason at that level. */
+bool smr_info_fits(const struct fi_info *asked, uint32_t api_version,
+		   enum fi_log_level level);
+bool smr_info_fits_api(uint32_t api_version, enum fi_log_level level);
+bool smr_info_fits_fabric(const struct fi_fabric_attr *asked,
+			  enum fi_log_level level);
+bool smr_info_fits_domain(const struct fi_domain_attr *asked,
+			  enum fi_log_level level);
+
+#endif

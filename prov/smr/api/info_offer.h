@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_INFO_OFFER_H
+#define SMR_API_INFO_OFFER_H
+
+/* The most that smr gives: hints are held against it, answers cut from it. */
+
+#include <rdma/fabric.h>
+
+#define SMR_FABRIC_NAME "smr"
+#define SMR_DOMAIN_NAME "smr"
+
+extern const struct fi_tx_attr smr_offer_tx;
+extern const struct fi_rx_attr smr_offer_rx;
+extern const struct fi_ep_attr smr_offer_ep;
+extern const struct fi_domain_attr smr_offer_domain;
+
+static inline uint64_t smr_offer_caps(void)
+{
+	return smr_offer_tx.caps | smr_offer_rx.caps | smr_offer_domain.caps;
+}
+
+/* Fills in a new info, but for its addresses, from hints that fit or NULL. */
+int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
+		     uint32_t api_version);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/log.h"
+
+#include <stdio.h>
+
+struct fi_provider smr_provider = {
+	.name = "smr",
+};
+
+struct smr_quoted smr_quote(const char *text, size_t len)
+{
+	struct smr_quoted quoted;
+	char *out = quoted.text;
+	const char *last = out + sizeof(quoted.text) - sizeof("\\xff\"...");
+	size_t i;
+
+	*out++ = '"';
+	for (i = 0; i < len && text[i] && out <= last; i++) {
+		unsigned char c = text[i];
+
+		if (c < ' ' || c > '~' || c == '"' || c == '\\')
+			out += sprintf(out, "\\x%02x", c);
+		else
+			*out++ = c;
+	}
+	sprintf(out, "\"%s", i < len && text[i] ? "..." : "");
+	return quoted;
+}

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/settings.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <pthread.h>
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/limits.h"
+#include "base/log.h"
+
+#define SETTING(field, type) \
+#field, offsetof(struct smr_settings, field), SMR_SETTING_##type
+
+/* Each word for false is followed by its opposite. */
+static const char *const booleans[] = {
+	"0", "1", "no", "yes", "off", "on", "false", "true", NULL,
+};
+
+static const char *const methods[] = {
+	[SMR_PIN_NONE] = "auto",	   [SMR_PIN_SAR] = "sar",
+	[SMR_PIN_SAR_STREAM] = "sar-nt",   [SMR_PIN_CMA] = "cma",
+	[SMR_PIN_CMA_SPLIT] = "cma-split", NULL,
+};
+
+static const char *const yields[] = {
+	[SMR_YIELD_AUTO] = "auto",
+	[SMR_YIELD_NEVER] = "never",
+	[SMR_YIELD_ALWAYS] = "always",
+	NULL,
+};
+
+const struct smr_setting smr_setting_table[] = {
+	{SETTING(disable_cma, BOOL), "0",
+	 "Never copy directly between processes with cross memory attach",
+	 .choices = booleans},
+	{SETTING(allow_ptrace, BOOL), "0",
+	 "Let the user's other processes attach to this one (PR_SET_PTRACER), "
+	 "so that cross memory attach works under Yama",
+	 .choices = booleans},
+	{SETTING(inline_size, SIZE), "512",
+	 "Largest payload carried in the command queue", .max = 1000},
+	{SETTING(inject_size, SIZE), "4096",
+	 "Largest payload that the inject calls take", .min = 64,
+	 .max = SMR_INJECT_MAX},
+	{SETTING(eager_size, SIZE), "64k",
+	 "How much of a long payload is sent through the SAR pool before the "
+	 "receiver asks for it",
+	 .max = 1 << 30},
+	{SETTING(cma_size, SIZE), "16k",
+	 "Smallest payload for which cross memory attach is considered",
+	 .max = SSIZE_MAX},
+	{SETTING(unexpected_limit, SIZE), "256M",
+	 "Most memory that an endpoint spends on payloads that no receive has "
+	 "matched",
+	 .max = SSIZE_MAX},
+	{SETTING(tx_size, SIZE), "4096",
+	 "Transmit operations that may be outstanding, unless the hints say",
+	 .min = 1, .max = SMR_TX_SIZE_MAX},
+	{SETTING(rx_size, SIZE), "1M",
+	 "Receives that may be posted, unless the hints say", .min = 1,
+	 .max = SMR_RX_SIZE_MAX},
+	{SETTING(spin_us, SIZE), "50",
+	 "Microseconds that a blocking call polls before it sleeps",
+	 .max = 10000000},
+	{SETTING(method, CHOICE), "auto",
+	 "How payloads above the inject size travel", .choices = methods},
+	{SETTING(yield, CHOICE), "auto",
+	 "Whether an empty poll gives its core away", .choices = yields},
+	{SETTING(dir, PATH), NULL,
+	 "Directory for the endpoints' sockets, for containers that do not "
+	 "share a network namespace",
+	 .max = PATH_MAX - 1},
+	{0},
+};
+
+struct smr_settings smr_settings;
+
+static int load_status;
+
+static bool parse_size(const char *text, size_t *size)
+{
+	static const char units[] = "kmg";
+	const char *unit;
+	size_t scale = 1;
+	char *end;
+
+	if (!isdigit((unsigned char) *text))
+		return false;
+	errno = 0;
+	unsigned long long count = strtoull(text, &end, 10);
+
+	if (*end) {
+		unit = strchr(units, tolower((unsigned char) *end));
+		if (!unit || end[1])
+			return false;
+		scale <<= 10 * (unit - units + 1);
+	}
+	return !errno && !__builtin_mul_overflow(count, scale, size);
+}
+
+static bool parse_choice(const char *const *choices, const char *text,
+			 int *choice)
+{
+	for (*choice = 0; choices[*choice]; ++*choice) {
+		if (!strcasecmp(text, choices[*choice]))
+			return true;
+	}
+	return false;
+}
+
+/* On failure the field holds nothing of use. */
+static bool setting_parse(const struct smr_setting *setting, const char *text,
+			  struct smr_settings *values)
+{
+	void *field = (char *) values + setting->offset;
+	size_t *size = field;
+	int choice;
+
+	switch (setting->kind) {
+	case SMR_SETTING_BOOL:
+		if (!parse_choice(setting->choices, text, &choice))
+			return false;
+		*(bool *) field = choice % 2;
+		return true;
+	case SMR_SETTING_SIZE:
+		return parse_size(text, size) && *size >= setting->min &&
+		       *size <= setting->max;
+	case SMR_SETTING_CHOICE:
+		return parse_choice(setting->choices, text, field);
+	case SMR_SETTING_PATH:
+		if (text[0] != '/' || strlen(text) > setting->max)
+			return false;
+		/* The environment may change; the copy is kept for good. */
+		text = strdup(text);
+		*(const char **) field = text;
+		return text;
+	}
+	return false;
+}
+
+/* Says which values the setting takes. */
+static void setting_describe(const struct smr_setting *setting, char *buf,
+			     size_t size)
+{
+	const char *const *choice = setting->choices;
+	size_t len = 0;
+
+	if (setting->kind == SMR_SETTING_PATH)
+		snprintf(buf, size, "an absolute path");
+	else if (setting->kind == SMR_SETTING_SIZE && setting->max == SSIZE_MAX)
+		snprintf(buf, size, "a size such as 512, 64k or 4M");
+	else if (setting->kind == SMR_SETTING_SIZE)
+		snprintf(buf, size, "a number from %zu to %zu", setting->min,
+			 setting->max);
+
+	for (; choice && *choice && len < size; choice++)
+		len += snprintf(buf + len, size - len, "%s%s",
+				len ? ", " : "one of ", *choice);
+}
+
+static void setting_refuse(const struct smr_setting *setting, const char *text)
+{
+	char name[32] = "", values[128], line[640];
+
+	for (size_t i = 0; setting->name[i] && i < sizeof(name) - 1; i++)
+		name[i] = toupper((unsigned char) setting->name[i]);
+	setting_describe(setting, values, sizeof(values));
+	snprintf(line, sizeof(line),
+		 "FI_SMR_%s=%s is not valid: unset it, or give %s", name,
+		 smr_quote(text, SIZE_MAX).text, values);
+
+	/* With logging off, "no data available" is all the user would see. */
+	if (fi_log_enabled(&smr_provider, FI_LOG_WARN, FI_LOG_CORE))
+		SMR_WARN(CORE, "%s\n", line);
+	else
+		fprintf(stderr, "smr: %s\n", line);
+}
+
+__attribute__((constructor)) static void settings_set_defaults(void)
+{
+	for (const struct smr_setting *s = smr_setting_table; s->name; s++) {
+		if (s->fallback)
+			setting_parse(s, s->fallback, &smr_settings);
+	}
+}
+
+/* All are strings to libfabric, which would read "4k" as 4. */
+void smr_settings_define(void)
+{
+	char values[128];
+
+	for (const struct smr_setting *s = smr_setting_table; s->name; s++) {
+		setting_describe(s, values, sizeof(values));
+		fi_param_define(&smr_provider, s->name, FI_PARAM_STRING,
+				"%s: %s (default: %s)", s->help, values,
+				s->fallback ? s->fallback : "unset");
+	}
+}
+
+static void settings_read(void)
+{
+	struct smr_settings values = smr_settings;
+	char *text;
+
+	for (const struct smr_setting *s = smr_setting_table; s->name; s++) {
+		if (fi_param_get_str(&smr_provider, s->name, &text) || !*text)
+			continue;
+		if (!setting_parse(s, text, &values)) {
+			setting_refuse(s, text);
+			load_status = -FI_EINVAL;
+		}
+	}
+	if (!load_status)
+		smr_settings = values;
+	else
+		free((char *) values.dir);
+}
+
+int smr_settings_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, settings_read);
+	return load_status;
+}

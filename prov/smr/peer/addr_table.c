@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/addr_table.h"
+
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/compiler.h"
+
+#define NO_ENTRY UINT32_MAX
+#define FIRST_CAPACITY 16
+
+struct smr_addr_entry {
+	struct smr_name name; /* empty if the entry is free */
+	fi_addr_t reported;
+	uint32_t next; /* in its hash chain */
+};
+
+void smr_addr_table_init(struct smr_addr_table *table)
+{
+	memset(table, 0, sizeof(*table));
+	pthread_mutex_init(&table->lock, NULL);
+}
+
+void smr_addr_table_destroy(struct smr_addr_table *table)
+{
+	pthread_mutex_destroy(&table->lock);
+	free(table->entries);
+	free(table->buckets);
+}
+
+static void bump(_Atomic uint32_t *counter)
+{
+	atomic_fetch_add_explicit(counter, 1, memory_order_release);
+}
+
+static struct smr_addr_entry *entry_at(const struct smr_addr_table *table,
+				       fi_addr_t addr)
+{
+	if (addr >= table->end || !table->entries[addr].name.text[0])
+		return NULL;
+	return &table->entries[addr];
+}
+
+static uint32_t *chain_of(const struct smr_addr_table *table,
+			  const struct smr_name *name)
+{
+	return &table->buckets[smr_name_hash(name) & (table->capacity - 1)];
+}
+
+static void chain_add(struct smr_addr_table *table, uint32_t index)
+{
+	uint32_t *head = chain_of(table, &table->entries[index].name);
+
+	table->entries[index].next = *head;
+	*head = index;
+}
+
+static void chain_remove(struct smr_addr_table *table, uint32_t index)
+{
+	uint32_t *link = chain_of(table, &table->entries[index].name);
+
+	while (*link != index)
+		link = &table->entries[*link].next;
+	*link = table->entries[index].next;
+}
+
+/* Only a full table grows, so every entry is rehashed. */
+static int table_grow(struct smr_addr_table *table)
+{
+	uint32_t capacity = MAX(table->capacity * 2, FIRST_CAPACITY);
+	struct smr_addr_entry *entries;
+	uint32_t *buckets;
+
+	if (capacity < table->capacity)
+		return -FI_ENOSPC;
+	entries = reallocarray(table->entries, capacity, sizeof(*entries));
+	if (!entries)
+		return -FI_ENOMEM;
+	table->entries = entries;
+	buckets = reallocarray(table->buckets, capacity, sizeof(*buckets));
+	if (!buckets)
+		return -FI_ENOMEM;
+	table->buckets = buckets;
+	table->capacity = capacity;
+
+	for (uint32_t i = 0; i < capacity; i++)
+		buckets[i] = NO_ENTRY;
+	for (uint32_t i = 0; i < table->end; i++)
+		chain_add(table, i);
+	return 0;
+}
+
+static uint32_t table_take_lowest(struct smr_addr_table *table)
+{
+	uint32_t index = table->search_from;
+
+	if (table->used++ == table->end) {
+		index = table->end++;
+	} else {
+		while (entry_at(table, index))
+			index++;
+	}
+	table->search_from = index + 1;
+	return index;
+}
+
+int smr_addr_table_insert(struct smr_addr_table *table,
+			  const struct smr_name *name, const fi_addr_t *user_id,
+			  fi_addr_t *addr)
+{
+	pthread_mutex_lock(&table->lock);
+	int ret = table->used == table->capacity ? table_grow(table) : 0;
+
+	if (!ret) {
+		uint32_t index = table_take_lowest(table);
+
+		table->entries[index].name = *name;
+		table->entries[index].reported = user_id ? *user_id : index;
+		chain_add(table, index);
+		bump(&table->changes);
+		*addr = index;
+	}
+	pthread_mutex_unlock(&table->lock);
+	return ret;
+}
+
+int smr_addr_table_remove(struct smr_addr_table *table, fi_addr_t addr)
+{
+	pthread_mutex_lock(&table->lock);
+	struct smr_addr_entry *entry = entry_at(table, addr);
+
+	if (entry) {
+		chain_remove(table, addr);
+		entry->name.text[0] = '\0';
+		table->used--;
+		table->search_from = MIN(table->search_from, addr);
+		bump(&table->removals);
+		bump(&table->changes);
+	}
+	pthread_mutex_unlock(&table->lock);
+	return entry ? 0 : -FI_EINVAL;
+}
+
+int smr_addr_table_set_user_id(struct smr_addr_table *table, fi_addr_t addr,
+			       fi_addr_t user_id)
+{
+	pthread_mutex_lock(&table->lock);
+	struct smr_addr_entry *entry = entry_at(table, addr);
+
+	if (entry) {
+		entry->reported = user_id;
+		bump(&table->changes);
+	}
+	pthread_mutex_unlock(&table->lock);
+	return entry ? 0 : -FI_EINVAL;
+}
+
+int smr_addr_table_name(struct smr_addr_table *table, fi_addr_t addr,
+			struct smr_name *out)
+{
+	pthread_mutex_lock(&table->lock);
+	const struct smr_addr_entry *entry = entry_at(table, addr);
+
+	if (entry)
+		*out = entry->name;
+	pthread_mutex_unlock(&table->lock);
+	return entry ? 0 : -FI_EINVAL;
+}
+
+bool smr_addr_table_source(struct smr_addr_table *table,
+			   const struct smr_name *name, fi_addr_t *reported)
+{
+	uint32_t lowest = NO_ENTRY;
+
+	pthread_mutex_lock(&table->lock);
+	for (uint32_t i = table->used ? *chain_of(table, name) : NO_ENTRY;
+	     i != NO_ENTRY; i = table->entries[i].next) {
+		if (i < lowest && smr_name_equal(&table->entries[i].name, name))
+			lowest = i;
+	}
+	if (lowest != NO_ENTRY)
+		*reported = table->entries[lowest].reported;
+	pthread_mutex_unlock(&table->lock);
+	return lowest != NO_ENTRY;
+}

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/name.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <rdma/fi_errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "util/compiler.h"
+
+#define HOST_DIGITS 16
+/* For a process that cannot see /proc. It passes for any host. */
+#define HOST_UNKNOWN "0000000000000000"
+
+static char host_id[HOST_DIGITS + 1] = HOST_UNKNOWN;
+
+static uint64_t hash_words(const void *data, size_t size)
+{
+	uint64_t hash = 0, word;
+
+	for (size_t at = 0; at < size; at += sizeof(word)) {
+		memcpy(&word, (const char *) data + at, sizeof(word));
+		hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+		hash ^= hash >> 32;
+	}
+	return hash;
+}
+
+/* Unlike the host name, the boot id is the same in every container. */
+static void host_read(void)
+{
+	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+	char boot_id[40] = "";
+
+	if (fd < 0)
+		return;
+	if (read(fd, boot_id, sizeof(boot_id)) > 0)
+		snprintf(host_id, sizeof(host_id), "%016" PRIx64,
+			 hash_words(boot_id, sizeof(boot_id)));
+	close(fd);
+}
+
+static const char *host_get(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, host_read);
+	return host_id;
+}
+
+static bool host_is_foreign(const char *host)
+{
+	return strcmp(host, host_get()) && strcmp(host, HOST_UNKNOWN) &&
+	       strcmp(host_get(), HOST_UNKNOWN);
+}
+
+/* What is wrong with a terminated address, or NULL. */
+static const char *name_fault(const char *text)
+{
+	const char *body = text + SMR_NAME_PREFIX_LEN, *at;
+
+	if (strncmp(text, SMR_NAME_PREFIX, SMR_NAME_PREFIX_LEN))
+		return "does not start with " SMR_NAME_PREFIX;
+	if (!*body || *body == '@')
+		return "names no endpoint";
+	if (*body == '.')
+		return "has a name that starts with a dot";
+	for (const char *c = body; *c; c++) {
+		if (*c <= ' ' || *c > '~' || *c == '/')
+			return "has a space, a slash or an unprintable byte";
+	}
+	at = strchr(body, '@');
+	if (at && (strspn(at + 1, "0123456789abcdef") != HOST_DIGITS ||
+		   at[1 + HOST_DIGITS]))
+		return "has an @ that no host identity follows";
+	return NULL;
+}
+
+int smr_name_parse(struct smr_name *name, const char *text, size_t len)
+{
+	struct smr_name parsed = {0};
+	const char *fault, *at;
+
+	len = strnlen(text, MIN(len, SMR_NAME_SIZE));
+	memcpy(parsed.text, text, len);
+	fault = len < SMR_NAME_SIZE ? name_fault(parsed.text) : "is too long";
+	if (fault) {
+		SMR_WARN(AV,
+			 "address %s %s: use what fi_getname gives, "
+			 "or " SMR_NAME_PREFIX "NAME with at most %zu "
+			 "characters in NAME\n",
+			 smr_quote(text, len).text, fault,
+			 SMR_NAME_SIZE - 1 - SMR_NAME_PREFIX_LEN);
+		return -FI_EINVAL;
+	}
+	at = strchr(parsed.text, '@');
+	if (at && host_is_foreign(at + 1)) {
+		SMR_WARN(AV,
+			 "address %s is on another host (this one is %s): smr "
+			 "joins processes on one machine, so choose another "
+			 "provider for a job that spans machines\n",
+			 parsed.text, host_get());
+		return -FI_EADDRNOTAVAIL;
+	}
+	*name = parsed;
+	return 0;
+}
+
+void smr_name_generate(struct smr_name *name)
+{
+	memset(name, 0, sizeof(*name));
+	snprintf(name->text, sizeof(name->text),
+		 SMR_NAME_PREFIX "%d-%016" PRIx64 "@%s", (int) getpid(),
+		 smr_unique_id(), host_get());
+}
+
+bool smr_name_is_generated(const struct smr_name *name)
+{
+	return memchr(name->text, '@', sizeof(name->text));
+}
+
+bool smr_name_equal(const struct smr_name *a, const struct smr_name *b)
+{
+	return !memcmp(a->text, b->text, sizeof(a->text));
+}
+
+uint64_t smr_name_hash(const struct smr_name *name)
+{
+	return hash_words(name->text, sizeof(name->text));
+}
+
+/* For early boot, and for sandboxes that refuse getrandom. */
+static uint64_t id_from_clock(void)
+{
+	/* Relaxed: only the distinct values matter. */
+	static _Atomic uint64_t calls;
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	uint64_t seed[] = {
+		now.tv_sec,
+		now.tv_nsec,
+		getpid(),
+		(uintptr_t) &now,
+		atomic_fetch_add_explicit(&calls, 1, memory_order_relaxed),
+	};
+
+	return hash_words(seed, sizeof(seed));
+}
+
+uint64_t smr_unique_id(void)
+{
+	uint64_t id;
+
+	do {
+		if (getrandom(&id, sizeof(id), GRND_NONBLOCK) != sizeof(id))
+			id = id_from_clock();
+	} while (!id);
+	return id;
+}
