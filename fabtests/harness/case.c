@@ -70,6 +70,8 @@ static void export_settings(const char *settings)
 static void run_rank(const struct ft_case *test, const char *variant_env)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	/* Lets the ranks use CMA on each other where Yama restricts it. */
+	prctl(PR_SET_PTRACER, getppid());
 	sigprocmask(SIG_UNBLOCK, &child_signal, NULL);
 	export_settings(test->env);
 	export_settings(variant_env);
@@ -230,6 +232,18 @@ static bool parse_command(int argc, char **argv)
 	return command.rounds > 0 && command.timeout_s >= 0;
 }
 
+/* Loading takes libfabric a tenth of a second, which no rank need repeat. */
+static void load_providers(void)
+{
+	struct fi_param *params;
+	int count;
+
+	setenv("FI_PROVIDER_PATH", FT_PLUGIN_DIR, 0);
+	setenv("FI_PROVIDER", ft_provider, 1);
+	if (!fi_getparams(&params, &count))
+		fi_freeparams(params);
+}
+
 int ft_main(int argc, char **argv, const struct ft_case *cases, size_t count)
 {
 	if (!parse_command(argc, argv)) {
@@ -241,8 +255,7 @@ int ft_main(int argc, char **argv, const struct ft_case *cases, size_t count)
 		return EXIT_USAGE;
 	}
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	setenv("FI_PROVIDER_PATH", FT_PLUGIN_DIR, 0);
-	setenv("FI_PROVIDER", ft_provider, 1);
+	load_providers();
 	sigemptyset(&child_signal);
 	sigaddset(&child_signal, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &child_signal, NULL);

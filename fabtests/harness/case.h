@@ -4,7 +4,10 @@
 
 #include <stddef.h>
 
-/* Settings under which a case is repeated. A NULL name ends a list. */
+/*
+ * Settings under which a case is repeated; a NULL name ends a list. libfabric
+ * reads its own variables, such as FI_LOG_LEVEL, earlier: in ft_main().
+ */
 struct ft_variant {
 	const char *name;
 	const char *env; /* "NAME=value NAME=value" */

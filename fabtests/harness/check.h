@@ -5,6 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#if defined(__SANITIZE_THREAD__)
+#define FT_THREAD_SANITIZER 1
+#elif defined(__has_feature)
+#define FT_THREAD_SANITIZER __has_feature(thread_sanitizer)
+#else
+#define FT_THREAD_SANITIZER 0
+#endif
+
 #define FT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define FT_TEXT_(x) #x
 #define FT_TEXT(x) FT_TEXT_(x)

@@ -13,5 +13,6 @@
 #include "endpoint.h"
 #include "payload.h"
 #include "side.h"
+#include "transfer.h"
 
 #endif
