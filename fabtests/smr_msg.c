@@ -102,21 +102,11 @@ static void transfer(struct ft_ep *ep, size_t len, size_t room, size_t iovs,
 	ft_free(block);
 }
 
-/* Every size up to a few cache lines, then around each power of two. */
-static size_t next_size(size_t len)
-{
-	size_t power = 256;
-
-	while (power + 1 <= len)
-		power *= 2;
-	return len < 130 || len >= power - 1 ? len + 1 : power - 1;
-}
-
 static void sweep(void)
 {
 	struct ft_ep *ep = ft_join(0);
 
-	for (size_t len = 0; len <= SWEEP_MAX + 1; len = next_size(len))
+	for (size_t len = 0; len <= SWEEP_MAX + 1; len = ft_next_size(len))
 		transfer(ep, len, len + len % 3 * 5, 0, ft_arg);
 }
 
@@ -124,7 +114,7 @@ static void sweep_thresholds(void)
 {
 	struct ft_ep *ep = ft_join(0);
 
-	for (size_t len = 0; len <= 32769; len = next_size(len))
+	for (size_t len = 0; len <= 32769; len = ft_next_size(len))
 		for (int arrival = 0; arrival < ARRIVALS; arrival++)
 			transfer(ep, len, len, 0, arrival);
 }

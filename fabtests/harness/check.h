@@ -5,11 +5,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#if defined(__SANITIZE_THREAD__)
-#define FT_THREAD_SANITIZER 1
-#elif defined(__has_feature)
+#if defined(__clang__)
+#define FT_ADDRESS_SANITIZER __has_feature(address_sanitizer)
 #define FT_THREAD_SANITIZER __has_feature(thread_sanitizer)
+#elif defined(__SANITIZE_ADDRESS__)
+#define FT_ADDRESS_SANITIZER 1
+#define FT_THREAD_SANITIZER 0
+#elif defined(__SANITIZE_THREAD__)
+#define FT_ADDRESS_SANITIZER 0
+#define FT_THREAD_SANITIZER 1
 #else
+#define FT_ADDRESS_SANITIZER 0
 #define FT_THREAD_SANITIZER 0
 #endif
 

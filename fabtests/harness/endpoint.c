@@ -153,7 +153,9 @@ struct ft_ep *ft_ep_open(const struct ft_options *options)
 
 	if (!ep)
 		ft_fail("no memory for an endpoint");
-	get_info(ep, options);
+	ep->info = options->info;
+	if (!ep->info)
+		get_info(ep, options);
 	open_domain(ep, options);
 	MUST(fi_endpoint(ep->domain, ep->info, &ep->fid, NULL));
 	if (options->name) {

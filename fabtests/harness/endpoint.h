@@ -43,6 +43,7 @@ struct ft_options {
 	uint64_t counters;     /* one for each of FI_SEND ... FI_REMOTE_WRITE */
 	const char *name;      /* for fi_setname */
 	struct ft_ep *sibling; /* shares its fabric, domain and AV */
+	struct fi_info *info;  /* taken over, instead of asking fi_getinfo */
 	bool disabled;	       /* the caller enables it */
 };
 

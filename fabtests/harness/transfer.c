@@ -11,6 +11,15 @@ const size_t ft_sizes[FT_SIZES] = {
 	0, 1, 32, 200, 4096, 4097, 20000, 70001, FT_LONG,
 };
 
+size_t ft_next_size(size_t len)
+{
+	size_t power = 256;
+
+	while (power + 1 <= len)
+		power *= 2;
+	return len < 130 || len >= power - 1 ? len + 1 : power - 1;
+}
+
 /* Fills in the defaults; whole stands in for a missing vector. */
 static struct ft_op complete_op(const struct ft_op *given, struct iovec *whole)
 {

@@ -19,6 +19,9 @@ extern const size_t ft_sizes[FT_SIZES];
 	     (ft_note("%zu bytes", len = ft_sizes[ft_at_]), true); \
 	     ft_at_++)
 
+/* Steps through every size to two cache lines, then around powers of two. */
+size_t ft_next_size(size_t len);
+
 struct ft_op {
 	void *buf;
 	size_t len;

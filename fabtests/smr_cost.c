@@ -1,0 +1,261 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What the fast paths must not do: allocate, lock, enter the kernel, or give
+ * a core away. The program counts by standing in for libc's functions, and by
+ * having the kernel trap its system calls.
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "harness/harness.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define BATCH 8
+#define ROUNDS 600
+#define POLLS 20000
+
+static _Thread_local struct {
+	size_t allocations, locks, yields;
+} calls;
+
+EXPORTED int sched_yield(void)
+{
+	calls.yields++;
+	return (int) syscall(SYS_sched_yield);
+}
+
+/* A sanitizer stands in for these itself, and calls the kernel at will. */
+#if !FT_ADDRESS_SANITIZER && !FT_THREAD_SANITIZER
+#define STAND_IN(counter, type, name, parameters, arguments) \
+	EXPORTED type name parameters                        \
+	{                                                    \
+		static _Thread_local __typeof__(name) *next; \
+		if (!next)                                   \
+			next = dlsym(RTLD_NEXT, #name);      \
+		calls.counter++;                             \
+		return next arguments;                       \
+	}
+
+STAND_IN(allocations, void *, malloc, (size_t size), (size))
+STAND_IN(allocations, void *, calloc, (size_t count, size_t size),
+	 (count, size))
+STAND_IN(allocations, void *, realloc, (void *old, size_t size), (old, size))
+STAND_IN(allocations, void *, aligned_alloc, (size_t align, size_t size),
+	 (align, size))
+STAND_IN(allocations, int, posix_memalign,
+	 (void **out, size_t align, size_t size), (out, align, size))
+STAND_IN(locks, int, pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex))
+STAND_IN(locks, int, pthread_spin_lock, (pthread_spinlock_t * lock), (lock))
+#endif
+
+static volatile char selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+
+static void on_system_call(int signal, siginfo_t *info, void *context)
+{
+	selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+	ft_fail("system call %d was made", info->si_syscall);
+}
+
+static void trap_system_calls(void)
+{
+	struct sigaction action = {.sa_sigaction = on_system_call,
+				   .sa_flags = SA_SIGINFO};
+
+	if (FT_ADDRESS_SANITIZER || FT_THREAD_SANITIZER)
+		ft_skip("a sanitizer's own calls cannot be told from smr's");
+	FT_OK(sigaction(SIGSYS, &action, NULL));
+	if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0,
+		  &selector))
+		ft_skip("this kernel has no syscall user dispatch");
+}
+
+static void forbid_system_calls(bool forbid)
+{
+	selector = forbid ? SYSCALL_DISPATCH_FILTER_BLOCK :
+			    SYSCALL_DISPATCH_FILTER_ALLOW;
+}
+
+/* Lets the other rank run, outside the trap. */
+static void pause_polling(void)
+{
+	char was = selector;
+
+	forbid_system_calls(false);
+	sched_yield();
+	selector = was;
+}
+
+static void complete(struct ft_cq *cq, int count)
+{
+	struct fi_cq_tagged_entry entry;
+
+	while (count) {
+		ssize_t ret = fi_cq_read(cq->fid, &entry, 1);
+
+		if (ret == 1)
+			count--;
+		else if (ret == -FI_EAGAIN)
+			pause_polling();
+		else
+			break;
+	}
+	FT_EQ(count, 0);
+}
+
+/* Tag 0 is expected; tag 1 has arrived before its receive is posted. */
+static void exchange(struct ft_ep *ep, char *buf, size_t len)
+{
+	ssize_t ret;
+
+	ft_recv(ep, buf, len);
+	for (int i = BATCH; i--;) {
+		struct ft_op *op =
+			FT_OP(buf + len, len, !ft_rank,
+			      i % 2 ? FI_DELIVERY_COMPLETE : 0, .tag = i > 0);
+
+		while ((ret = ft_try_send(ep, op)) == -FI_EAGAIN) {
+			fi_cq_read(ep->tx.fid, NULL, 0);
+			pause_polling();
+		}
+		FT_OK(ret);
+	}
+	complete(&ep->rx, 1);
+	for (int i = 1; i < BATCH; i++)
+		ft_recv(ep, buf, len, .tag = 1);
+	complete(&ep->rx, BATCH - 1);
+	complete(&ep->tx, BATCH);
+}
+
+/*
+ * Takes the queues to their greatest depth, two batches, whatever the timing
+ * of later rounds.
+ */
+static void warm_up(struct ft_ep *ep, char *buf, size_t len)
+{
+	for (int i = 0; i < 2 * BATCH; i++)
+		ft_send(ep, buf + len, len, !ft_rank, FI_DELIVERY_COMPLETE);
+	ft_drain(&ep->tx, 2 * BATCH);
+	ft_barrier();
+	for (int i = 0; i < 2 * BATCH; i++)
+		ft_recv(ep, buf, len);
+	ft_drain(&ep->rx, 2 * BATCH);
+	for (int i = 0; i < ROUNDS; i++)
+		exchange(ep, buf, len);
+}
+
+/* The queues and counters could be slept on, but nobody does. */
+static void small_messages(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.threading = FI_THREAD_DOMAIN,
+					   .progress = FI_PROGRESS_MANUAL,
+					   .wait = FI_WAIT_UNSPEC,
+					   .counters = FI_SEND | FI_RECV));
+	size_t len = ft_arg;
+	char *buf = ft_alloc(2 * len);
+
+	trap_system_calls();
+	ft_fill(buf + len, len, 1);
+	warm_up(ep, buf, len);
+	FT_CHECK(calls.allocations > 0 && calls.locks > 0);
+	calls.allocations = calls.locks = 0;
+	ft_blank(buf, len);
+	forbid_system_calls(true);
+	for (int i = 0; i < ROUNDS; i++)
+		exchange(ep, buf, len);
+	forbid_system_calls(false);
+	FT_EQ(calls.allocations, 0);
+	FT_EQ(calls.locks, 0);
+	ft_verify(buf, len, 1);
+}
+
+static void registration(void)
+{
+	struct ft_ep *ep = ft_open(.caps = FI_RMA);
+	void *buf = ft_alloc(FT_LONG);
+	struct fid_mr *mr;
+
+	trap_system_calls();
+	for (uint64_t key = 0; key < ROUNDS; key++) {
+		/* The first may have to grow the heap. */
+		forbid_system_calls(key > 0);
+		FT_OK(fi_mr_reg(ep->domain, buf, FT_LONG, FT_REMOTE, 0, key, 0,
+				&mr, NULL));
+		FT_OK(fi_close(&mr->fid));
+	}
+	forbid_system_calls(false);
+}
+
+/* Pins this rank to the given ones among the cores that it may use. */
+static void pin(int first, int count)
+{
+	cpu_set_t allowed, chosen;
+	int seen = 0;
+
+	CPU_ZERO(&chosen);
+	FT_OK(sched_getaffinity(0, sizeof(allowed), &allowed));
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed) && seen++ >= first &&
+		    seen <= first + count)
+			CPU_SET(cpu, &chosen);
+	if (CPU_COUNT(&chosen) < count)
+		ft_skip("this needs two cores");
+	FT_OK(sched_setaffinity(0, sizeof(chosen), &chosen));
+}
+
+static size_t yields_while_polling(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(0));
+	struct fi_cq_tagged_entry entry;
+
+	calls.yields = 0;
+	for (int i = 0; i < POLLS && calls.yields < 10; i++)
+		FT_RETURNS(fi_cq_read(ep->rx.fid, &entry, 1), -FI_EAGAIN);
+	return calls.yields;
+}
+
+enum placement {
+	CORE_EACH,
+	TWO_CORES,
+	ONE_CORE
+};
+
+static void place(void)
+{
+	pin(ft_arg == CORE_EACH ? ft_rank : 0, ft_arg == TWO_CORES ? 2 : 1);
+}
+
+static void yields(void)
+{
+	place();
+	FT_CHECK(yields_while_polling() > 0);
+}
+
+static void never_yields(void)
+{
+	place();
+	FT_EQ(yields_while_polling(), 0);
+}
+
+#define NO_YIELD .env = "FI_SMR_YIELD=never"
+
+static const struct ft_case cases[] = {
+	{"inline_messages", small_messages, NO_YIELD, .arg = 8},
+	{"medium_messages", small_messages, NO_YIELD, .arg = 256},
+	{"inject_messages", small_messages, NO_YIELD, .arg = 4096},
+	{FT_CASE(registration), .ranks = 1},
+	{"a_core_each", never_yields, .arg = CORE_EACH},
+	{"two_ranks_on_two_cores", never_yields, .arg = TWO_CORES},
+	{"two_ranks_on_one_core", yields, .arg = ONE_CORE},
+	{"three_ranks_on_two_cores", yields, .ranks = 3, .arg = TWO_CORES},
+	{"yield_never", never_yields, NO_YIELD, .arg = ONE_CORE},
+	{"yield_always", yields, .env = "FI_SMR_YIELD=always",
+	 .arg = CORE_EACH},
+};
+
+FT_MAIN(cases)

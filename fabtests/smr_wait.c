@@ -1,0 +1,396 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Sleeping: no wake-up is lost, and a sleeper costs nothing. */
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "harness/harness.h"
+
+#define FOREVER (-1)
+#define ROUNDS 1000
+#define SLEEPERS 4
+#define KEY 3
+
+/*
+ * The provider may wake a sleeper now and then to look for dead peers, which
+ * would hide a lost wake-up. So a wait that epoll ends must have an entry, or
+ * progress, behind it, and the races below run too many rounds to finish
+ * within their timeout if even a few in a hundred were rescued that way.
+ */
+
+enum {
+	SENDER,
+	RECEIVER
+};
+enum waiter {
+	SREAD,
+	EPOLL_CQ,
+	COUNTER,
+	EPOLL_COUNTER
+};
+
+static int epoll_on(struct fid *fid)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+	int fd, epoll = epoll_create1(0);
+
+	FT_OK(fi_control(fid, FI_GETWAIT, &fd));
+	FT_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
+	return epoll;
+}
+
+static void sleep_in_epoll(struct ft_ep *ep, struct fid *fid)
+{
+	int epoll = epoll_on(fid), ret = fi_trywait(ep->fabric, &fid, 1);
+
+	if (ret != -FI_EAGAIN) {
+		FT_OK(ret);
+		FT_EQ(epoll_wait(epoll, &(struct epoll_event){0}, 1, FOREVER),
+		      1);
+	}
+	close(epoll);
+}
+
+/* Takes one completion, sleeping in the way that ft_arg names. */
+static void sleep_for(struct ft_ep *ep, struct ft_cq *cq)
+{
+	static uint64_t counts[FT_COUNTERS];
+	enum ft_counter which = cq == &ep->tx ? FT_SENDS : FT_RECVS;
+	struct fid_cntr *cntr = ep->cntr[which];
+	uint64_t count = ++counts[which];
+	struct fi_cq_tagged_entry entry;
+	ssize_t ret;
+
+	if (ft_arg == COUNTER)
+		FT_OK(fi_cntr_wait(cntr, count, FOREVER));
+	while (ft_arg == EPOLL_COUNTER && fi_cntr_read(cntr) < count)
+		sleep_in_epoll(ep, &cntr->fid);
+	if (ft_arg == SREAD)
+		ret = fi_cq_sread(cq->fid, &entry, 1, NULL, FOREVER);
+	else
+		while ((ret = fi_cq_read(cq->fid, &entry, 1)) == -FI_EAGAIN)
+			sleep_in_epoll(ep, &cq->fid->fid);
+	FT_RETURNS(ret, 1);
+}
+
+static struct ft_ep *join_waiting(void)
+{
+	bool epoll = ft_arg == EPOLL_CQ || ft_arg == EPOLL_COUNTER;
+
+	return ft_join(.wait = epoll ? FI_WAIT_FD : FI_WAIT_UNSPEC,
+		       .counters = FI_SEND | FI_RECV);
+}
+
+static void hop(struct ft_ep *ep, bool sends, size_t len, uint64_t seed)
+{
+	void *buf = ft_payload(len, sends ? seed : ~seed);
+
+	FT_POST((sends ? ft_try_send : ft_try_recv)(ep,
+						    FT_OP(buf, len, !ft_rank)));
+	sleep_for(ep, sends ? &ep->tx : &ep->rx);
+	ft_verify(buf, len, seed);
+	ft_free(buf);
+}
+
+/* Each send is timed at random around the moment when its receiver arms. */
+static void sends_race_sleep(void)
+{
+	struct ft_ep *ep = join_waiting();
+	uint64_t random = ft_rank;
+
+	for (int i = 0; i < ROUNDS; i++) {
+		double end = ft_now_ms() + ft_random(&random) % 400 / 1e4;
+
+		while (i % 2 == ft_rank && ft_now_ms() < end)
+			;
+		hop(ep, i % 2 == ft_rank, i % 7 ? 8 : ft_sizes[i % FT_SIZES],
+		    i);
+	}
+}
+
+/* The receiver sleeps before first contact, and each side in turn later. */
+static void long_transfers(void)
+{
+	struct ft_ep *ep = join_waiting();
+
+	for (int i = 0; i < 4; i++) {
+		if (i % 2 == ft_rank)
+			ft_sleep_ms(5);
+		hop(ep, ft_rank == SENDER, (size_t) 4 << 20 >> i, i);
+	}
+}
+
+/* A sleeping sender's completion needs a receiver that posts nothing. */
+static void sleeper_buffers_unexpected(void)
+{
+	struct ft_ep *ep = join_waiting();
+
+	if (ft_rank == SENDER) {
+		ft_send(ep, ft_payload(FT_LONG, 1), FT_LONG, RECEIVER,
+			.tag = 1);
+		sleep_for(ep, &ep->tx);
+	}
+	hop(ep, ft_rank == SENDER, 8, 0);
+	if (ft_rank == RECEIVER)
+		ft_recv_checked(ep, SENDER, FT_LONG, 1);
+}
+
+static double cpu_ms(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+	return used.tv_sec * 1e3 + used.tv_nsec / 1e6;
+}
+
+static void expect_idle_since(double cpu_start, double start)
+{
+	double used = cpu_ms() - cpu_start, passed = ft_now_ms() - start;
+
+	if (used > passed / 100)
+		FT_FAIL("%.1f ms of CPU in %.0f ms", used, passed);
+}
+
+/* Ranks 1 to 4 each block for a second in one way, and rank 5 just sleeps. */
+static void blocked_readers_are_idle(void)
+{
+	bool automatic = ft_rank == ft_ranks - 1;
+
+	ft_arg = ft_rank ? ft_rank - 1 : SREAD;
+	struct ft_ep *ep =
+		ft_meet(ft_join(.wait = FI_WAIT_FD,
+				.progress = automatic ? FI_PROGRESS_AUTO :
+							FI_PROGRESS_MANUAL,
+				.counters = FI_RECV));
+
+	FT_OK(fi_cntr_set(ep->cntr[FT_RECVS], 0));
+	ft_recv(ep, ep);
+	double cpu_start = cpu_ms(), start = ft_now_ms();
+
+	if (!ft_rank || automatic)
+		ft_sleep_ms(1000);
+	else
+		sleep_for(ep, &ep->rx);
+	expect_idle_since(cpu_start, start);
+	for (int i = 1; !ft_rank && i < ft_ranks; i++)
+		ft_send_checked(ep, i, 0, 0);
+	ft_barrier_idle();
+}
+
+static void timeout_and_errors(void)
+{
+	struct ft_ep *ep = ft_open(.wait = ft_arg);
+	struct fi_cq_tagged_entry entry;
+	double start = ft_now_ms();
+
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, 0), -FI_EAGAIN);
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, 30), -FI_EAGAIN);
+	FT_CHECK(ft_now_ms() - start >= 30);
+	ft_recv(ep, ep);
+	FT_OK(fi_cancel(&ep->fid->fid, ep));
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, FOREVER),
+		   -FI_EAVAIL);
+}
+
+static void sreadfrom(void)
+{
+	struct ft_ep *ep =
+		ft_join(.caps = FI_TAGGED | FI_SOURCE, .wait = FI_WAIT_UNSPEC);
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+
+	ft_recv(ep, ep);
+	ft_send_checked(ep, !ft_rank, 0, 0);
+	FT_RETURNS(
+		fi_cq_sreadfrom(ep->rx.fid, &entry, 1, &source, NULL, FOREVER),
+		1);
+	FT_EQ(source, !ft_rank);
+}
+
+static void *interrupt_later(void *arg)
+{
+	struct ft_ep *ep = arg;
+
+	ft_sleep_ms(10);
+	FT_OK(fi_cq_signal(ep->rx.fid));
+	ft_hear_idle(0, NULL, 0);
+	ft_sleep_ms(10);
+	FT_OK(fi_cancel(&ep->fid->fid, ep));
+	return NULL;
+}
+
+static void interrupted(void)
+{
+	struct ft_ep *ep = ft_open(.wait = ft_arg);
+	struct fi_cq_tagged_entry entry;
+	pthread_t thread;
+
+	/* A signal that comes first is kept, for one read. */
+	FT_OK(fi_cq_signal(ep->rx.fid));
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, FOREVER),
+		   -FI_EAGAIN);
+	ft_recv(ep, ep);
+	FT_OK(pthread_create(&thread, NULL, interrupt_later, ep));
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, FOREVER),
+		   -FI_EAGAIN);
+	ft_tell(0, NULL, 0);
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, FOREVER),
+		   -FI_EAVAIL);
+	FT_OK(pthread_join(thread, NULL));
+}
+
+static void trywait_sees_entries(void)
+{
+	struct ft_ep *ep = ft_open(.wait = FI_WAIT_FD);
+	struct fid *fid = &ep->rx.fid->fid;
+	struct epoll_event event;
+	int epoll = epoll_on(fid);
+
+	ft_recv(ep, ep);
+	FT_POST(fi_trywait(ep->fabric, &fid, 1));
+	FT_EQ(epoll_wait(epoll, &event, 1, 0), 0);
+	FT_OK(fi_cancel(&ep->fid->fid, ep));
+	FT_EQ(epoll_wait(epoll, &event, 1, FOREVER), 1);
+	FT_RETURNS(fi_trywait(ep->fabric, &fid, 1), -FI_EAGAIN);
+	ft_await_error(&ep->rx, ep, FI_ECANCELED);
+	FT_POST(fi_trywait(ep->fabric, &fid, 1));
+	FT_EQ(epoll_wait(epoll, &event, 1, 0), 0);
+}
+
+static void peer_close_wakes_sender(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.wait = FI_WAIT_UNSPEC));
+	struct fi_cq_tagged_entry entry;
+
+	if (ft_rank == SENDER)
+		ft_send(ep, ep, 0, RECEIVER, FI_MATCH_COMPLETE);
+	ft_barrier();
+	if (ft_rank == RECEIVER) {
+		ft_sleep_ms(10);
+		ft_close(ep);
+		return;
+	}
+	FT_RETURNS(fi_cq_sread(ep->tx.fid, &entry, 1, NULL, FOREVER),
+		   -FI_EAVAIL);
+	ft_await_error(&ep->tx, ep, FI_ECONNRESET);
+}
+
+/* Takes receives, and answers each with a send that awaits its match. */
+static void *answer(void *arg)
+{
+	struct ft_ep *ep = arg;
+	struct fi_cq_tagged_entry entry;
+
+	ft_drive(ep, true);
+	for (int i = 0; i < ROUNDS / SLEEPERS; i++) {
+		ft_recv(ep, NULL, 0);
+		FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, FOREVER),
+			   1);
+		ft_send(ep, NULL, 0, SENDER, FI_MATCH_COMPLETE);
+		FT_RETURNS(fi_cq_sread(ep->tx.fid, &entry, 1, NULL, FOREVER),
+			   1);
+	}
+	return NULL;
+}
+
+static void threads_share_queues(void)
+{
+	struct ft_ep *ep = ft_join(.wait = ft_arg, .counters = FI_SEND);
+	pthread_t threads[SLEEPERS];
+
+	for (int i = 0; ft_rank == SENDER && i < ROUNDS; i++) {
+		ft_send_checked(ep, RECEIVER, 0, 0);
+		ft_recv_checked(ep, RECEIVER, 0, 0);
+	}
+	if (ft_rank == SENDER)
+		return;
+	for (int i = 0; i < SLEEPERS; i++)
+		FT_OK(pthread_create(&threads[i], NULL, answer, ep));
+	FT_OK(fi_cntr_wait(ep->cntr[FT_SENDS], ROUNDS, FOREVER));
+	for (int i = 0; i < SLEEPERS; i++)
+		FT_OK(pthread_join(threads[i], NULL));
+}
+
+static void use_sleeping_target(struct ft_ep *ep)
+{
+	uint64_t one = 1, old;
+
+	FT_POST(fi_fetch_atomic(ep->fid, &one, 1, NULL, &old, NULL, RECEIVER, 0,
+				KEY, FI_UINT64, FI_SUM, ep));
+	ft_await(&ep->tx, ep);
+	FT_EACH_SIZE(len) {
+		void *out = ft_payload(len, len), *in = ft_alloc(len);
+
+		ft_sleep_ms(1);
+		ft_write(ep, out, len, RECEIVER, FI_DELIVERY_COMPLETE,
+			 .key = KEY);
+		ft_await(&ep->tx, out);
+		ft_read(ep, in, len, RECEIVER, .key = KEY);
+		ft_await(&ep->tx, in);
+		ft_verify(in, len, len);
+		ft_send_checked(ep, RECEIVER, len, 1);
+	}
+	ft_recv_checked(ep, RECEIVER, FT_LONG, 2);
+}
+
+/* Between its barriers the receiver makes no call. */
+static void automatic_progress(void)
+{
+	struct ft_ep *ep = ft_join(.caps = FI_TAGGED | FI_RMA | FI_ATOMIC,
+				   .threading = ft_arg,
+				   .progress = ft_rank ? FI_PROGRESS_AUTO : 0);
+
+	ft_register(ep, ft_alloc(FT_LONG), FT_LONG, FT_REMOTE, KEY);
+	if (ft_rank == RECEIVER) {
+		FT_EQ(ep->info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+		ft_send(ep, ft_payload(FT_LONG, 2), FT_LONG, SENDER, .tag = 2);
+	}
+	ft_barrier_idle();
+	if (ft_rank == SENDER)
+		use_sleeping_target(ep);
+	ft_barrier_idle();
+	FT_EACH_SIZE(len)
+		if (ft_rank == RECEIVER)
+			ft_recv_checked(ep, SENDER, len, 1);
+}
+
+static const struct ft_variant spins[] = {
+	{"no-spin", "FI_SMR_SPIN_US=0"},
+	{"short-spin-no-cma", "FI_SMR_SPIN_US=20 FI_SMR_DISABLE_CMA=1"},
+	{0},
+};
+
+#define EACH_WAITER(run, list)                                              \
+	{#run "/sread", run, .variants = list, .arg = SREAD},               \
+		{#run "/epoll-cq", run, .variants = list, .arg = EPOLL_CQ}, \
+		{#run "/counter", run, .variants = list, .arg = COUNTER},   \
+	{                                                                   \
+#run "/epoll-counter", run, .variants = list,               \
+					    .arg = EPOLL_COUNTER            \
+	}
+
+#define EACH_OBJECT(run, count)                                       \
+	{#run "/unspec", run, .ranks = count, .arg = FI_WAIT_UNSPEC}, \
+	{                                                             \
+#run "/fd", run, .ranks = count, .arg = FI_WAIT_FD    \
+	}
+
+static const struct ft_case cases[] = {
+	EACH_WAITER(sends_race_sleep, spins),
+	EACH_WAITER(long_transfers, ft_every_method),
+	EACH_WAITER(sleeper_buffers_unexpected, ft_cma_on_off),
+	{FT_CASE(blocked_readers_are_idle), .ranks = 6},
+	EACH_OBJECT(timeout_and_errors, 1),
+	EACH_OBJECT(interrupted, 1),
+	EACH_OBJECT(threads_share_queues, 2),
+	{FT_CASE(sreadfrom)},
+	{FT_CASE(trywait_sees_entries), .ranks = 1},
+	{FT_CASE(peer_close_wakes_sender)},
+	{"automatic_progress/safe", automatic_progress,
+	 .variants = ft_cma_on_off, .arg = FI_THREAD_SAFE},
+	{"automatic_progress/domain", automatic_progress,
+	 .variants = ft_cma_on_off, .arg = FI_THREAD_DOMAIN},
+};
+
+FT_MAIN(cases)
