@@ -84,7 +84,9 @@ REFUSED(unknown_truth, "DISABLE_CMA", "2", "one of 0, 1")
 REFUSED(relative_path, "DIR", "here", "an absolute path")
 /* clang-format on */
 
-Test(settings, a_bad_value_stops_discovery)
+/* The plugin defines its own settings, once libfabric has started. */
+Test(settings_of_plugin, a_bad_value_stops_discovery, .init = plugin_setup,
+     .fini = plugin_teardown)
 {
 	setenv("FI_SMR_METHOD", "fast", 1);
 	cr_expect_neq(plugin_getinfo(NULL, NULL, 0), 0);
