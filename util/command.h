@@ -12,5 +12,6 @@ struct command {
 };
 
 extern const struct command run_command;
+extern const struct command bench_command;
 
 #endif

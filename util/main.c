@@ -13,6 +13,7 @@
 
 static const struct command *const commands[] = {
 	&run_command,
+	&bench_command,
 };
 
 static void print_help(void)

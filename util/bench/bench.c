@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench/cpus.h"
+#include "bench/report.h"
+#include "cli.h"
+
+/* How many times the pairs asked for are run, in wait for a placement. */
+#define PATIENCE 10
+
+/* A status line on a terminal; in a log, a line a row beside the JSON. */
+static void progress_show(const struct plan *plan, const char *title,
+			  size_t turn)
+{
+	if (isatty(STDERR_FILENO) && !(plan->json && isatty(STDOUT_FILENO)))
+		fprintf(stderr, "\r%s, run %zu\033[K", title, turn + 1);
+	else if (plan->json && !turn)
+		fprintf(stderr, "%s\n", title);
+	fflush(stderr);
+}
+
+static void progress_clear(void)
+{
+	if (isatty(STDERR_FILENO))
+		fputs("\r\033[K", stderr);
+	fflush(stderr);
+}
+
+static bool has_enough(const struct plan *plan, const struct row *row,
+		       const struct pairing *pairings)
+{
+	bool near = pairings[PLACEMENT_NEAR].count >= plan->pairs;
+	bool far = pairings[PLACEMENT_FAR].count >= plan->pairs;
+
+	if (test_infos[row->spec.test].crowd)
+		return near;
+	return (near || far) && (near || !plan->awaited[PLACEMENT_NEAR]) &&
+	       (far || !plan->awaited[PLACEMENT_FAR]);
+}
+
+/* One run of each side. They take turns at going first. */
+static bool turn_run(const struct plan *plan, size_t turn,
+		     struct pairing *pairings, struct result *result)
+{
+	int sides = plan_sides(plan);
+	struct trial trial;
+
+	for (int i = 0; i < sides; i++) {
+		int side = (int) ((turn + (size_t) i) % (size_t) sides);
+
+		if (!trial_run(&result->row->spec, plan->providers[side],
+			       &trial)) {
+			snprintf(result->error, sizeof(result->error),
+				 "%.100s: %s", plan->providers[side],
+				 trial.error);
+			return false;
+		}
+		for (int place = 0; place < PLACEMENT_COUNT; place++)
+			pairing_add(&pairings[place], side,
+				    trial.readings[place]);
+		memcpy(result->memory[side], trial.memory,
+		       sizeof(trial.memory));
+	}
+	return true;
+}
+
+static void row_run(const struct plan *plan, const char *title,
+		    struct result *result)
+{
+	struct pairing pairings[PLACEMENT_COUNT] = {
+		{.sides = plan_sides(plan)}, {.sides = plan_sides(plan)}};
+
+	for (size_t turn = 0; turn < PATIENCE * plan->pairs &&
+			      !has_enough(plan, result->row, pairings);
+	     turn++) {
+		progress_show(plan, title, turn);
+		if (!turn_run(plan, turn, pairings, result))
+			return;
+	}
+	for (int place = 0; place < PLACEMENT_COUNT; place++)
+		result->summaries[place] = pairing_summarize(&pairings[place]);
+	if (!pairings[PLACEMENT_NEAR].count && !pairings[PLACEMENT_FAR].count)
+		strcpy(result->error, "the floor never stayed on one side of "
+				      "--far; move that limit");
+}
+
+static int rows_run(const struct plan *plan, const struct row *rows,
+		    size_t count)
+{
+	int status = EXIT_SUCCESS;
+	struct report report;
+
+	report_begin(&report, plan);
+	for (size_t i = 0; i < count; i++) {
+		char label[REPORT_LABEL_SIZE], title[2 * REPORT_LABEL_SIZE];
+		struct result result = {.row = &rows[i]};
+
+		snprintf(title, sizeof(title), "[%zu/%zu] %s", i + 1, count,
+			 report_label(&rows[i].spec, label));
+		row_run(plan, title, &result);
+		progress_clear();
+		if (*result.error)
+			status = cli_error("%s: %s", label, result.error);
+		report_result(&report, &result);
+	}
+	report_end(&report);
+	return status;
+}
+
+static int bench_main(int argc, char **argv)
+{
+	static struct row rows[PLAN_MAX_ROWS];
+	struct trial trial;
+	struct plan plan;
+	size_t count;
+
+	plan_parse(&plan, argc, argv);
+	if (plan.base.cpus[0] < 0 && !cpus_choose(plan.base.cpus))
+		return cli_error("needs two CPUs, and may run on only one");
+	count = plan_rows(&plan, rows);
+	if (!count)
+		cli_usage_error("no size of the sweep lies between --from and "
+				"--to");
+	if (plan.no_cma) {
+		setenv("FI_SMR_DISABLE_CMA", "1", 1);
+		setenv("FI_SHM_DISABLE_CMA", "1", 1);
+	}
+	for (int side = 0; side < plan_sides(&plan); side++) {
+		if (!trial_probe(&plan.base, plan.providers[side], &trial))
+			return cli_error("%s", trial.error);
+	}
+	return rows_run(&plan, rows, count);
+}
+
+const struct command bench_command = {
+	.name = "bench",
+	.summary = "measure a provider, alone or against a rival",
+	.help = plan_help,
+	.main = bench_main,
+};
