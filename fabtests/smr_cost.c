@@ -43,13 +43,14 @@ EXPORTED int sched_yield(void)
 	}
 
 STAND_IN(allocations, void *, malloc, (size_t size), (size))
-STAND_IN(allocations, void *, calloc, (size_t count, size_t size),
-	 (count, size))
-STAND_IN(allocations, void *, realloc, (void *old, size_t size), (old, size))
-STAND_IN(allocations, void *, aligned_alloc, (size_t align, size_t size),
-	 (align, size))
+STAND_IN(allocations, void *, calloc, (size_t nmemb, size_t size),
+	 (nmemb, size))
+STAND_IN(allocations, void *, realloc, (void *ptr, size_t size), (ptr, size))
+STAND_IN(allocations, void *, aligned_alloc, (size_t alignment, size_t size),
+	 (alignment, size))
 STAND_IN(allocations, int, posix_memalign,
-	 (void **out, size_t align, size_t size), (out, align, size))
+	 (void **memptr, size_t alignment, size_t size),
+	 (memptr, alignment, size))
 STAND_IN(locks, int, pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex))
 STAND_IN(locks, int, pthread_spin_lock, (pthread_spinlock_t * lock), (lock))
 #endif
