@@ -1,0 +1,145 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: BSD-2-Clause
+"""Measures smr against its rivals, and regenerates the performance page.
+
+Each measuring part saves JSON in BUILD/bench/results, and the page part draws on
+all that it finds there. MPI_PREFIXES lists the MPIs to compare, separated by
+colons; the default is the MPI on PATH. LIBFABRIC_PREFIX picks the libfabric,
+and so the shm provider, for the table and the sweeps.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import mpis
+import page
+from figures import size_text
+
+FABRIC_PARTS: dict[str, list[str]] = {
+    "table": [],
+    "sweep": ["--sweep"],
+    "sweep-no-cma": ["--sweep", "--no-cma"],
+}
+PARTS = [*FABRIC_PARTS, "mpi", "page"]
+DEFAULT_PARTS = ["table", "sweep", "mpi", "page"]
+
+
+def hardware() -> dict[str, str]:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"^model name\s*: (.*)", cpuinfo, re.MULTILINE)
+    cores = "virtual CPUs" if " hypervisor" in cpuinfo else "CPUs"
+    caches = []
+    for cache in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+        level, kind, size = ((cache / f).read_text().strip() for f in ("level", "type", "size"))
+        if kind != "Instruction":
+            caches.append(f"L{level} {size_text(int(size.rstrip('K')) << 10)}")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return {
+        "Processor": f"{model[1] if model else platform.machine()}, {os.cpu_count()} {cores}",
+        "Data caches": ", ".join(caches),
+        "Memory": f"{memory / (1 << 30):.0f} GiB",
+        "System": f"Linux {platform.release().partition('-')[0]}, {' '.join(platform.libc_ver())}",
+    }
+
+
+def measure_fabric(part: str, arguments: argparse.Namespace) -> page.Json:
+    env = dict(os.environ)
+    if prefix := env.get("LIBFABRIC_PREFIX"):
+        if not Path(prefix, "lib/libfabric.so.1").exists():
+            raise mpis.Failure(f"LIBFABRIC_PREFIX: {prefix!r} has no lib/libfabric.so.1")
+        env["LD_LIBRARY_PATH"] = f"{prefix}/lib:{env.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    command = [str(arguments.build / "smr"), "bench", "--json", "--against", "shm"]
+    command += ["--provider", arguments.provider, "--pairs", str(arguments.pairs)]
+    done = subprocess.run([*command, *FABRIC_PARTS[part]], env=env, stdout=subprocess.PIPE)
+    try:
+        data: page.Json = json.loads(done.stdout)
+    except ValueError:
+        raise mpis.Failure(f"smr bench ended with status {done.returncode}") from None
+    return data | {"errors": [f"{r['label']}: {r['error']}" for r in data["rows"] if r["error"]]}
+
+
+def section_of(part: str, data: page.Json) -> tuple[str, dict[str, str]]:
+    """The text, and the plots by name."""
+    if part == "table":
+        return page.table_section(data), {}
+    if part == "mpi":
+        return page.mpi_section(data), page.mpi_plots(data)
+    return page.sweep_section(data), page.sweep_plots(data) if part == "sweep" else {}
+
+
+def write_page(results: Path, docs: Path) -> None:
+    files = {part: results / f"{part}.json" for part in PARTS}
+    found = {part: json.loads(file.read_text()) for part, file in files.items() if file.exists()}
+    if not found:
+        raise mpis.Failure(f"{results} is empty; run a measuring part first")
+    target = docs / "performance.md"
+    content = target.read_text() if target.exists() else "# Performance\n"
+    machine = next(iter(found.values()))["hardware"]
+    content = page.splice(content, "hardware", page.hardware_section(machine))
+    outputs: dict[Path, str] = {}
+    for part, data in found.items():
+        words, plots = section_of(part, data)
+        images = [f"![{name} against message size](plots/{name}.svg)" for name in plots]
+        content = page.splice(content, part, "\n\n".join([*images, words]))
+        outputs |= {docs / f"plots/{name}.svg": svg for name, svg in plots.items()}
+    for file, text in (outputs | {target: content}).items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(file.name + "~")
+        draft.write_text(text)
+        draft.replace(file)
+        print(f"wrote {file}")
+
+
+def run_part(part: str, arguments: argparse.Namespace) -> list[str]:
+    """Returns the errors of the rows and runs that failed."""
+    results = arguments.build / "bench/results"
+    results.mkdir(parents=True, exist_ok=True)
+    if part == "page":
+        write_page(results, arguments.docs)
+        return []
+    if part == "mpi":
+        prefixes = [prefix for prefix in os.environ.get("MPI_PREFIXES", "").split(":") if prefix]
+        data = mpis.measure(arguments.build / "smr", prefixes, arguments.pairs, results)
+    else:
+        data = measure_fabric(part, arguments)
+    (results / f"{part}.json").write_text(json.dumps(data | {"hardware": hardware()}))
+    print(section_of(part, data)[0], end="\n\n", flush=True)
+    return list(data["errors"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts_help = f"any of {', '.join(PARTS)} (default: {' '.join(DEFAULT_PARTS)})"
+    parser.add_argument("parts", nargs="*", metavar="PART", help=parts_help)
+    parser.add_argument("--build", type=Path, default=Path(), help="the build directory")
+    parser.add_argument("--docs", type=Path, default=mpis.TOP / "docs", help="where the page is")
+    parser.add_argument("--pairs", type=int, default=5, help="runs of each rival")
+    parser.add_argument("--provider", default="smr", help="for the table and the sweeps")
+    arguments = parser.parse_intermixed_args()
+    arguments.build = arguments.build.absolute()
+    for part in set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown part {part!r}")
+    if arguments.pairs < 1:
+        parser.error("--pairs must be 1 or more")
+    if not (arguments.build / "smr").is_file():
+        parser.error(f"--build: {arguments.build} has no smr command; run make there")
+
+    errors = []
+    for part in arguments.parts or DEFAULT_PARTS:
+        try:
+            errors += [f"{part}: {error}" for error in run_part(part, arguments)]
+        except (mpis.Failure, OSError, ValueError) as failure:
+            errors.append(f"{part}: {failure}")
+    for error in errors:
+        print(f"bench: {error}", file=sys.stderr)
+    return 1 if errors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
