@@ -5,6 +5,13 @@
 
 #include "bench/stats.h"
 
+/* Two threads of one core also count as near, with a far lower floor. */
+static bool floors_differ(const struct reading readings[2])
+{
+	return readings[0].floor_ns > 2 * readings[1].floor_ns ||
+	       readings[1].floor_ns > 2 * readings[0].floor_ns;
+}
+
 void pairing_add(struct pairing *pairing, int side, struct reading reading)
 {
 	size_t pair = pairing->count;
@@ -13,7 +20,8 @@ void pairing_add(struct pairing *pairing, int side, struct reading reading)
 		return;
 	pairing->waiting[side] = reading;
 	pairing->waits[side] = true;
-	if (pairing->sides == 2 && !pairing->waits[!side])
+	if (pairing->sides == 2 &&
+	    (!pairing->waits[!side] || floors_differ(pairing->waiting)))
 		return;
 	pairing->values[0][pair] = pairing->waiting[0].value;
 	pairing->values[1][pair] =
