@@ -82,11 +82,12 @@ def sweep_section(data: Json) -> str:
 
 
 def sweep_plots(data: Json) -> dict[str, str]:
+    """Aligned buffers only: misaligned ones follow a curve of their own."""
     names = [data["provider"], f"{data['rival']} (libfabric {data['libfabric']})"]
     panels: dict[str, Panels] = defaultdict(dict)
     for placement in PLACEMENTS:
         for row in data["rows"]:
-            if found := row["placements"].get(placement):
+            if not row["misaligned"] and (found := row["placements"].get(placement)):
                 panel = panels[row["test"]].setdefault(f"{placement} cores", {})
                 panel.setdefault(names[0], {})[row["size"]] = found["value"]
                 panel.setdefault(names[1], {})[row["size"]] = found["rival_value"]
