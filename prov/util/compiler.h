@@ -33,4 +33,25 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* Asks for a line in the state that a store needs. */
+static inline void prefetch_for_write(const void *at)
+{
+#if defined(__x86_64__)
+	/* The builtin would fetch for reading without -mprfchw. */
+	__asm__("prefetchw %0" : : "m"(*(const char *) at));
+#else
+	__builtin_prefetch(at, 1);
+#endif
+}
+
+/* Orders earlier stores before later loads, which nothing weaker does. */
+static inline void full_fence(void)
+{
+#if defined(__SANITIZE_THREAD__)
+	__sync_synchronize(); /* gcc refuses the other form under TSan */
+#else
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
 #endif

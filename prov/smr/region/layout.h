@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_REGION_LAYOUT_H
+#define SMR_REGION_LAYOUT_H
+
+/*
+ * Every byte that two processes share. The owner of a region receives all its
+ * traffic there; any other process that maps it is a sender.
+ *
+ *	| bank 0 | header | bank 1 | channel 0 | channel 1 | ...
+ *
+ * A sender maps its own channel, and the header with one adjacent bank of pool
+ * buffers. The file is sparse: only pages that traffic has touched exist.
+ */
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/limits.h"
+#include "util/compiler.h"
+
+/* Covers this file and the handshake. Peers must agree on it. */
+#define SMR_LAYOUT_VERSION 1
+
+/* The largest page size in use, since each part is mapped by itself. */
+#define SMR_PART_ALIGN ((size_t) 64 * 1024)
+
+enum smr_opcode {
+	SMR_OP_MSG,
+	SMR_OP_TAGGED,
+	SMR_OP_WRITE,
+	SMR_OP_READ,
+	SMR_OP_ATOMIC,
+	SMR_OP_NOTICE, /* of an access that the initiator made by itself */
+	SMR_OP_DATA,   /* a piece of a long payload */
+	SMR_OP_REPLY,  /* a piece of what a read or an atomic fetched */
+	SMR_OP_WRAP,   /* the next command is in slot 0 */
+	SMR_OP_COUNT,
+};
+
+enum smr_slot_flag {
+	SMR_SLOT_CQ_DATA = 1 << 0,
+	SMR_SLOT_DETAIL = 1 << 1, /* the body starts with struct smr_detail */
+	SMR_SLOT_POOLED = 1 << 2, /* the payload is in a pool buffer */
+	SMR_SLOT_LONG = 1 << 3,	  /* the payload is still with the sender */
+	SMR_SLOT_ACK = 1 << 4,	  /* the sender awaits a response */
+	SMR_SLOT_MATCH = 1 << 5,  /* ...but not before the message is matched */
+	SMR_SLOT_FETCH = 1 << 6,  /* the access reads the target's memory */
+	SMR_SLOT_KEEP = 1 << 7,	  /* more pieces will use this pool buffer */
+};
+
+#define SMR_SLOT_BODY 40
+
+/* A command's first cache line. A longer body runs on into the next slots. */
+struct smr_slot {
+	alignas(CACHE_LINE) _Atomic uint32_t stamp; /* position + 1 */
+	uint8_t op;
+	uint8_t flags;
+	uint16_t size; /* of the body */
+	uint64_t tag;  /* or an access's first key, or a piece's offset */
+	uint64_t data; /* or a piece's offset in its pool buffer */
+	uint8_t body[SMR_SLOT_BODY];
+};
+
+/*
+ * Starts the body of all but plain inline messages. For an access there follow
+ * the first span's address and the other spans. Last comes the payload, or for
+ * a long one the sender's vector.
+ */
+struct smr_detail {
+	uint16_t id; /* the initiator's operation */
+	uint8_t buffer;
+	uint8_t spans;
+	uint8_t method; /* of a long payload; a piece's errno */
+	uint8_t eager;	/* pieces follow unasked */
+	uint8_t datatype;
+	uint8_t atomic_op;
+	uint64_t len;
+};
+
+struct smr_span {
+	uint64_t addr;
+	uint64_t len;
+	uint64_t key;
+};
+
+/* A range of one process's address space, for CMA. */
+struct smr_range {
+	uint64_t addr;
+	uint64_t len;
+};
+
+enum smr_method {
+	SMR_METHOD_SAR,
+	SMR_METHOD_SAR_STREAM, /* with non-temporal stores */
+	SMR_METHOD_CMA,
+	SMR_METHOD_CMA_SPLIT, /* both sides copy */
+	SMR_METHOD_COUNT,
+};
+
+/* A response's code is 0, a positive error, or a request for pieces. */
+enum smr_response_code {
+	SMR_RESPONSE_GO = 1 << 15,	/* the value says up to which byte */
+	SMR_RESPONSE_RESTART = 1 << 14, /* eager pieces were dropped */
+};
+
+struct smr_response {
+	_Atomic uint32_t stamp; /* responses so far, this one included */
+	uint16_t id;
+	uint16_t code;
+	uint64_t value;
+};
+
+enum smr_job_state {
+	SMR_JOB_FREE,
+	SMR_JOB_OFFERED, /* by the owner, who may take it back */
+	SMR_JOB_TAKEN,	 /* the sender is writing */
+	SMR_JOB_DONE,
+	SMR_JOB_FAILED,
+};
+
+/* Part of a long payload that the sender may write straight to its place. */
+struct smr_job {
+	alignas(CACHE_LINE) _Atomic uint32_t state;
+	uint32_t id;
+	uint64_t offset;
+	struct smr_range dest;
+};
+
+enum smr_gate {
+	SMR_GATE_POLLED = 1 << 0,    /* no need to ring the doorbell */
+	SMR_GATE_FENCE = 1 << 1,     /* fence before believing that */
+	SMR_GATE_THROTTLED = 1 << 2, /* no room for unexpected messages */
+	SMR_GATE_CLOSED = 1 << 3,    /* the owner is done with this sender */
+};
+
+#define SMR_RING_SLOTS 512u
+#define SMR_RESPONSE_SLOTS 4368u
+#define SMR_JOBS 4
+
+/*
+ * All that one sender gives the owner. The response queue grows down and the
+ * command queue up from the page that holds the control lines, so a quiet
+ * pair costs that page alone.
+ */
+struct smr_channel {
+	struct smr_response responses[SMR_RESPONSE_SLOTS]; /* sender */
+
+	/* The owner writes these seldom, and every send reads the gate. */
+	alignas(CACHE_LINE) _Atomic uint32_t gate;
+	_Atomic uint32_t no_cma;  /* the owner cannot read the sender */
+	_Atomic uint64_t ticket;  /* this use of the channel */
+	_Atomic uint64_t partner; /* the ticket of the reverse channel */
+
+	/* The sender writes these seldom. */
+	alignas(CACHE_LINE) _Atomic uint32_t writing; /* key entry + 1 */
+	_Atomic uint32_t ring_pages; /* taken from the header's count */
+
+	/* The owner writes these often, and the sender reads them seldom. */
+	alignas(CACHE_LINE) _Atomic uint32_t command_head;
+	_Atomic uint32_t response_head;
+	alignas(CACHE_LINE) uint8_t prefetch_gap[CACHE_LINE];
+
+	struct smr_job jobs[SMR_JOBS];
+	struct smr_slot slots[SMR_RING_SLOTS]; /* sender */
+};
+
+#define SMR_CHANNEL_SIZE (2 * SMR_PART_ALIGN)
+
+#define SMR_BANKS 2
+#define SMR_INJECT_BUFFERS 32
+#define SMR_SAR_BUFFERS 8
+#define SMR_BANK_BUFFERS (SMR_INJECT_BUFFERS + SMR_SAR_BUFFERS)
+#define SMR_SAR_BUFFER_SIZE ((size_t) 32 * 1024)
+
+struct smr_bank {
+	uint8_t inject[SMR_INJECT_BUFFERS][SMR_INJECT_MAX];
+	uint8_t sar[SMR_SAR_BUFFERS][SMR_SAR_BUFFER_SIZE];
+};
+
+/* A sender swaps in its channel number + 1; the owner stores 0. */
+struct smr_buffer_lease {
+	alignas(CACHE_LINE) _Atomic uint32_t holder;
+};
+
+#define SMR_BELL_WORDS 63
+#define SMR_BELL_BITS (SMR_BELL_WORDS * 64)
+
+struct smr_header {
+	/* Constant once the region is visible. */
+	uint32_t version;
+	int32_t cpu; /* where the owner ran when it made the region */
+	uint32_t counts_accesses; /* wants a notice of every direct access */
+
+	alignas(2 * CACHE_LINE) _Atomic uint32_t ring_pages; /* senders' sum */
+
+	/* Bit n says that bells[n] rang. The top one is the owner's own. */
+	alignas(2 * CACHE_LINE) _Atomic uint64_t summary;
+	_Atomic uint32_t sleep; /* 0, or which sleep of the owner this is */
+	_Atomic uint64_t bells[SMR_BELL_WORDS];
+
+	alignas(4096) struct smr_buffer_lease
+		leases[SMR_BANKS][SMR_BANK_BUFFERS];
+};
+
+#define SMR_HEADER_OFFSET sizeof(struct smr_bank)
+#define SMR_CHANNELS_OFFSET \
+	(SMR_BANKS * sizeof(struct smr_bank) + SMR_PART_ALIGN)
+
+/* One registered region, in the table that a domain's peers map read-only. */
+struct smr_key_entry {
+	alignas(CACHE_LINE) _Atomic uint64_t version; /* odd while in use */
+	_Atomic uint64_t key;
+	_Atomic uint64_t counter; /* opaque to peers, who only test it */
+	uint64_t base; /* the address that peers give for the first byte */
+	uint64_t len;
+	uint32_t rights;
+	uint32_t count;
+	struct smr_range ranges[SMR_IOV_LIMIT];
+};
+
+static_assert(sizeof(struct smr_slot) == CACHE_LINE, "one line a slot");
+static_assert(sizeof(struct smr_detail) == 16, "leaves room for a small put");
+static_assert(offsetof(struct smr_channel, gate) % 4096 ==
+		      16 * sizeof(struct smr_response),
+	      "both queues start in the page of the control lines");
+static_assert(sizeof(struct smr_channel) <= SMR_CHANNEL_SIZE, "channel fits");
+static_assert(sizeof(struct smr_header) <= SMR_PART_ALIGN, "header fits");
+static_assert(sizeof(struct smr_bank) % SMR_PART_ALIGN == 0, "banks map");
+
+#endif

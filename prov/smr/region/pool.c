@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "region/pool.h"
+
+#include <stdbool.h>
+
+#include "base/fault.h"
+
+static const struct {
+	unsigned first;
+	unsigned count;
+} kinds[] = {
+	[SMR_POOL_INJECT] = {0, SMR_INJECT_BUFFERS},
+	[SMR_POOL_SAR] = {SMR_INJECT_BUFFERS, SMR_SAR_BUFFERS},
+};
+
+void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
+		   uint32_t channel)
+{
+	unsigned bank = channel % SMR_BANKS;
+	char *at = (char *) header;
+
+	at = bank ? at + SMR_PART_ALIGN : at - sizeof(struct smr_bank);
+	*pool = (struct smr_pool){
+		.bank = (struct smr_bank *) at,
+		.leases = header->leases[bank],
+		.holder = channel + 1,
+	};
+}
+
+static bool try_lease(struct smr_buffer_lease *lease, uint32_t holder)
+{
+	uint32_t none = 0;
+
+	/* Acquire, from smr_pool_free(). The relaxed load spares the line. */
+	return !atomic_load_explicit(&lease->holder, memory_order_relaxed) &&
+	       atomic_compare_exchange_strong_explicit(
+		       &lease->holder, &none, holder, memory_order_acquire,
+		       memory_order_relaxed);
+}
+
+/* Buffers are taken in turn, so the next one was freed longest ago. */
+int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
+{
+	unsigned first = kinds[kind].first, mask = kinds[kind].count - 1;
+
+	for (unsigned tried = 0; tried <= mask; tried++) {
+		unsigned at = (pool->next[kind] + tried) & mask;
+
+		if (!try_lease(&pool->leases[first + at], pool->holder))
+			continue;
+		pool->next[kind] = (at + 1) & mask;
+		prefetch_for_write(&pool->leases[first + pool->next[kind]]);
+		SMR_FAULT("buffer-taken");
+		return (int) (first + at);
+	}
+	return -1;
+}
+
+void smr_pool_reclaim(struct smr_pool *pool)
+{
+	for (unsigned buffer = 0; buffer < SMR_BANK_BUFFERS; buffer++)
+		smr_pool_free(pool, buffer);
+}

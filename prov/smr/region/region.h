@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_REGION_REGION_H
+#define SMR_REGION_REGION_H
+
+/* Creates and maps regions. Errors are negative errno values. */
+
+#include <stddef.h>
+
+#include "region/layout.h"
+
+struct smr_extent;
+
+/* A region as its owner sees it. The caller serialises the channel calls. */
+struct smr_region {
+	struct smr_header *header;
+	int fd;
+	struct smr_extent *extents;
+	uint32_t extent_count;
+};
+
+/* What a sender maps of another's region. */
+struct smr_view {
+	struct smr_header *header;
+	struct smr_channel *channel;
+	uint32_t index;
+};
+
+int smr_region_create(struct smr_region *region);
+void smr_region_destroy(struct smr_region *region);
+
+/* Gives the number of a zeroed channel, growing the region if it must. */
+int smr_region_add_channel(struct smr_region *region);
+struct smr_channel *smr_region_channel(struct smr_region *region,
+				       uint32_t index);
+
+/* Frees a channel's memory and buffers. Its sender must be quiet for good. */
+void smr_region_remove_channel(struct smr_region *region, uint32_t index);
+
+/* -EPROTO if fd is not a region that has this channel. */
+int smr_view_map(struct smr_view *view, int fd, uint32_t index);
+void smr_view_unmap(struct smr_view *view);
+
+#endif
