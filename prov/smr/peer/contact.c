@@ -1,0 +1,439 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/contact.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fault.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "peer/greeting.h"
+
+/*
+ * Each open call costs a descriptor, so a station has few at a time. One that
+ * a stopped peer leaves unanswered makes way for others, and is placed again.
+ */
+#define CALLS_MAX 16
+#define CALL_PATIENCE (500 * SMR_MSEC)
+
+struct smr_call {
+	struct smr_watch watch;
+	struct dlist entry;
+	struct smr_station *station;
+	struct smr_link *link; /* NULL if we are the callee */
+	enum smr_errand errand;
+	pid_t pid;
+	uint64_t placed;
+};
+
+/* A greeting as it arrived. */
+struct visit {
+	struct smr_greeting greeting;
+	struct smr_fds fds;
+};
+
+void smr_call_end(struct smr_call *call)
+{
+	if (!call)
+		return;
+	if (call->link)
+		call->link->call = NULL;
+	smr_service_unwatch(&call->watch);
+	smr_fd_close(call->watch.fd);
+	dlist_remove(&call->entry);
+	free(call);
+}
+
+void smr_calls_end(struct smr_station *station)
+{
+	dlist_foreach(&station->calls, struct smr_call, call, entry)
+		smr_call_end(call);
+}
+
+/* Takes over fd, and makes sure that the other end is this user's. */
+static int call_begin(struct smr_station *station, int fd,
+		      void (*ready)(struct smr_watch *),
+		      struct smr_call **begun)
+{
+	int pid = smr_socket_identify(fd);
+	struct smr_call *call = pid < 0 ? NULL : calloc(1, sizeof(*call));
+	int err = pid < 0 ? pid : -ENOMEM;
+
+	if (call) {
+		call->watch = (struct smr_watch){.fd = fd, .ready = ready};
+		err = smr_service_watch(&call->watch);
+	}
+	if (err || !call) {
+		free(call);
+		smr_fd_close(fd);
+		return err;
+	}
+	call->station = station;
+	call->pid = pid;
+	call->placed = smr_now();
+	dlist_append(&station->calls, &call->entry);
+	*begun = call;
+	return 0;
+}
+
+static struct smr_greeting greeting_of(const struct smr_station *station,
+				       enum smr_errand errand)
+{
+	return (struct smr_greeting){
+		.magic = SMR_GREETING_MAGIC,
+		.version = SMR_LAYOUT_VERSION,
+		.errand = errand,
+		.from = {.name = station->name,
+			 .alias = station->alias,
+			 .incarnation = station->incarnation,
+			 .incarnation_at = (uintptr_t) &station->incarnation,
+			 .has_fences = smr_service_has_fences()},
+	};
+}
+
+static int offer_link(int fd, const struct smr_link *link)
+{
+	struct smr_station *station = link->station;
+	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_LINK);
+	struct smr_fds fds = {{station->region.fd, smr_service_life_fd()}, 2};
+
+	greeting.from.ticket = link->ticket;
+	greeting.from.channel = link->index;
+	return smr_socket_send(fd, &greeting, sizeof(greeting), &fds);
+}
+
+static void refuse(const struct smr_station *station, int fd, int err)
+{
+	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_LINK);
+
+	if (err == -EMFILE || err == -ENFILE || err == -ENOMEM || err == -EFBIG)
+		SMR_WARN(EP_CTRL, "%s turns a peer away: %s\n",
+			 station->name.text, smr_explain(err));
+	greeting.refusal = -err;
+	smr_socket_send(fd, &greeting, sizeof(greeting), &(struct smr_fds){0});
+}
+
+/* -EAGAIN while nothing has come; the caller closes the descriptors. */
+static int receive(struct smr_call *call, struct visit *visit)
+{
+	struct smr_greeting *greeting = &visit->greeting;
+	ssize_t len = smr_socket_receive(call->watch.fd, greeting,
+					 sizeof(*greeting), &visit->fds);
+
+	/* A refusal that left our greeting unread comes after the reset. */
+	if (len == -ECONNRESET)
+		len = smr_socket_receive(call->watch.fd, greeting,
+					 sizeof(*greeting), &visit->fds);
+	if (len <= 0)
+		return len ? (int) len : -ECONNREFUSED;
+	return smr_greeting_check(greeting, len);
+}
+
+static int attach(struct smr_link *link, const struct smr_call *call,
+		  const struct visit *visit)
+{
+	if (visit->fds.count != 2 || !visit->greeting.from.ticket ||
+	    !smr_name_equal(&visit->greeting.from.name, &link->peer.name))
+		return -EPROTO;
+	link->pid = call->pid;
+	return smr_link_attach(link, &visit->greeting.from, visit->fds.fd);
+}
+
+/*
+ * A link to the name that is still being made; or one that is up, and has the
+ * peer's ticket or, given none, is still news.
+ */
+static struct smr_link *find_link(struct smr_station *station,
+				  const struct smr_name *name, uint64_t ticket)
+{
+	struct hash_node *node =
+		hash_first(&station->links_by_name, smr_name_hash(name));
+
+	for (; node; node = hash_next(node)) {
+		struct smr_link *link =
+			owner_of(node, struct smr_link, by_name);
+
+		if (link->error || !smr_name_equal(&link->peer.name, name))
+			continue;
+		if (!link->life || (ticket ? link->peer.ticket == ticket :
+					     !dlist_empty(&link->news)))
+			return link;
+	}
+	return NULL;
+}
+
+/* When two stations call each other at once, each answer is the other call. */
+static int grant_link(struct smr_call *call, const struct visit *visit)
+{
+	const struct smr_identity *from = &visit->greeting.from;
+	struct smr_link *link =
+		find_link(call->station, &from->name, from->ticket);
+	bool fresh = !link;
+	int err;
+
+	if (link && link->life)
+		return 0;
+	err = fresh ? smr_link_create(call->station, &from->name, &link) : 0;
+	if (err)
+		return err;
+	err = attach(link, call, visit);
+	if (err) {
+		if (fresh)
+			smr_link_destroy(link);
+		return err;
+	}
+	smr_call_end(link->call);
+	/* If this fails, the caller frees its channel and our link closes. */
+	return offer_link(call->watch.fd, link);
+}
+
+static int grant_keys(struct smr_call *call, const struct visit *visit)
+{
+	struct smr_station *station = call->station;
+	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_KEYS);
+
+	if (!station->keys)
+		return -ENOKEY;
+	return smr_socket_send(call->watch.fd, &greeting, sizeof(greeting),
+			       &(struct smr_fds){{station->keys->fd}, 1});
+}
+
+static int ask_keys(int fd, const struct smr_link *link)
+{
+	struct smr_greeting greeting =
+		greeting_of(link->station, SMR_ERRAND_KEYS);
+
+	greeting.callee = link->peer.incarnation;
+	return smr_socket_send(fd, &greeting, sizeof(greeting),
+			       &(struct smr_fds){0});
+}
+
+static int take_link(struct smr_call *call, const struct visit *visit)
+{
+	return attach(call->link, call, visit);
+}
+
+static int take_keys(struct smr_call *call, const struct visit *visit)
+{
+	if (visit->fds.count != 1)
+		return -EPROTO;
+	return smr_keys_map(&call->link->keys, visit->fds.fd[0]);
+}
+
+static void fail_link(struct smr_link *link, int err)
+{
+	link->error = err;
+	smr_station_post(link->station, link);
+}
+
+static void fail_keys(struct smr_link *link, int err)
+{
+	if (err != -EAGAIN)
+		link->keys_error = err;
+}
+
+static const struct {
+	int (*ask)(int fd, const struct smr_link *link);
+	int (*grant)(struct smr_call *call, const struct visit *visit);
+	int (*take)(struct smr_call *call, const struct visit *visit);
+	void (*fail)(struct smr_link *link, int err);
+} errands[SMR_ERRAND_COUNT] = {
+	[SMR_ERRAND_LINK] = {offer_link, grant_link, take_link, fail_link},
+	[SMR_ERRAND_KEYS] = {ask_keys, grant_keys, take_keys, fail_keys},
+};
+
+static void answer(struct smr_watch *watch)
+{
+	struct smr_call *call = owner_of(watch, struct smr_call, watch);
+	struct visit visit;
+	int err = receive(call, &visit);
+
+	if (err == -EAGAIN)
+		return;
+	SMR_FAULT("greeting-received");
+	if (!err && visit.greeting.callee &&
+	    visit.greeting.callee != call->station->incarnation)
+		err = -ECONNREFUSED;
+	if (!err)
+		err = errands[visit.greeting.errand].grant(call, &visit);
+	if (err)
+		refuse(call->station, watch->fd, err);
+	smr_fds_close(&visit.fds);
+	smr_call_end(call);
+}
+
+static void hear_answer(struct smr_watch *watch)
+{
+	struct smr_call *call = owner_of(watch, struct smr_call, watch);
+	struct visit visit;
+	int err = receive(call, &visit);
+
+	if (err == -EAGAIN)
+		return;
+	if (!err)
+		err = -(int) visit.greeting.refusal;
+	if (!err)
+		err = errands[call->errand].take(call, &visit);
+	if (err)
+		errands[call->errand].fail(call->link, err);
+	smr_fds_close(&visit.fds);
+	smr_call_end(call);
+}
+
+int smr_contact_reserve_fd(struct smr_station *station)
+{
+	station->spare_fd =
+		SMR_FD_OPEN(fcntl(station->alarm, F_DUPFD_CLOEXEC, 0));
+	return MIN(station->spare_fd, 0);
+}
+
+static int accept_one(const struct smr_station *station)
+{
+	return SMR_FD_OPEN(accept4(station->listener.fd, NULL, NULL,
+				   SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+/* Left in the backlog, the caller would wait and this thread would spin. */
+static void turn_away(struct smr_station *station, int err)
+{
+	int fd;
+
+	smr_fd_close(station->spare_fd);
+	fd = accept_one(station);
+	if (fd >= 0 && smr_socket_identify(fd) >= 0)
+		refuse(station, fd, err);
+	smr_fd_close(fd);
+	smr_contact_reserve_fd(station);
+}
+
+void smr_contact_accept(struct smr_watch *listener)
+{
+	struct smr_station *station =
+		owner_of(listener, struct smr_station, listener);
+	int fd = accept_one(station);
+	struct smr_call *call;
+
+	if (fd == -EMFILE || fd == -ENFILE)
+		turn_away(station, fd);
+	else if (fd >= 0 && !call_begin(station, fd, answer, &call))
+		answer(&call->watch);
+}
+
+/* How many calls of ours are open, after giving up one that is overdue. */
+static unsigned trim_calls(struct smr_station *station)
+{
+	struct smr_call *oldest = NULL;
+	unsigned count = 0;
+
+	dlist_foreach(&station->calls, struct smr_call, call, entry)
+		if (call->link && !count++)
+			oldest = call;
+	if (count < CALLS_MAX || smr_now() - oldest->placed < CALL_PATIENCE)
+		return count;
+	errands[oldest->errand].fail(oldest->link, -EAGAIN);
+	smr_call_end(oldest);
+	return count - 1;
+}
+
+static int dial(struct smr_station *station, const struct smr_name *name,
+		struct smr_call **call)
+{
+	unsigned open_calls = trim_calls(station);
+	struct smr_socket_address address;
+	int fd;
+
+	if (open_calls >= CALLS_MAX)
+		return -EAGAIN;
+	smr_address_of_name(&address, name);
+	fd = smr_socket_connect(&address);
+	if (fd < 0)
+		return fd == -EMFILE && open_calls ? -EAGAIN : fd;
+	return call_begin(station, fd, hear_answer, call);
+}
+
+static int ask(struct smr_call *call, struct smr_link *link,
+	       enum smr_errand errand)
+{
+	int err = errands[errand].ask(call->watch.fd, link);
+
+	/* A callee that hung up has left its reason, or has gone. */
+	if (err && err != -EPIPE && err != -ECONNRESET) {
+		smr_call_end(call);
+		return err;
+	}
+	call->errand = errand;
+	call->link = link;
+	link->call = call;
+	SMR_FAULT("greeting-sent");
+	return 0;
+}
+
+static void await_answer(const struct smr_link *link, uint64_t deadline)
+{
+	while (link->call && smr_service_await(deadline))
+		;
+}
+
+static int call_for_link(struct smr_station *station,
+			 const struct smr_name *name, uint64_t deadline)
+{
+	struct smr_link *link;
+	struct smr_call *call;
+	int err = dial(station, name, &call);
+
+	if (err)
+		return err;
+	err = smr_link_create(station, name, &link);
+	if (err) {
+		smr_call_end(call);
+		return err;
+	}
+	err = ask(call, link, SMR_ERRAND_LINK);
+	if (err)
+		smr_link_destroy(link);
+	else
+		await_answer(link, deadline);
+	return err;
+}
+
+int smr_contact_link(struct smr_station *station, const struct smr_name *name,
+		     uint64_t deadline)
+{
+	int err = 0;
+
+	smr_service_lock();
+	if (!find_link(station, name, 0))
+		err = call_for_link(station, name, deadline);
+	smr_service_unlock();
+	return err;
+}
+
+static int call_for_keys(struct smr_link *link, uint64_t deadline)
+{
+	struct smr_call *call;
+	int err = dial(link->station, &link->peer.name, &call);
+
+	if (!err)
+		err = ask(call, link, SMR_ERRAND_KEYS);
+	if (!err)
+		await_answer(link, deadline);
+	return err;
+}
+
+int smr_contact_keys(struct smr_link *link, uint64_t deadline)
+{
+	int err = 0;
+
+	if (link->has_keys)
+		return 0;
+	smr_service_lock();
+	if (!link->keys.entries && !link->keys_error && !link->call)
+		err = call_for_keys(link, deadline);
+	link->has_keys = link->keys.entries;
+	if (!err && !link->has_keys)
+		err = link->keys_error ? link->keys_error : -EAGAIN;
+	smr_service_unlock();
+	return err;
+}

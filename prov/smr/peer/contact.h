@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PEER_CONTACT_H
+#define SMR_PEER_CONTACT_H
+
+/*
+ * Calls between stations. A call is one short-lived connection with one
+ * greeting each way, which the two service threads finish by themselves.
+ */
+
+#include "peer/station.h"
+
+/*
+ * Starts contact with a name, unless it is under way, and waits for it until
+ * the deadline. 0 means that the outcome is or will be news; -EAGAIN, that the
+ * call could not be placed yet.
+ */
+int smr_contact_link(struct smr_station *station, const struct smr_name *name,
+		     uint64_t deadline);
+
+/* Maps the peer's registered memory table; -EAGAIN until it has arrived. */
+int smr_contact_keys(struct smr_link *link, uint64_t deadline);
+
+int smr_contact_reserve_fd(struct smr_station *station);
+
+/* These need the service lock. */
+void smr_contact_accept(struct smr_watch *listener);
+void smr_call_end(struct smr_call *call); /* NULL is allowed */
+void smr_calls_end(struct smr_station *station);
+
+#endif

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PEER_LINK_H
+#define SMR_PEER_LINK_H
+
+/*
+ * A link joins this endpoint to one incarnation of another: a channel in each
+ * one's region, and what is needed to tell whether the other is still there.
+ *
+ * Each use of a channel has a random ticket, and its owner writes the reverse
+ * channel's ticket beside it. Nobody writes to a channel before seeing both,
+ * so a handshake that was crossed, repeated or abandoned can harm no other.
+ */
+
+#include <sys/types.h>
+
+#include "peer/life.h"
+#include "peer/name.h"
+#include "region/doorbell.h"
+#include "region/keys.h"
+#include "region/region.h"
+#include "util/hash.h"
+#include "util/list.h"
+
+struct smr_station;
+struct smr_call;
+
+enum smr_link_state {
+	SMR_LINK_PENDING, /* the peer has not finished its half */
+	SMR_LINK_OPEN,
+	SMR_LINK_CLOSED, /* by the peer, which will touch nothing of ours */
+	SMR_LINK_DEAD,
+};
+
+enum smr_cma_state {
+	SMR_CMA_UNTRIED,
+	SMR_CMA_WORKS,
+	SMR_CMA_REFUSED,
+};
+
+/* What the other end says of itself. */
+struct smr_identity {
+	struct smr_name name;
+	struct smr_name alias; /* the source address of its messages */
+	uint64_t incarnation;
+	uint64_t incarnation_at; /* in its memory, for the CMA probe */
+	uint64_t ticket;
+	uint32_t channel;
+	uint32_t has_fences;
+};
+
+struct smr_link {
+	/* Constant once the link is news. */
+	struct smr_view out;
+	const _Atomic uint32_t *life; /* NULL if contact failed */
+	struct smr_channel *in;
+	struct smr_station *station;
+	uint64_t ticket;
+	uint32_t index;
+	pid_t pid;
+	int error; /* why contact failed */
+	struct smr_identity peer;
+
+	/* For the thread that drives the endpoint. */
+	enum smr_cma_state cma;
+	bool has_keys;
+
+	/* Under the service lock. */
+	struct hash_node by_name;
+	struct dlist entry;
+	struct dlist news;
+	struct smr_call *call; /* ours, while it awaits an answer */
+	struct smr_keys keys;
+	int keys_error;
+};
+
+/* These three need the service lock. */
+int smr_link_create(struct smr_station *station, const struct smr_name *name,
+		    struct smr_link **link);
+void smr_link_destroy(struct smr_link *link);
+
+/* Maps the peer's region and life word, and opens our channel to it. */
+int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
+		    const int fds[2]);
+
+enum smr_link_state smr_link_state(const struct smr_link *link);
+
+static inline bool smr_link_is_gone(const struct smr_link *link)
+{
+	return smr_link_state(link) >= SMR_LINK_CLOSED;
+}
+
+/*
+ * Whether the peer will never again write our memory. A dead one may still do
+ * so until all its threads have ended.
+ */
+bool smr_link_is_quiet(const struct smr_link *link);
+
+void smr_link_ring(struct smr_link *link);
+
+/* Makes sure that the peer looks at what we have just published. */
+static inline void smr_link_notify(struct smr_link *link)
+{
+	if (unlikely(!smr_gate_is_polled(link->out.channel)))
+		smr_link_ring(link);
+}
+
+/* Tells the peer that we are done with it, and with its memory. */
+void smr_link_close(struct smr_link *link);
+
+/* One step of a wait for a peer's announced write. False once it is quiet. */
+bool smr_link_pause(const struct smr_link *link);
+
+#endif

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/service.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "peer/life.h"
+
+#define EVENT_BATCH 16
+
+/* Keeps a start from overlapping a stop, which must drop the lock to join. */
+static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t served = PTHREAD_COND_INITIALIZER;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct dlist clients = {&clients, &clients};
+
+static struct {
+	pthread_t thread;
+	struct smr_life life;
+	struct hash_table watches;
+	int epoll;
+	int stop;
+	bool running;
+	bool has_fences;
+} service;
+
+void smr_service_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void smr_service_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+struct dlist *smr_service_clients(void)
+{
+	return &clients;
+}
+
+int smr_service_life_fd(void)
+{
+	return service.life.fd;
+}
+
+bool smr_service_has_fences(void)
+{
+	return service.has_fences;
+}
+
+void smr_fence_everywhere(void)
+{
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+}
+
+bool smr_service_await(uint64_t deadline)
+{
+	struct timespec until = smr_timespec(deadline);
+
+	return !pthread_cond_clockwait(&served, &lock, CLOCK_MONOTONIC, &until);
+}
+
+static int poll_for(int fd)
+{
+	struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+
+	return epoll_ctl(service.epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+}
+
+int smr_service_watch(struct smr_watch *watch)
+{
+	int err = poll_for(watch->fd);
+
+	if (!err)
+		hash_insert(&service.watches, &watch->node, watch->fd);
+	return err;
+}
+
+void smr_service_unwatch(struct smr_watch *watch)
+{
+	epoll_ctl(service.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+	hash_remove(&service.watches, &watch->node);
+}
+
+/*
+ * Events carry descriptors, not pointers, as a watch may go between the event
+ * and the lock. One that took over the number merely finds nothing to read.
+ */
+static void serve(const struct epoll_event *events, int count)
+{
+	for (int i = 0; i < count; i++) {
+		struct hash_node *node =
+			hash_first(&service.watches, events[i].data.fd);
+		struct smr_watch *watch;
+
+		if (!node)
+			continue;
+		watch = owner_of(node, struct smr_watch, node);
+		watch->ready(watch);
+	}
+}
+
+static void *run(void *unused)
+{
+	uint64_t next_tick = smr_now() + SMR_TICK;
+	struct epoll_event events[EVENT_BATCH];
+	int count, err = smr_life_hold(&service.life);
+
+	if (err)
+		SMR_WARN(CORE,
+			 "peers will not notice if this process dies: %s; "
+			 "allow set_robust_list\n",
+			 smr_explain(err));
+	pthread_setname_np(pthread_self(), "smr-service");
+	smr_service_lock();
+	for (service.running = true; service.running;) {
+		smr_service_unlock();
+		pthread_cond_broadcast(&served);
+		count = epoll_wait(service.epoll, events, EVENT_BATCH,
+				   smr_timeout(next_tick));
+		smr_service_lock();
+		serve(events, count);
+		if (smr_now() < next_tick)
+			continue;
+		dlist_foreach(&clients, struct smr_service_client, client,
+			      entry)
+			client->tick(client);
+		next_tick = smr_now() + SMR_TICK;
+	}
+	smr_service_unlock();
+	return NULL;
+}
+
+int smr_thread_start(pthread_t *thread, void *(*body)(void *), void *arg)
+{
+	sigset_t all, saved;
+	int err;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	err = pthread_create(thread, NULL, body, arg);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	/* -EAGAIN would invite the caller to retry for ever. */
+	return err == EAGAIN ? -ENOMEM : -err;
+}
+
+static void release(void)
+{
+	smr_fd_close(service.stop);
+	smr_fd_close(service.epoll);
+	smr_life_destroy(&service.life);
+	hash_destroy(&service.watches);
+}
+
+static int start(void)
+{
+	int err = smr_life_create(&service.life);
+
+	if (err)
+		return err;
+	/* Before the thread exists, when registering is still cheap. */
+	service.has_fences = !syscall(
+		SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
+	service.epoll = SMR_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+	service.stop = SMR_FD_OPEN(eventfd(0, EFD_CLOEXEC));
+	err = MIN(service.epoll, service.stop);
+	if (err >= 0)
+		err = poll_for(service.stop);
+	if (!err)
+		err = smr_thread_start(&service.thread, run, NULL);
+	if (err) {
+		release();
+		return err;
+	}
+	while (!service.running)
+		pthread_cond_wait(&served, &lock);
+	return 0;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&lifecycle);
+	smr_service_lock();
+}
+
+static void after_fork(void)
+{
+	smr_service_unlock();
+	pthread_mutex_unlock(&lifecycle);
+}
+
+static void start_over_in_child(void)
+{
+	if (service.running)
+		release();
+	service.running = false;
+	dlist_foreach(&clients, struct smr_service_client, client, entry)
+		client->forked(client);
+	dlist_init(&clients);
+	pthread_cond_init(&served, NULL);
+	after_fork();
+}
+
+static void watch_forks(void)
+{
+	/* The descriptor list's handlers come first: its lock nests in ours. */
+	smr_fork_depth();
+	pthread_atfork(before_fork, after_fork, start_over_in_child);
+}
+
+int smr_service_join(struct smr_service_client *client)
+{
+	int err = 0;
+
+	pthread_once(&once, watch_forks);
+	pthread_mutex_lock(&lifecycle);
+	smr_service_lock();
+	if (!service.running)
+		err = start();
+	if (!err)
+		dlist_append(&clients, &client->entry);
+	smr_service_unlock();
+	pthread_mutex_unlock(&lifecycle);
+	return err;
+}
+
+void smr_service_leave(struct smr_service_client *client)
+{
+	bool last;
+
+	pthread_mutex_lock(&lifecycle);
+	smr_service_lock();
+	dlist_remove(&client->entry);
+	last = dlist_empty(&clients);
+	service.running = !last;
+	smr_service_unlock();
+	if (last) {
+		eventfd_write(service.stop, 1);
+		pthread_join(service.thread, NULL);
+		release();
+	}
+	pthread_mutex_unlock(&lifecycle);
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PEER_SOCKET_H
+#define SMR_PEER_SOCKET_H
+
+/*
+ * The Unix sockets by which endpoints find and wake each other: abstract ones,
+ * or files under FI_SMR_DIR. Nothing here blocks. Errors are negative errnos.
+ */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "peer/name.h"
+
+#define SMR_SOCKET_FDS 2
+
+struct smr_socket_address {
+	struct sockaddr_un un;
+	socklen_t len;
+};
+
+/* Descriptors that travel with a message. */
+struct smr_fds {
+	int fd[SMR_SOCKET_FDS];
+	size_t count;
+};
+
+/* Where the endpoint with this name listens. */
+void smr_address_of_name(struct smr_socket_address *address,
+			 const struct smr_name *name);
+
+/* Where one incarnation of an endpoint is woken. */
+void smr_address_of_alarm(struct smr_socket_address *address,
+			  uint64_t incarnation);
+
+/* A SOCK_SEQPACKET socket that listens, or a SOCK_DGRAM one. Logs failure. */
+int smr_socket_bind(const struct smr_socket_address *address, int type);
+void smr_socket_unbind(const struct smr_socket_address *address, int fd);
+
+/* Removes what dead endpoints left under FI_SMR_DIR. */
+void smr_socket_sweep(void);
+
+/* Whether it is certain that nobody has the address. Its owner sees nothing. */
+bool smr_socket_is_vacant(const struct smr_socket_address *address);
+
+int smr_socket_connect(const struct smr_socket_address *address);
+
+/* The other end's PID as seen from here, 0 if hidden; -EACCES if not ours. */
+int smr_socket_identify(int fd);
+
+int smr_socket_send(int fd, const void *data, size_t len,
+		    const struct smr_fds *fds);
+
+/*
+ * Gives the length, 0 at the end of the stream, or -EMFILE if descriptors were
+ * dropped. The caller closes fds in every case.
+ */
+ssize_t smr_socket_receive(int fd, void *data, size_t len, struct smr_fds *fds);
+void smr_fds_close(struct smr_fds *fds);
+
+/* Makes an alarm socket readable, by way of our own. */
+bool smr_alarm_ring(int own_fd, uint64_t incarnation);
+void smr_alarm_drain(int fd);
+
+#endif

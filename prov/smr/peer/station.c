@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/station.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/fault.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "peer/cma.h"
+#include "peer/contact.h"
+
+#define QUIESCE_PAUSE_US 50
+
+static struct smr_station *station_of(struct smr_service_client *client)
+{
+	return owner_of(client, struct smr_station, client);
+}
+
+void smr_station_wake(struct smr_station *station)
+{
+	uint32_t sleep = smr_sleep_current(station->region.header);
+
+	if (sleep && smr_alarm_ring(station->alarm, station->incarnation))
+		smr_sleep_end(station->region.header, sleep);
+}
+
+void smr_station_begin_sleep(struct smr_station *station)
+{
+	smr_alarm_drain(station->alarm);
+	if (!++station->sleeps)
+		station->sleeps++;
+	smr_sleep_begin(station->region.header, station->sleeps);
+}
+
+/* A peer that dies wakes nobody, so somebody must look for the sleeper. */
+static bool needs_waking(struct smr_station *station)
+{
+	/* Relaxed: a stale value delays the wake-up by one tick. */
+	if (atomic_load_explicit(&station->wants_ticks, memory_order_relaxed))
+		return true;
+	dlist_foreach(&station->links, struct smr_link, link, entry)
+		if (link->life && smr_link_is_gone(link))
+			return true;
+	return false;
+}
+
+static void tick(struct smr_service_client *client)
+{
+	struct smr_station *station = station_of(client);
+
+	/* Relaxed: the bell releases it. */
+	atomic_store_explicit(&station->tick_due, true, memory_order_relaxed);
+	if (smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION) &&
+	    needs_waking(station))
+		smr_station_wake(station);
+}
+
+bool smr_station_take_tick(struct smr_station *station)
+{
+	/* Relaxed: the bell that led here acquired it. */
+	return atomic_exchange_explicit(&station->tick_due, false,
+					memory_order_relaxed);
+}
+
+void smr_station_post(struct smr_station *station, struct smr_link *link)
+{
+	dlist_append(&station->news, &link->news);
+	smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION);
+}
+
+struct smr_link *smr_station_take_news(struct smr_station *station)
+{
+	struct smr_link *link = NULL;
+
+	smr_service_lock();
+	if (!dlist_empty(&station->news)) {
+		link = dlist_first(&station->news, struct smr_link, news);
+		dlist_detach(&link->news);
+	}
+	smr_service_unlock();
+	return link;
+}
+
+void smr_station_put_back(struct smr_station *station, struct smr_link *link)
+{
+	smr_service_lock();
+	dlist_append(station->news.next, &link->news);
+	smr_service_unlock();
+	smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION);
+}
+
+void smr_station_release(struct smr_link *link)
+{
+	smr_service_lock();
+	smr_link_destroy(link);
+	smr_service_unlock();
+}
+
+static void forked(struct smr_service_client *client)
+{
+	station_of(client)->forked(station_of(client));
+}
+
+void smr_station_init(struct smr_station *station, const struct smr_name *name)
+{
+	*station = (struct smr_station){
+		.link_size = sizeof(struct smr_link),
+		.name = *name,
+		.alias = *name,
+		.alarm = -1,
+		.spare_fd = -1,
+		.listener = {.fd = -1, .ready = smr_contact_accept},
+		.client = {.tick = tick, .forked = forked},
+	};
+	dlist_init(&station->links);
+	dlist_init(&station->news);
+	dlist_init(&station->calls);
+}
+
+static int explain(const struct smr_name *name, int err)
+{
+	if (err == -EADDRINUSE)
+		SMR_WARN(EP_CTRL,
+			 "%s is in use; close its endpoint, choose another "
+			 "name, or set a private FI_SMR_DIR\n",
+			 name->text);
+	else
+		SMR_WARN(EP_CTRL, "cannot open %s: %s\n", name->text,
+			 smr_explain(err));
+	return err;
+}
+
+int smr_station_claim(struct smr_station *station, const struct smr_name *name)
+{
+	struct smr_socket_address address;
+	int fd;
+
+	if (station->listener.fd >= 0 && smr_name_equal(name, &station->name))
+		return 0;
+	smr_address_of_name(&address, name);
+	fd = smr_socket_bind(&address, SOCK_SEQPACKET);
+	if (fd < 0)
+		return explain(name, fd);
+	smr_socket_unbind(&station->address, station->listener.fd);
+	station->listener.fd = fd;
+	station->address = address;
+	if (smr_name_equal(&station->alias, &station->name))
+		station->alias = *name;
+	station->name = *name;
+	return 0;
+}
+
+static void close_alarm(struct smr_station *station)
+{
+	struct smr_socket_address address;
+
+	smr_address_of_alarm(&address, station->incarnation);
+	smr_socket_unbind(&address, station->alarm);
+	smr_fd_close(station->spare_fd);
+	station->alarm = station->spare_fd = -1;
+}
+
+static int open_alarm(struct smr_station *station)
+{
+	struct smr_socket_address address;
+
+	station->incarnation = smr_unique_id();
+	smr_address_of_alarm(&address, station->incarnation);
+	station->alarm = smr_socket_bind(&address, SOCK_DGRAM);
+	return station->alarm < 0 ? station->alarm :
+				    smr_contact_reserve_fd(station);
+}
+
+static int start_answering(struct smr_station *station)
+{
+	int err = smr_service_join(&station->client);
+
+	if (err)
+		return err;
+	smr_service_lock();
+	err = smr_service_watch(&station->listener);
+	smr_service_unlock();
+	if (err)
+		smr_service_leave(&station->client);
+	return err;
+}
+
+int smr_station_open(struct smr_station *station)
+{
+	int err;
+
+	smr_socket_sweep();
+	err = smr_station_claim(station, &station->name);
+	if (err)
+		return err;
+	SMR_FAULT("name-claimed");
+	err = smr_region_create(&station->region);
+	if (err)
+		return explain(&station->name, err);
+	station->region.header->counts_accesses = station->counts_accesses;
+	SMR_FAULT("region-created");
+	smr_cma_prepare();
+	err = open_alarm(station);
+	if (!err)
+		err = start_answering(station);
+	if (!err)
+		return 0;
+	close_alarm(station);
+	smr_region_destroy(&station->region);
+	station->region.header = NULL;
+	return explain(&station->name, err);
+}
+
+static uint32_t announced(const struct smr_link *link)
+{
+	/* Acquire, from the end of a direct write: its bytes have landed. */
+	return atomic_load_explicit(&link->in->writing, memory_order_acquire);
+}
+
+void smr_station_shut(struct smr_station *station)
+{
+	smr_service_lock();
+	smr_service_unwatch(&station->listener);
+	smr_calls_end(station);
+	station->closed = true;
+	smr_service_unlock();
+
+	/* The list no longer changes. */
+	dlist_foreach(&station->links, struct smr_link, link, entry)
+		smr_link_close(link);
+	SMR_FAULT("gates-closed");
+	dlist_foreach(&station->links, struct smr_link, link, entry)
+		while (link->life && announced(link) && smr_link_pause(link))
+			;
+}
+
+void smr_station_destroy(struct smr_station *station)
+{
+	smr_socket_unbind(&station->address, station->listener.fd);
+	if (!station->region.header)
+		return;
+	smr_service_leave(&station->client);
+	dlist_foreach(&station->links, struct smr_link, link, entry)
+		smr_link_destroy(link);
+	hash_destroy(&station->links_by_name);
+	close_alarm(station);
+	smr_region_destroy(&station->region);
+}
+
+/* An access never waits for anything, so this one is short. */
+static void await_own_access(struct smr_station *station)
+{
+	/* Acquire, from smr_station_end_access(). */
+	uint32_t seen =
+		atomic_load_explicit(&station->accesses, memory_order_acquire);
+
+	while (seen % 2 && atomic_load_explicit(&station->accesses,
+						memory_order_acquire) == seen)
+		sched_yield();
+}
+
+static bool is_in_use(const struct smr_keys *keys, uint32_t number)
+{
+	dlist_foreach(smr_service_clients(), struct smr_service_client, client,
+		      entry) {
+		struct smr_station *station = station_of(client);
+
+		if (client->tick != tick || station->keys != keys)
+			continue;
+		await_own_access(station);
+		dlist_foreach(&station->links, struct smr_link, link, entry)
+			if (link->life && announced(link) == number &&
+			    !smr_link_is_quiet(link))
+				return true;
+	}
+	return false;
+}
+
+void smr_stations_quiesce(struct smr_keys *keys, struct smr_key_entry *entry)
+{
+	smr_service_lock();
+	while (is_in_use(keys, smr_keys_number(keys, entry))) {
+		smr_service_unlock();
+		usleep(QUIESCE_PAUSE_US);
+		smr_service_lock();
+	}
+	smr_service_unlock();
+}
