@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/command.h"
+
+#include <rdma/fi_domain.h>
+#include <string.h>
+
+#include "base/settings.h"
+#include "peer/cma.h"
+#include "proto/atomic_op.h"
+
+/* After this long without an inject buffer, the ring grows instead. */
+#define STARVATION SMR_SEC
+
+/* The first span's key and length are implied, to fit a small put in a slot. */
+static size_t spans_size(unsigned count)
+{
+	return count ? sizeof(uint64_t) +
+			       (count - 1) * sizeof(struct smr_span) :
+		       0;
+}
+
+static size_t head_size(const struct smr_command *command)
+{
+	if (!(command->flags & SMR_SLOT_DETAIL))
+		return 0;
+	return sizeof(struct smr_detail) + spans_size(command->detail.spans);
+}
+
+uint8_t *smr_command_write(struct smr_slot *slot,
+			   const struct smr_command *command, size_t tail)
+{
+	unsigned spans = command->detail.spans;
+	uint8_t *at = smr_slot_body(slot);
+
+	slot->op = command->op;
+	slot->flags = command->flags;
+	slot->size = (uint16_t) (head_size(command) + tail);
+	slot->tag = spans ? command->spans[0].key : command->tag;
+	slot->data = command->data;
+	if (!(command->flags & SMR_SLOT_DETAIL))
+		return at;
+	memcpy(at, &command->detail, sizeof(command->detail));
+	at += sizeof(command->detail);
+	if (!spans)
+		return at;
+	memcpy(at, &command->spans[0].addr, sizeof(uint64_t));
+	if (spans > 1)
+		memcpy(at + sizeof(uint64_t), &command->spans[1],
+		       (spans - 1) * sizeof(struct smr_span));
+	return at + spans_size(spans);
+}
+
+static void gather(uint8_t *to, const struct iov_list *payload)
+{
+	if (payload->count != 1)
+		iov_gather(to, payload, 0, payload->len, copy_cached);
+	else if (payload->len <= COPY_SMALL_MAX)
+		copy_small(to, payload->iov[0].iov_base, payload->len);
+	else
+		copy_cached(to, payload->iov[0].iov_base, payload->len);
+}
+
+static int post_inline(struct smr_conn *conn, const struct smr_command *command,
+		       const struct iov_list *tail)
+{
+	uint32_t count = smr_ring_slots_for(head_size(command) + tail->len);
+	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
+
+	if (!slot)
+		return -FI_EAGAIN;
+	gather(smr_command_write(slot, command, tail->len), tail);
+	smr_producer_publish(&conn->tx, count);
+	return 0;
+}
+
+static int post_long(struct smr_conn *conn, const struct smr_command *command,
+		     const struct iov_list *payload)
+{
+	struct smr_range ranges[IOV_LIST_MAX];
+	struct iov_list tail;
+
+	smr_ranges_from_list(ranges, payload);
+	iov_list_single(&tail, ranges, payload->count * sizeof(*ranges));
+	return post_inline(conn, command, &tail);
+}
+
+/* The receiver frees buffers as it polls, unless stopped senders hold them. */
+static int post_without_buffer(struct smr_conn *conn,
+			       const struct smr_command *command,
+			       const struct iov_list *payload)
+{
+	uint32_t count = smr_ring_slots_for(head_size(command) + payload->len);
+
+	if (!smr_producer_consumed(&conn->tx, conn->pool_mark))
+		return -FI_EAGAIN;
+	if (!smr_producer_fits(&conn->tx, count)) {
+		if (!conn->starved)
+			conn->starved = smr_now();
+		if (smr_now() - conn->starved < STARVATION)
+			return -FI_EAGAIN;
+		smr_producer_force_fit(&conn->tx, count);
+	}
+	return post_inline(conn, command, payload);
+}
+
+static int post_pooled(struct smr_conn *conn, struct smr_command *command,
+		       const struct iov_list *payload)
+{
+	uint32_t count = smr_ring_slots_for(sizeof(struct smr_detail) +
+					    spans_size(command->detail.spans));
+	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
+	int buffer;
+
+	if (!slot)
+		return -FI_EAGAIN;
+	buffer = smr_pool_take(&conn->tx_pool, SMR_POOL_INJECT);
+	if (buffer < 0)
+		return post_without_buffer(conn, command, payload);
+	gather(smr_pool_buffer(&conn->tx_pool, buffer), payload);
+	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
+	command->detail.buffer = (uint8_t) buffer;
+	smr_command_write(slot, command, 0);
+	smr_producer_publish(&conn->tx, count);
+	conn->pool_mark = conn->tx.pos;
+	conn->starved = 0;
+	conn->port->usage.pooled++;
+	return 0;
+}
+
+int smr_command_post(struct smr_conn *conn, struct smr_command *command,
+		     const struct iov_list *payload)
+{
+	uint32_t before = conn->tx.pos;
+	int err;
+
+	if (command->flags & SMR_SLOT_LONG)
+		err = post_long(conn, command, payload);
+	else if (payload->len <= smr_settings.inline_size)
+		err = post_inline(conn, command, payload);
+	else
+		err = post_pooled(conn, command, payload);
+	/* Even a refusal may have published a wrap. */
+	if (conn->tx.pos != before)
+		smr_link_notify(&conn->link);
+	return err;
+}
+
+/* The part of a command's body that has yet to be read. */
+struct reader {
+	const uint8_t *at;
+	size_t left;
+};
+
+static bool take(struct reader *body, void *to, size_t len)
+{
+	if (len > body->left)
+		return false;
+	memcpy(to, body->at, len);
+	/* Keeps the compiler from reading shared memory again after a check. */
+	atomic_signal_fence(memory_order_seq_cst);
+	body->at += len;
+	body->left -= len;
+	return true;
+}
+
+static bool read_spans(struct reader *body, struct smr_command *command)
+{
+	struct smr_span *spans = command->span_space;
+	unsigned count = command->detail.spans;
+
+	command->spans = spans;
+	if (!count || count > SMR_IOV_LIMIT ||
+	    !take(body, &spans[0].addr, sizeof(spans[0].addr)))
+		return false;
+	spans[0].key = command->tag;
+	spans[0].len = command->detail.len;
+	for (unsigned i = 1; i < count; i++) {
+		if (!take(body, &spans[i], sizeof(spans[i])) ||
+		    spans[i].len > spans[0].len)
+			return false;
+		spans[0].len -= spans[i].len;
+	}
+	return true;
+}
+
+static bool read_vector(struct reader *body, struct smr_command *command)
+{
+	struct smr_range ranges[IOV_LIST_MAX];
+	size_t count = body->left / sizeof(*ranges);
+
+	command->payload = NULL;
+	return command->op <= SMR_OP_WRITE && command->detail.len &&
+	       (command->flags & (SMR_SLOT_ACK | SMR_SLOT_POOLED)) ==
+		       SMR_SLOT_ACK &&
+	       command->detail.method < SMR_METHOD_COUNT &&
+	       count <= IOV_LIST_MAX &&
+	       take(body, ranges, count * sizeof(*ranges)) &&
+	       smr_ranges_to_list(&command->remote, ranges, count) &&
+	       command->remote.len == command->detail.len;
+}
+
+/* In units of the operation's length. */
+static unsigned payload_copies(const struct smr_command *command)
+{
+	const struct smr_detail *detail = &command->detail;
+
+	if (command->op == SMR_OP_READ || command->op == SMR_OP_NOTICE)
+		return 0;
+	if (command->op != SMR_OP_ATOMIC)
+		return 1;
+	if (detail->atomic_op == FI_ATOMIC_READ)
+		return 0;
+	return 1 + smr_atomic_valid(detail->datatype, detail->atomic_op,
+				    SMR_ATOMIC_COMPARE);
+}
+
+static bool find_payload(struct smr_conn *conn, const struct reader *body,
+			 struct smr_command *command)
+{
+	unsigned copies = payload_copies(command);
+	unsigned buffer = command->detail.buffer;
+	size_t len = copies * command->detail.len, offset = 0;
+	size_t most = SMR_INJECT_MAX;
+
+	if (command->op == SMR_OP_DATA || command->op == SMR_OP_REPLY) {
+		offset = command->data;
+		most = SMR_SAR_BUFFER_SIZE;
+	}
+	if (copies && command->detail.len > most / copies)
+		return false;
+	if (!(command->flags & SMR_SLOT_POOLED)) {
+		command->payload = body->at;
+		return body->left == len;
+	}
+	if (buffer >= SMR_BANK_BUFFERS || offset > most ||
+	    offset + len > smr_pool_buffer_size(buffer))
+		return false;
+	if (!(command->flags & SMR_SLOT_KEEP))
+		smr_pool_prepare_free(&conn->rx_pool, buffer);
+	command->payload = smr_pool_buffer(&conn->rx_pool, buffer) + offset;
+	return true;
+}
+
+bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
+		      struct smr_command *command)
+{
+	struct reader body = {smr_slot_body(slot), slot->size};
+
+	command->op = slot->op;
+	command->flags = slot->flags;
+	command->tag = slot->tag;
+	command->data = slot->data;
+	/* As in take(). */
+	atomic_signal_fence(memory_order_seq_cst);
+	command->slots = smr_ring_slots_for(body.left);
+	if (command->op >= SMR_OP_COUNT ||
+	    !smr_consumer_holds(&conn->rx, command->slots))
+		return false;
+	if (!(command->flags & SMR_SLOT_DETAIL)) {
+		command->detail = (struct smr_detail){.len = body.left};
+		command->payload = body.at;
+		return !(command->flags & ~SMR_SLOT_CQ_DATA) &&
+		       body.left <= SMR_INJECT_MAX &&
+		       (command->op <= SMR_OP_TAGGED ||
+			command->op == SMR_OP_WRAP);
+	}
+	if (!take(&body, &command->detail, sizeof(command->detail)))
+		return false;
+	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_NOTICE &&
+	    !read_spans(&body, command))
+		return false;
+	return command->flags & SMR_SLOT_LONG ?
+		       read_vector(&body, command) :
+		       find_payload(conn, &body, command);
+}

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_COMPLETION_H
+#define SMR_PROTO_COMPLETION_H
+
+/* Where finished operations are recorded: queues and counters. */
+
+#include <rdma/fi_eq.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "peer/name.h"
+#include "util/compiler.h"
+
+/* Wakes the threads that sleep on a queue or counter. */
+struct smr_signal {
+	_Atomic bool armed;
+	int fd; /* an eventfd; -1 until somebody first waits */
+};
+
+void smr_signal_fire(struct smr_signal *signal);
+
+static inline bool smr_signal_is_armed(struct smr_signal *signal)
+{
+	/* Sequentially consistent, with smr_signal_arm(). */
+	return atomic_load_explicit(&signal->armed, memory_order_seq_cst);
+}
+
+/* Follows the change that the sleeper waits for. */
+static inline void smr_signal_raise(struct smr_signal *signal)
+{
+	if (unlikely(smr_signal_is_armed(signal)))
+		smr_signal_fire(signal);
+}
+
+/* Precedes the sleeper's last look. */
+void smr_signal_arm(struct smr_signal *signal);
+
+/* Each of libfabric's entry formats is a prefix of the tagged one. */
+union smr_completion {
+	struct {
+		struct fi_cq_tagged_entry entry;
+		union {
+			fi_addr_t source;
+			size_t overflow; /* of an error */
+		};
+		int error;
+	};
+	struct smr_name unknown_source; /* follows an FI_EADDRNOTAVAIL */
+};
+
+/* A growing ring, under the guard of the endpoints that write it. */
+struct smr_cqueue {
+	union smr_completion *ring;
+	uint32_t mask;
+	uint32_t head;
+	uint32_t tail;
+	uint32_t stop; /* entries before this need no growth and no signal */
+	bool overrun;
+	struct smr_signal signal;
+};
+
+int smr_cqueue_init(struct smr_cqueue *queue);
+void smr_cqueue_destroy(struct smr_cqueue *queue);
+
+/* False if memory has run out and the ring is nearly full. */
+bool smr_cqueue_make_room(struct smr_cqueue *queue);
+
+static ALWAYS_INLINE bool smr_cqueue_has_room(const struct smr_cqueue *queue)
+{
+	return queue->tail != queue->stop;
+}
+
+/* The entry to fill in, after smr_cqueue_has_room() said yes. */
+static ALWAYS_INLINE union smr_completion *
+smr_cqueue_next(struct smr_cqueue *queue)
+{
+	return &queue->ring[queue->tail++ & queue->mask];
+}
+
+/* Appends count entries, all or none. A NULL queue takes anything. */
+void smr_cqueue_append(struct smr_cqueue *queue,
+		       const union smr_completion *entries, uint32_t count);
+
+static inline bool smr_cqueue_empty(const struct smr_cqueue *queue)
+{
+	return queue->head == queue->tail;
+}
+
+static inline union smr_completion *smr_cqueue_first(struct smr_cqueue *queue)
+{
+	return &queue->ring[queue->head & queue->mask];
+}
+
+/* Makes the next entry raise the signal, which the caller has armed. */
+static inline void smr_cqueue_watch(struct smr_cqueue *queue)
+{
+	queue->stop = queue->tail;
+}
+
+struct smr_counter {
+	_Atomic uint64_t value;
+	_Atomic uint64_t errors;
+	struct smr_signal signal;
+};
+
+/* Counts an operation that ended with err. A NULL counter takes anything. */
+static inline void smr_counter_count(struct smr_counter *counter, int err)
+{
+	if (!counter)
+		return;
+	/* Sequentially consistent, with smr_signal_arm(); releases the data. */
+	atomic_fetch_add_explicit(err ? &counter->errors : &counter->value, 1,
+				  memory_order_seq_cst);
+	smr_signal_raise(&counter->signal);
+}
+
+#endif

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_CONN_H
+#define SMR_PROTO_CONN_H
+
+/* A connection: the protocol's state for one link. */
+
+#include "proto/port.h"
+#include "region/pool.h"
+#include "region/response.h"
+#include "region/ring.h"
+
+/* What operations end with when their peer closes or dies. */
+#define SMR_EGONE FI_ECONNRESET
+
+/* A value that no gate has. */
+#define SMR_GATE_NEVER UINT32_MAX
+
+struct smr_transfer;
+struct smr_tuner;
+
+/* Our own record of a job, since the peer can write the shared one. */
+struct smr_offer {
+	struct smr_transfer *transfer; /* NULL while the job is free */
+	size_t offset;
+	size_t len;
+};
+
+struct smr_conn {
+	struct smr_link link; /* first: the service thread allocates us */
+	struct smr_port *port;
+
+	/* What we send. */
+	struct smr_producer tx;
+	uint32_t quick_gate; /* the gate value that allows the quick send */
+	uint32_t awaiting;   /* operations that the peer has yet to end */
+	struct smr_response_cursor answers_in;
+	struct smr_pool tx_pool;
+	struct dlist ops;
+	struct dlist streams;
+	struct dlist backlog;
+	uint32_t long_ops;
+	uint32_t split_ops;
+	uint32_t accesses;
+	uint32_t long_accesses;
+	uint32_t pool_mark;   /* after our last command with a pool buffer */
+	uint32_t notice_from; /* the commands from here to notice_to... */
+	uint32_t notice_to;   /* ...are notices, which nothing need follow */
+	uint32_t next_job;
+	uint64_t starved; /* since when no inject buffer has been free */
+	struct smr_tuner *tuner;
+
+	/* What we receive. */
+	struct smr_consumer rx;
+	struct smr_peer *source;
+	struct smr_response_cursor answers_out;
+	struct smr_pool rx_pool;
+	struct dlist transfers; /* that have a destination, oldest first */
+	struct dlist parked;	/* that have none yet */
+	struct dlist lazy;	/* unexpected payloads to be pulled */
+	struct smr_offer offers[SMR_JOBS];
+	uint32_t next_offer;
+	uint32_t rx_seen;     /* rx.pos when transfers last looked */
+	uint64_t rx_seen_at;  /* since when it has stood there */
+	uint64_t finished_at; /* of the last transfer */
+
+	struct smr_traffic traffic;
+	struct smr_peer *peer;
+	struct dlist entry;
+	struct dlist work;
+	struct dlist throttled;
+	uint32_t reviewed; /* activity, as of the last review */
+	uint32_t gate;	   /* of our channel */
+	bool confirmed;	   /* the peer's channel is ours to write */
+	bool fenced;	   /* direct access must wait for the queue to drain */
+	bool hot;
+	bool unhelpful;	      /* it cannot do jobs */
+	bool made_room;	      /* for replies, since we last said so */
+	bool short_of_memory; /* its next command waits for some */
+	bool damaged;
+	bool retired;
+};
+
+static inline struct smr_conn *smr_conn_of(struct smr_link *link)
+{
+	return (struct smr_conn *) link;
+}
+
+static inline void smr_traffic_add(struct smr_traffic *sum,
+				   const struct smr_traffic *more)
+{
+	sum->sent += more->sent;
+	sum->sent_bytes += more->sent_bytes;
+	sum->received += more->received;
+	sum->received_bytes += more->received_bytes;
+}
+
+/* Has progress come back to the connection, even if a thread is asleep. */
+void smr_conn_schedule(struct smr_conn *conn);
+
+/* Gives up on a peer that wrote nonsense. Always returns -FI_EIO. */
+int smr_conn_damage(struct smr_conn *conn, const char *what);
+
+void smr_conn_set_gate(struct smr_conn *conn, uint32_t set, uint32_t clear);
+
+static inline void smr_conn_respond(struct smr_conn *conn,
+				    struct smr_answer answer)
+{
+	smr_response_put(conn->link.out.channel, &conn->answers_out, answer);
+	smr_link_notify(&conn->link);
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_DRIVER_H
+#define SMR_PROTO_DRIVER_H
+
+/* The thread that makes progress for a domain with FI_PROGRESS_AUTO. */
+
+#include "proto/waiter.h"
+
+struct smr_driver {
+	pthread_t thread;
+	struct smr_waiter waiter;
+	struct smr_signal signal;
+	_Atomic bool stopping;
+};
+
+/* Drives the ports that are, or will be, in the given waiter. */
+int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ports);
+void smr_driver_stop(struct smr_driver *driver);
+
+#endif

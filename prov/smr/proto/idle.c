@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/idle.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/settings.h"
+
+#define POLLS_ALONE 1024
+#define POLLS_CROWDED 2
+
+/* A gap between two looks at the clock that may mean a lost core. */
+#define GAP (300 * SMR_USEC)
+
+/* Gaps in a row that preemption must explain. */
+#define STRIKES 2
+
+/* Yields in a row that nobody took up, after which the core is ours again. */
+#define LONELY_YIELDS 512
+
+struct sample {
+	uint64_t wall;
+	uint64_t cpu;
+	long preemptions;
+	long sleeps;
+};
+
+static _Thread_local struct watch {
+	struct sample last;
+	uint64_t looked;
+	unsigned strikes;
+	unsigned yields;
+	bool crowded;
+	bool took_hint;
+} thread_watch;
+
+/* Relaxed throughout: a hint. */
+static atomic_bool seems_crowded;
+
+void smr_idle_note_neighbours(size_t neighbours)
+{
+	static atomic_long cores;
+
+	if (neighbours < 2 ||
+	    atomic_load_explicit(&seems_crowded, memory_order_relaxed))
+		return;
+	if (!atomic_load_explicit(&cores, memory_order_relaxed))
+		atomic_store_explicit(&cores, sysconf(_SC_NPROCESSORS_ONLN),
+				      memory_order_relaxed);
+	if ((long) neighbours >=
+	    atomic_load_explicit(&cores, memory_order_relaxed))
+		atomic_store_explicit(&seems_crowded, true,
+				      memory_order_relaxed);
+}
+
+/* What has changed since the last sample. */
+static struct sample take_sample(struct watch *watch)
+{
+	struct sample last = watch->last, *now = &watch->last;
+	struct timespec cpu;
+	struct rusage usage;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+	getrusage(RUSAGE_THREAD, &usage);
+	*now = (struct sample){smr_now(),
+			       (uint64_t) cpu.tv_sec * SMR_SEC + cpu.tv_nsec,
+			       usage.ru_nivcsw, usage.ru_nvcsw};
+	return (struct sample){now->wall - last.wall, now->cpu - last.cpu,
+			       now->preemptions - last.preemptions,
+			       now->sleeps - last.sleeps};
+}
+
+/* A gap may as well be the application computing or sleeping. */
+static bool lost_the_core(struct watch *watch)
+{
+	uint64_t looked = watch->looked;
+	struct sample change;
+
+	watch->looked = smr_now();
+	if (watch->looked - looked < GAP)
+		return false;
+	change = take_sample(watch);
+	if (change.preemptions && !change.sleeps &&
+	    change.cpu < change.wall - change.wall / 4)
+		return ++watch->strikes >= STRIKES;
+	watch->strikes = 0;
+	return false;
+}
+
+unsigned smr_idle_pause(void)
+{
+	struct watch *watch = &thread_watch;
+
+	if (smr_settings.yield == SMR_YIELD_NEVER)
+		return POLLS_ALONE;
+	if (!watch->took_hint &&
+	    atomic_load_explicit(&seems_crowded, memory_order_relaxed))
+		watch->crowded = watch->took_hint = true;
+	if (!watch->crowded && smr_settings.yield == SMR_YIELD_AUTO &&
+	    !(watch->crowded = lost_the_core(watch)))
+		return POLLS_ALONE;
+	sched_yield();
+	if (!(++watch->yields % LONELY_YIELDS) &&
+	    take_sample(watch).preemptions < LONELY_YIELDS / 64) {
+		watch->crowded = false;
+		watch->strikes = 0;
+	}
+	return POLLS_CROWDED;
+}

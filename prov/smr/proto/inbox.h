@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_INBOX_H
+#define SMR_PROTO_INBOX_H
+
+/* Posted receives and unexpected messages. Several ports may share one. */
+
+#include "match/match.h"
+#include "region/layout.h"
+#include "util/bufpool.h"
+
+/* SMR_OP_MSG and SMR_OP_TAGGED never match each other. */
+#define SMR_MESSAGE_OPS 2
+
+/* Unexpected messages are kept in records of a few sizes. */
+#define SMR_RECORD_SIZES 3
+
+/* The default of FI_OPT_MIN_MULTI_RECV. */
+#define SMR_MIN_MULTI_RECV 64
+
+struct smr_inbox {
+	struct bufpool recvs;
+	struct smr_recv_queue posted[SMR_MESSAGE_OPS];
+	struct smr_msg_queue unexpected[SMR_MESSAGE_OPS];
+	struct dlist claimed;
+	size_t min_multi_recv;
+
+	struct bufpool records[SMR_RECORD_SIZES];
+	struct bufpool pulls;
+	size_t held_bytes;	/* counted against FI_SMR_UNEXPECTED_LIMIT */
+	struct dlist throttled; /* connections */
+	bool told_of_limit;
+};
+
+void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size);
+
+/* Its ports must have dropped their messages. */
+void smr_inbox_destroy(struct smr_inbox *inbox);
+
+#endif

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/memory.h"
+
+#include <rdma/fi_errno.h>
+
+#include "peer/cma.h"
+
+int smr_memory_from_spans(struct smr_memory *memory,
+			  const struct smr_keys *keys,
+			  const struct smr_span *spans, unsigned count,
+			  unsigned rights)
+{
+	memory->len = 0;
+	memory->span_count = count;
+	for (unsigned i = 0; i < count; i++) {
+		struct smr_memory_span *span = &memory->spans[i];
+
+		if (!keys || !smr_keys_find(keys, spans[i].key, &span->ref))
+			return FI_EKEYREJECTED;
+		if (!smr_key_allows(span->ref.entry, &spans[i], rights))
+			return FI_EACCES;
+		span->offset = spans[i].addr - span->ref.entry->base;
+		span->len = spans[i].len;
+		memory->len += span->len;
+	}
+	return 0;
+}
+
+static bool slice_span(const struct smr_memory_span *span, size_t offset,
+		       size_t len, struct iov_list *slice)
+{
+	const struct smr_key_entry *entry = span->ref.entry;
+	struct iov_list whole;
+
+	if (!smr_key_holds(&span->ref))
+		return false;
+	offset += span->offset;
+	if (likely(entry->count == 1)) {
+		iov_list_single(
+			slice,
+			(void *) (uintptr_t) (entry->ranges[0].addr + offset),
+			len);
+		return true;
+	}
+	if (!smr_ranges_to_list(&whole, entry->ranges, entry->count))
+		return false;
+	iov_slice(slice, &whole, offset, len);
+	return slice->len == len;
+}
+
+bool smr_memory_slice(const struct smr_memory *memory, size_t offset,
+		      size_t len, struct iov_list *slice,
+		      const struct smr_key_ref **ref)
+{
+	const struct smr_memory_span *span = memory->spans;
+
+	if (!memory->span_count) {
+		iov_slice(slice, &memory->list, offset, len);
+		return true;
+	}
+	for (; offset >= span->len; span++)
+		offset -= span->len;
+	if (ref)
+		*ref = &span->ref;
+	return slice_span(span, offset, MIN(len, span->len - offset), slice);
+}
+
+bool smr_memory_write(const struct smr_memory *memory, size_t offset,
+		      const void *from, size_t len)
+{
+	struct iov_list slice;
+
+	if (!memory->span_count) {
+		iov_scatter(&memory->list, offset, from, len, copy_cached);
+		return true;
+	}
+	for (size_t done = 0; done < len; done += slice.len) {
+		if (!smr_memory_slice(memory, offset + done, len - done, &slice,
+				      NULL))
+			return false;
+		iov_scatter(&slice, 0, (const char *) from + done, slice.len,
+			    copy_cached);
+	}
+	return true;
+}
+
+bool smr_memory_read(const struct smr_memory *memory, size_t offset, void *to,
+		     size_t len, copy_fn *copy)
+{
+	struct iov_list slice;
+
+	if (!memory->span_count) {
+		iov_gather(to, &memory->list, offset, len, copy);
+		return true;
+	}
+	for (size_t done = 0; done < len; done += slice.len) {
+		if (!smr_memory_slice(memory, offset + done, len - done, &slice,
+				      NULL))
+			return false;
+		iov_gather((char *) to + done, &slice, 0, slice.len, copy);
+	}
+	return true;
+}

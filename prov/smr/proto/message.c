@@ -1,0 +1,404 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/message.h"
+
+#include <stdlib.h>
+
+#include "base/fault.h"
+#include "proto/backpressure.h"
+#include "proto/transfer.h"
+
+/*
+ * A pull costs a second copy, so a payload waits for its receive about as long
+ * as that copy would take.
+ */
+#define PULL_DELAY (30 * SMR_USEC)
+#define PULL_BYTES_PER_NS 8
+#define PULL_BATCH 8
+
+struct smr_pull {
+	struct smr_transfer transfer;
+	struct smr_message *message;
+	struct dlist lazy;
+	uint64_t due;
+};
+
+/* The pools are capped, so that what a flood took goes back to the system. */
+static const struct {
+	size_t space;
+	size_t chunk_count;
+	size_t max_count;
+} record_sizes[SMR_RECORD_SIZES] = {
+	{64, 16, 4096},
+	{512, 8, 512},
+	{SMR_INJECT_MAX, 2, 128},
+};
+
+void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size)
+{
+	*inbox = (struct smr_inbox){.min_multi_recv = SMR_MIN_MULTI_RECV};
+	bufpool_init(&inbox->recvs,
+		     &(struct bufpool_attr){.size = sizeof(struct smr_recv),
+					    .chunk_count = 32,
+					    .max_count = rx_size});
+	bufpool_init(&inbox->pulls,
+		     &(struct bufpool_attr){.size = sizeof(struct smr_pull),
+					    .chunk_count = 8});
+	for (int i = 0; i < SMR_RECORD_SIZES; i++)
+		bufpool_init(&inbox->records[i],
+			     &(struct bufpool_attr){
+				     .size = sizeof(struct smr_message) +
+					     record_sizes[i].space,
+				     .chunk_count = record_sizes[i].chunk_count,
+				     .max_count = record_sizes[i].max_count});
+	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
+		smr_recv_queue_init(&inbox->posted[op]);
+		smr_msg_queue_init(&inbox->unexpected[op]);
+	}
+	dlist_init(&inbox->claimed);
+	dlist_init(&inbox->throttled);
+}
+
+void smr_inbox_destroy(struct smr_inbox *inbox)
+{
+	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
+		smr_recv_queue_destroy(&inbox->posted[op]);
+		smr_msg_queue_destroy(&inbox->unexpected[op]);
+	}
+	for (int i = 0; i < SMR_RECORD_SIZES; i++)
+		bufpool_destroy(&inbox->records[i]);
+	bufpool_destroy(&inbox->pulls);
+	bufpool_destroy(&inbox->recvs);
+}
+
+static struct smr_inbox *inbox_of(const struct smr_message *message)
+{
+	return message->envelope.port->inbox;
+}
+
+static void charge(struct smr_message *message, size_t bytes)
+{
+	message->charge += bytes;
+	inbox_of(message)->held_bytes += bytes;
+}
+
+static struct smr_message *create(const struct smr_envelope *envelope,
+				  size_t space)
+{
+	struct smr_message *message;
+	uint8_t pool = 0;
+
+	while (record_sizes[pool].space < space)
+		pool++;
+	message = bufpool_alloc(&envelope->port->inbox->records[pool]);
+	if (!message) {
+		pool = SMR_RECORD_SIZES;
+		message = malloc(sizeof(*message) + space);
+		if (!message)
+			return NULL;
+	}
+	message->match.tag = envelope->tag;
+	message->match.source = envelope->source;
+	message->envelope = *envelope;
+	message->pull = NULL;
+	message->payload = message->space;
+	message->charge = 0;
+	message->state = SMR_MESSAGE_HERE;
+	message->fate = SMR_MESSAGE_DISCARDED;
+	message->pool = pool;
+	envelope->source->refs++;
+	return message;
+}
+
+/* Takes a message off whichever list its fate has it on. */
+static void unlist(struct smr_message *message, enum smr_message_fate fate)
+{
+	struct smr_inbox *inbox = inbox_of(message);
+
+	if (message->fate == SMR_MESSAGE_QUEUED) {
+		smr_msg_queue_remove(&inbox->unexpected[message->envelope.op],
+				     &message->match);
+		message->envelope.source->unexpected--;
+	} else if (message->fate == SMR_MESSAGE_CLAIMED) {
+		dlist_remove(&message->match.order);
+	}
+	message->fate = fate;
+}
+
+static void destroy(struct smr_message *message)
+{
+	struct smr_inbox *inbox = inbox_of(message);
+
+	unlist(message, SMR_MESSAGE_DISCARDED);
+	inbox->held_bytes -= message->charge;
+	if (unlikely(!dlist_empty(&inbox->throttled)))
+		smr_backpressure_review(inbox, message->envelope.source);
+	smr_map_put(&message->envelope.port->map, message->envelope.source);
+	if (message->payload != message->space)
+		free(message->payload);
+	if (message->pool < SMR_RECORD_SIZES)
+		bufpool_free(&inbox->records[message->pool], message);
+	else
+		free(message);
+}
+
+static void start_delivery(struct smr_message *message, bool prompt)
+{
+	const struct smr_placement *placement = &message->placement;
+	struct smr_transfer *transfer = &message->pull->transfer;
+
+	message->state = SMR_MESSAGE_DELIVERING;
+	dlist_detach(&message->pull->lazy);
+	transfer->dest.len = placement->len;
+	transfer->dest.span_count = 0;
+	iov_slice(&transfer->dest.list, &placement->recv->buffer,
+		  placement->offset, placement->len);
+	smr_transfer_start(transfer, prompt);
+}
+
+/* Ends a message that has been matched or discarded, if it can end yet. */
+static void settle(struct smr_message *message)
+{
+	const struct smr_placement *placement = &message->placement;
+	bool matched = message->fate == SMR_MESSAGE_MATCHED;
+	bool lost = message->state == SMR_MESSAGE_LOST;
+
+	if (message->state == SMR_MESSAGE_PULLING)
+		return;
+	if (matched && message->state == SMR_MESSAGE_WITH_SENDER) {
+		start_delivery(message, false);
+		return;
+	}
+	if (matched && message->state == SMR_MESSAGE_HERE)
+		iov_scatter(&placement->recv->buffer, placement->offset,
+			    message->payload, placement->len, copy_cached);
+	if (matched)
+		smr_recv_finish(placement, &message->envelope,
+				lost ? SMR_EGONE : 0);
+	message->fate = SMR_MESSAGE_DISCARDED;
+	/* Declining comes back here, without the pull. */
+	if (message->pull)
+		smr_transfer_decline(&message->pull->transfer, 0);
+	else
+		destroy(message);
+}
+
+static void pull_done(struct smr_transfer *transfer, int err)
+{
+	struct smr_pull *pull = owner_of(transfer, struct smr_pull, transfer);
+	struct smr_message *message = pull->message;
+
+	dlist_remove(&pull->lazy);
+	bufpool_free(&inbox_of(message)->pulls, pull);
+	message->pull = NULL;
+	if (err && message->state != SMR_MESSAGE_HERE)
+		message->state = SMR_MESSAGE_LOST;
+	else if (message->state == SMR_MESSAGE_PULLING)
+		message->state = SMR_MESSAGE_HERE;
+
+	if (message->fate >= SMR_MESSAGE_MATCHED)
+		settle(message);
+	else if (message->state == SMR_MESSAGE_LOST &&
+		 message->fate == SMR_MESSAGE_QUEUED)
+		destroy(message);
+}
+
+static bool attach_pull(struct smr_message *message, struct smr_conn *conn,
+			const struct smr_command *command)
+{
+	struct smr_pull *pull = bufpool_alloc(&conn->port->inbox->pulls);
+
+	if (!pull)
+		return false;
+	pull->message = message;
+	pull->transfer.done = pull_done;
+	dlist_init(&pull->lazy);
+	smr_transfer_init(&pull->transfer, conn, command);
+	message->pull = pull;
+	if (!command->payload)
+		message->state = SMR_MESSAGE_WITH_SENDER;
+	return true;
+}
+
+static bool start_pull(struct smr_message *message, bool prompt)
+{
+	struct smr_transfer *transfer = &message->pull->transfer;
+	size_t len = message->envelope.len;
+	uint8_t *payload;
+
+	if (!smr_backpressure_fits(inbox_of(message), len) ||
+	    !(payload = malloc(len)))
+		return false;
+	charge(message, len);
+	message->payload = payload;
+	message->state = SMR_MESSAGE_PULLING;
+	dlist_detach(&message->pull->lazy);
+	smr_memory_from_buffer(&transfer->dest, payload, len);
+	smr_transfer_start(transfer, prompt);
+	return true;
+}
+
+/* Pieces that come unasked would otherwise have to be sent again. */
+static void plan_pull(struct smr_message *message, struct smr_conn *conn,
+		      const struct smr_command *command)
+{
+	struct smr_pull *pull = message->pull;
+	size_t len = message->envelope.len;
+
+	if (command->detail.eager == SMR_EAGER_ALL && start_pull(message, true))
+		return;
+	if (!smr_backpressure_could_fit(len)) {
+		smr_backpressure_fits(inbox_of(message), len);
+		return;
+	}
+	pull->due = smr_now() + PULL_DELAY + len / PULL_BYTES_PER_NS;
+	dlist_append(&conn->lazy, &pull->lazy);
+	smr_conn_schedule(conn);
+}
+
+bool smr_messages_pull(struct smr_conn *conn)
+{
+	bool drowsy = conn->port->drowsy, started = false;
+	uint64_t now = smr_now();
+	struct dlist *last = conn->lazy.prev;
+	unsigned tried = 0;
+
+	/* What cannot start goes to the back, so as to hold up nothing. */
+	dlist_foreach(&conn->lazy, struct smr_pull, pull, lazy) {
+		bool was_last = &pull->lazy == last;
+
+		dlist_remove(&pull->lazy);
+		dlist_append(&conn->lazy, &pull->lazy);
+		if (drowsy || now >= pull->due)
+			started |= start_pull(pull->message, false);
+		if (was_last || (++tried == PULL_BATCH && !drowsy))
+			break;
+	}
+	return started;
+}
+
+static void acknowledge(struct smr_conn *conn,
+			const struct smr_command *command)
+{
+	if (command->flags & SMR_SLOT_ACK)
+		smr_conn_respond(conn,
+				 (struct smr_answer){command->detail.id, 0, 0});
+}
+
+static void queue(struct smr_message *message, struct smr_conn *conn,
+		  const struct smr_command *command)
+{
+	struct smr_envelope *envelope = &message->envelope;
+	size_t copied = command->payload ? envelope->len : 0;
+
+	copy_cached(message->space, command->payload, copied);
+	charge(message, sizeof(*message) + copied +
+				(message->pull ? sizeof(*message->pull) : 0));
+	message->fate = SMR_MESSAGE_QUEUED;
+	smr_msg_queue_add(&conn->port->inbox->unexpected[envelope->op],
+			  &message->match);
+	envelope->source->unexpected++;
+	if (!message->pull)
+		acknowledge(conn, command);
+	else if (!(command->flags & SMR_SLOT_MATCH))
+		plan_pull(message, conn, command);
+	smr_backpressure_apply(conn);
+}
+
+static int keep(struct smr_conn *conn, const struct smr_command *command,
+		const struct smr_envelope *envelope, struct smr_recv *recv)
+{
+	struct smr_message *message =
+		create(envelope, command->payload ? envelope->len : 0);
+
+	if (!message)
+		return -FI_ENOMEM;
+	if (command->flags & (SMR_SLOT_LONG | SMR_SLOT_MATCH) &&
+	    !attach_pull(message, conn, command)) {
+		destroy(message);
+		return -FI_ENOMEM;
+	}
+	if (!recv) {
+		queue(message, conn, command);
+		return 0;
+	}
+	message->fate = SMR_MESSAGE_MATCHED;
+	message->placement = smr_recv_place(recv, envelope);
+	SMR_FAULT("long-matched");
+	start_delivery(message, true);
+	return 0;
+}
+
+int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
+{
+	struct smr_envelope envelope = {
+		.port = conn->port,
+		.source = conn->source,
+		.tag = command->op == SMR_OP_TAGGED ? command->tag : 0,
+		.data = command->data,
+		.len = command->detail.len,
+		.op = command->op,
+		.has_data = command->flags & SMR_SLOT_CQ_DATA,
+	};
+	struct smr_match_entry *entry =
+		smr_recv_queue_find(&conn->port->inbox->posted[command->op],
+				    conn->source, envelope.tag);
+	struct smr_recv *recv =
+		entry ? owner_of(entry, struct smr_recv, match) : NULL;
+
+	if (recv && command->payload) {
+		smr_recv_deliver(recv, &envelope, command->payload);
+		acknowledge(conn, command);
+	} else if (keep(conn, command, &envelope, recv)) {
+		return -FI_ENOMEM;
+	}
+	conn->traffic.received++;
+	conn->traffic.received_bytes += envelope.len;
+	return 0;
+}
+
+bool smr_message_match(struct smr_message *message, struct smr_recv *recv)
+{
+	bool posted;
+
+	unlist(message, SMR_MESSAGE_MATCHED);
+	message->placement = smr_recv_place(recv, &message->envelope);
+	posted = recv->flags & FI_MULTI_RECV && !recv->spent;
+	settle(message);
+	return posted;
+}
+
+void smr_message_claim(struct smr_message *message, void *context)
+{
+	unlist(message, SMR_MESSAGE_CLAIMED);
+	message->claim = context;
+	dlist_append(&inbox_of(message)->claimed, &message->match.order);
+}
+
+struct smr_message *smr_message_find_claimed(struct smr_inbox *inbox,
+					     void *context)
+{
+	dlist_foreach(&inbox->claimed, struct smr_message, message, match.order)
+		if (message->claim == context)
+			return message;
+	return NULL;
+}
+
+void smr_message_discard(struct smr_message *message)
+{
+	unlist(message, SMR_MESSAGE_DISCARDED);
+	settle(message);
+}
+
+static void drop_from(struct dlist *list, const struct smr_port *port)
+{
+	dlist_foreach(list, struct smr_message, message, match.order)
+		if (message->envelope.port == port)
+			destroy(message);
+}
+
+void smr_messages_drop(struct smr_port *port)
+{
+	for (int op = 0; op < SMR_MESSAGE_OPS; op++)
+		drop_from(&port->inbox->unexpected[op].order, port);
+	drop_from(&port->inbox->claimed, port);
+}

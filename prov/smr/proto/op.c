@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/op.h"
+
+#include "base/fault.h"
+#include "base/log.h"
+#include "peer/cma.h"
+#include "proto/command.h"
+#include "proto/send.h"
+#include "proto/tuner.h"
+#include "region/job.h"
+
+#define RESPONSE_BATCH 256
+
+static enum smr_tally tally_of(uint64_t kind)
+{
+	if (kind & FI_SEND)
+		return SMR_TALLY_SEND;
+	return kind & FI_READ ? SMR_TALLY_READ : SMR_TALLY_WRITE;
+}
+
+void smr_receipt_issue(struct smr_port *port, const struct smr_receipt *receipt,
+		       int err)
+{
+	if (receipt->wanted || err) {
+		union smr_completion completion = {
+			.entry = {.op_context = receipt->context,
+				  .flags = receipt->kind},
+			.source = err ? 0 : FI_ADDR_NOTAVAIL,
+			.error = err,
+		};
+
+		smr_cqueue_append(port->tx_cq, &completion, 1);
+	}
+	smr_counter_count(port->counters[tally_of(receipt->kind)], err);
+}
+
+int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
+		  struct smr_op **created)
+{
+	struct smr_port *port = conn->port;
+	struct smr_op *op;
+
+	if (conn->awaiting >= SMR_RESPONSES_OWED)
+		return -FI_EAGAIN;
+	op = bufpool_alloc(&port->ops);
+	if (!op)
+		return smr_out_of_memory("an operation");
+	op->conn = conn;
+	op->receipt = smr_receipt_for(request);
+	op->is_access = smr_request_is_access(request);
+	op->is_long = request->len > SMR_INJECT_MAX;
+	op->is_tuned = false;
+	op->method = SMR_METHOD_COUNT;
+	op->received = 0;
+	op->result.len = request->result.len;
+	if (op->result.len)
+		op->result = request->result;
+	op->stream.id = (uint16_t) bufpool_index(&port->ops, op);
+	dlist_init(&op->stream.entry);
+	*created = op;
+	return 0;
+}
+
+static void account(struct smr_op *op, int step)
+{
+	struct smr_conn *conn = op->conn;
+
+	conn->port->ops_open += step;
+	conn->awaiting += step;
+	conn->accesses += op->is_access ? step : 0;
+	if (!op->is_long)
+		return;
+	conn->long_ops += step;
+	conn->long_accesses += op->is_access ? step : 0;
+	conn->split_ops += op->method == SMR_METHOD_CMA_SPLIT ? step : 0;
+	smr_send_review_gate(conn);
+}
+
+void smr_op_launch(struct smr_op *op)
+{
+	dlist_append(&op->conn->ops, &op->entry);
+	account(op, 1);
+}
+
+void smr_op_discard(struct smr_op *op)
+{
+	bufpool_free(&op->conn->port->ops, op);
+}
+
+static void finish(struct smr_op *op, int err)
+{
+	struct smr_conn *conn = op->conn;
+
+	dlist_remove(&op->entry);
+	dlist_remove(&op->stream.entry);
+	account(op, -1);
+	smr_receipt_issue(conn->port, &op->receipt, err);
+	smr_op_discard(op);
+	if (unlikely(!dlist_empty(&conn->backlog)))
+		smr_conn_schedule(conn);
+}
+
+void smr_ops_fail(struct smr_conn *conn, int err)
+{
+	dlist_foreach(&conn->ops, struct smr_op, op, entry)
+		finish(op, err);
+}
+
+static struct smr_op *find(struct smr_conn *conn, uint32_t id)
+{
+	struct smr_op *op = bufpool_at(&conn->port->ops, id);
+
+	if (op && op->conn == conn)
+		return op;
+	smr_conn_damage(conn, "an answer to no operation");
+	return NULL;
+}
+
+static bool has_long_payload(const struct smr_op *op)
+{
+	return op->method != SMR_METHOD_COUNT;
+}
+
+static void push_on_request(struct smr_op *op, const struct smr_answer *go)
+{
+	struct smr_stream *stream = &op->stream;
+
+	if (!has_long_payload(op) || go->value > stream->source.len) {
+		smr_conn_damage(op->conn, "a request for what was not sent");
+		return;
+	}
+	/* What it then costs says nothing about the method that we chose. */
+	op->is_tuned &= op->method <= SMR_METHOD_SAR_STREAM;
+	if (go->code & SMR_RESPONSE_RESTART)
+		stream->offset = 0;
+	stream->end = go->value;
+	if (stream->offset < stream->end)
+		smr_stream_start(op->conn, stream);
+	else
+		dlist_detach(&stream->entry);
+}
+
+static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
+{
+	struct smr_op *op = find(conn, answer->id);
+
+	if (!op)
+		return;
+	if (answer->code & SMR_RESPONSE_GO) {
+		push_on_request(op, answer);
+		return;
+	}
+	if (!answer->code && op->result.len > sizeof(answer->value)) {
+		smr_conn_damage(conn, "a result that is too short");
+		return;
+	}
+	if (!answer->code && op->result.len)
+		iov_scatter(&op->result, 0, &answer->value, op->result.len,
+			    copy_cached);
+	if (!answer->code && op->is_tuned && answer->value)
+		smr_tuner_record(conn->tuner, op->stream.source.len, op->method,
+				 answer->value);
+	finish(op, answer->code);
+}
+
+int smr_op_take_reply(struct smr_conn *conn, const struct smr_command *piece)
+{
+	struct smr_op *op = find(conn, piece->detail.id);
+	size_t len = piece->detail.len;
+
+	if (!op)
+		return -FI_EIO;
+	if (piece->tag != op->received || len > op->result.len - op->received ||
+	    !op->result.len)
+		return smr_conn_damage(conn, "a result that does not fit");
+	if (piece->detail.method) {
+		finish(op, piece->detail.method);
+		return 0;
+	}
+	iov_scatter(&op->result, op->received, piece->payload, len,
+		    copy_cached);
+	op->received += len;
+	if (op->received == op->result.len)
+		finish(op, 0);
+	return 0;
+}
+
+static bool write_job(struct smr_conn *conn, const struct smr_job *job)
+{
+	struct smr_range dest = job->dest;
+	size_t offset = job->offset;
+	struct smr_op *op = find(conn, job->id);
+	struct iov_list local, remote;
+
+	if (!op || !has_long_payload(op) || !smr_cma_works(&conn->link))
+		return false;
+	iov_slice(&local, &op->stream.source.list, offset, dest.len);
+	smr_ranges_to_list(&remote, &dest, 1);
+	SMR_FAULT("job-taken");
+	return local.len == remote.len &&
+	       !smr_cma_write(&conn->link, &local, &remote);
+}
+
+/* Takes jobs in the order in which the receiver offers them. */
+static bool help(struct smr_conn *conn)
+{
+	uint32_t first = conn->next_job;
+	bool helped = false;
+
+	for (uint32_t at = first; at != first + SMR_JOBS; at++) {
+		struct smr_job *job =
+			&conn->link.out.channel->jobs[at % SMR_JOBS];
+
+		if (!smr_job_claim(job, SMR_JOB_TAKEN))
+			continue;
+		smr_job_set(job, write_job(conn, job) ? SMR_JOB_DONE :
+							SMR_JOB_FAILED);
+		SMR_FAULT("job-done");
+		smr_link_notify(&conn->link);
+		conn->next_job = at + 1;
+		helped = true;
+	}
+	return helped;
+}
+
+bool smr_ops_hear(struct smr_conn *conn)
+{
+	struct smr_answer answer;
+	int heard = 0;
+
+	while (conn->awaiting && !conn->damaged &&
+	       smr_response_take(conn->link.in, &conn->answers_in, &answer)) {
+		take_answer(conn, &answer);
+		if (++heard == RESPONSE_BATCH) {
+			smr_conn_schedule(conn);
+			break;
+		}
+	}
+	return (conn->split_ops && !conn->damaged && help(conn)) || heard;
+}

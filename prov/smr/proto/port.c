@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/port.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "proto/conn.h"
+#include "proto/message.h"
+#include "proto/op.h"
+#include "proto/roster.h"
+
+/* Sends every call down a slow path, where smr_port_check() refuses it. */
+static void disown(struct smr_station *station)
+{
+	static struct smr_header silent;
+	struct smr_port *port = owner_of(station, struct smr_port, station);
+
+	port->state = SMR_PORT_INHERITED;
+	port->hot_count = 0;
+	port->header = &silent;
+	port->map.addr_count = 0;
+	port->plain_recvs = false;
+	dlist_init(&port->work);
+}
+
+int smr_port_init(struct smr_port *port, const struct smr_name *name,
+		  size_t rx_size, bool locking)
+{
+	const struct bufpool_attr ops = {.size = sizeof(struct smr_op),
+					 .chunk_count = 16};
+
+	*port = (struct smr_port){.inbox = &port->own_inbox,
+				  .polls_to_review = 1};
+	if (locking && !(port->guard = smr_guard_create()))
+		return -FI_ENOMEM;
+	dlist_init(&port->work);
+	dlist_init(&port->conns);
+	smr_map_init(&port->map);
+	bufpool_init(&port->ops, &ops);
+	smr_inbox_init(&port->own_inbox, rx_size);
+	smr_station_init(&port->station, name);
+	port->station.link_size = sizeof(struct smr_conn);
+	port->station.forked = disown;
+	return 0;
+}
+
+int smr_port_open(struct smr_port *port)
+{
+	int err;
+
+	port->station.counts_accesses = port->counters[SMR_TALLY_REMOTE_READ] ||
+					port->counters[SMR_TALLY_REMOTE_WRITE];
+	err = smr_station_open(&port->station);
+	if (err)
+		return err;
+	port->header = port->station.region.header;
+	port->plain_recvs = port->rx_cq && !port->counters[SMR_TALLY_RECV] &&
+			    !port->config.reports_source;
+	port->state = SMR_PORT_OPEN;
+	return 0;
+}
+
+int smr_port_check(const struct smr_port *port)
+{
+	if (likely(port->state == SMR_PORT_OPEN))
+		return 0;
+	SMR_WARN(EP_DATA, "%s\n",
+		 port->state == SMR_PORT_NEW ?
+			 "the endpoint is not enabled; call fi_enable first" :
+			 "the endpoint belongs to the parent process; open a "
+			 "new one after fork");
+	return -FI_EOPBADSTATE;
+}
+
+int smr_out_of_memory(const char *what)
+{
+	SMR_WARN(EP_DATA, "no room for %s: %s\n", what, smr_explain(FI_ENOMEM));
+	return -FI_ENOMEM;
+}
+
+struct smr_traffic smr_port_traffic(const struct smr_port *port)
+{
+	struct smr_traffic total = port->past;
+
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+		smr_traffic_add(&total, &conn->traffic);
+	return total;
+}
+
+static void log_summary(const struct smr_port *port)
+{
+	struct smr_traffic total = smr_port_traffic(port);
+
+	SMR_INFO(EP_CTRL,
+		 "endpoint %s closed: sent %" PRIu64 " messages (%" PRIu64
+		 " bytes), received %" PRIu64 " messages (%" PRIu64
+		 " bytes), %" PRIu64 " remote accesses\n",
+		 port->station.name.text, total.sent, total.sent_bytes,
+		 total.received, total.received_bytes,
+		 port->usage.accesses + port->usage.served);
+}
+
+void smr_port_destroy(struct smr_port *port)
+{
+	if (port->state == SMR_PORT_OPEN) {
+		struct smr_guard *held = smr_lock(port->guard);
+
+		log_summary(port);
+		/* With nowhere to report to, operations end in silence. */
+		port->tx_cq = port->rx_cq = NULL;
+		for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
+			port->counters[tally] = NULL;
+		smr_roster_dismiss(port);
+		smr_messages_drop(port);
+		smr_unlock(held);
+		smr_station_shut(&port->station);
+	}
+	smr_inbox_destroy(&port->own_inbox);
+	smr_station_destroy(&port->station);
+	smr_map_destroy(&port->map);
+	bufpool_destroy(&port->ops);
+	hash_destroy(&port->transfers);
+	free(port->by_channel);
+	free(port->spare_reply);
+	smr_guard_destroy(port->guard);
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_PORT_H
+#define SMR_PROTO_PORT_H
+
+/*
+ * A port is the data path of one endpoint, or of one of its contexts: all that
+ * libfabric's objects are a front for. Calls on it need its guard.
+ */
+
+#include "peer/map.h"
+#include "peer/station.h"
+#include "proto/completion.h"
+#include "proto/guard.h"
+#include "proto/inbox.h"
+
+#define SMR_HOT_MAX 16
+
+struct smr_conn;
+
+enum smr_port_state {
+	SMR_PORT_NEW,
+	SMR_PORT_OPEN,
+	SMR_PORT_INHERITED, /* from the parent of this process */
+};
+
+/* What a counter may be bound to. */
+enum smr_tally {
+	SMR_TALLY_SEND,
+	SMR_TALLY_RECV,
+	SMR_TALLY_READ,
+	SMR_TALLY_WRITE,
+	SMR_TALLY_REMOTE_READ,
+	SMR_TALLY_REMOTE_WRITE,
+	SMR_TALLY_COUNT,
+};
+
+struct smr_traffic {
+	uint64_t sent;
+	uint64_t sent_bytes;
+	uint64_t received;
+	uint64_t received_bytes;
+};
+
+/* Payloads that this port has sent, other than inline, by how they went. */
+struct smr_usage {
+	uint64_t pooled;
+	uint64_t by_method[SMR_METHOD_COUNT];
+	uint64_t accesses; /* RMA and atomic operations begun */
+	uint64_t direct;   /* those of them that needed nothing of the target */
+	uint64_t served;   /* those that peers sent here */
+};
+
+/* Fixed by the time the port opens. */
+struct smr_port_config {
+	size_t tx_size;
+	size_t inject_size;
+	uint64_t order;		/* FI_ORDER_* as negotiated */
+	bool directed;		/* FI_DIRECTED_RECV */
+	bool reports_source;	/* FI_SOURCE */
+	bool refuses_strangers; /* FI_SOURCE_ERR */
+};
+
+struct smr_port {
+	/* The connections that every poll looks at. The rest ring. */
+	uint32_t hot_count;
+	uint32_t polls_to_review;
+	struct smr_header *header;
+	struct dlist work; /* connections with something to do */
+	struct smr_conn *hot[SMR_HOT_MAX];
+
+	struct smr_guard *guard;
+	struct smr_inbox *inbox;
+	struct smr_cqueue *tx_cq;
+	struct smr_cqueue *rx_cq;
+	bool plain_recvs; /* a receive ends in one queue entry, no more */
+	struct smr_map map;
+
+	struct smr_port_config config;
+	struct smr_counter *counters[SMR_TALLY_COUNT];
+	enum smr_port_state state;
+	bool unfenced; /* a sender may think that we still poll it */
+	bool drowsy; /* about to sleep: wait for nothing that can be done now */
+
+	struct dlist conns;
+	size_t neighbours; /* connections to other processes */
+	struct smr_conn **by_channel;
+	size_t channel_count;
+
+	struct bufpool ops;
+	size_t ops_open;
+	struct hash_table transfers;
+	void *spare_reply;
+
+	struct smr_traffic past; /* of connections that have ended */
+	struct smr_usage usage;
+	struct smr_inbox own_inbox;
+	struct smr_station station;
+};
+
+/* The caller then sets the config, queues, counters, table and keys. */
+int smr_port_init(struct smr_port *port, const struct smr_name *name,
+		  size_t rx_size, bool locking);
+int smr_port_open(struct smr_port *port);
+
+/* Drops all operations silently. No peer touches their buffers afterwards. */
+void smr_port_destroy(struct smr_port *port);
+
+/* 0 for an open port; otherwise logs why it cannot be used. */
+int smr_port_check(const struct smr_port *port);
+
+/* Logs what could not be allocated, and gives -FI_ENOMEM. */
+int smr_out_of_memory(const char *what);
+
+struct smr_traffic smr_port_traffic(const struct smr_port *port);
+
+#endif

@@ -1,0 +1,362 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/progress.h"
+
+#include "base/fault.h"
+#include "proto/message.h"
+#include "proto/roster.h"
+#include "proto/send.h"
+#include "proto/serve.h"
+#include "proto/transfer.h"
+
+/* Commands from one sender, and connections with work, in one poll. */
+#define COMMAND_BATCH 64
+#define WORK_BATCH 64
+
+/* Every so many polls, idle connections beyond the first few stop being hot. */
+#define REVIEW_POLLS 16384
+#define HOT_KEPT 3
+
+/* A short message for the oldest receive, with nothing special about either. */
+static ALWAYS_INLINE bool deliver_quick(struct smr_conn *conn,
+					struct smr_port *port,
+					struct smr_slot *slot)
+{
+	unsigned op = slot->op, flags = slot->flags;
+	uint64_t tag = slot->tag;
+	size_t len = slot->size;
+	struct smr_match_entry *entry;
+	union smr_completion *done;
+	struct smr_recv_queue *queue;
+	struct smr_recv *recv;
+
+	/* Keeps the compiler from reading those again after the checks. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely((op | flags) > 1 || len > SMR_SLOT_BODY))
+		return false;
+	queue = &port->inbox->posted[op];
+	entry = smr_recv_queue_first_if(queue, conn->source, tag);
+	if (unlikely(!entry))
+		return false;
+	recv = owner_of(entry, struct smr_recv, match);
+	if (unlikely(len >= recv->quick_limit ||
+		     !smr_cqueue_has_room(port->rx_cq)))
+		return false;
+	copy_small(recv->buffer.iov[0].iov_base, slot->body, len);
+	done = smr_cqueue_next(port->rx_cq);
+	done->entry = (struct fi_cq_tagged_entry){
+		.op_context = recv->context,
+		.flags = smr_recv_kind(op) | (flags ? FI_REMOTE_CQ_DATA : 0),
+		.len = len,
+		.data = slot->data,
+		.tag = tag,
+	};
+	done->source = FI_ADDR_NOTAVAIL;
+	done->error = 0;
+	smr_recv_dequeue(queue, recv);
+	bufpool_free(&port->inbox->recvs, recv);
+	conn->traffic.received++;
+	conn->traffic.received_bytes += len;
+	conn->rx.pos++;
+	return true;
+}
+
+static_assert(SMR_OP_MSG == 0 && SMR_OP_TAGGED == 1 && SMR_SLOT_CQ_DATA == 1,
+	      "deliver_quick() tests both with one comparison");
+
+static int dispatch(struct smr_conn *conn, const struct smr_command *command)
+{
+	switch (command->op) {
+	case SMR_OP_MSG:
+	case SMR_OP_TAGGED:
+		return smr_message_arrive(conn, command);
+	case SMR_OP_DATA:
+		smr_transfer_take_piece(conn, command);
+		return 0;
+	case SMR_OP_REPLY:
+		conn->made_room = true;
+		return smr_op_take_reply(conn, command);
+	case SMR_OP_WRAP:
+		return 0;
+	default:
+		return smr_serve(conn, command);
+	}
+}
+
+static NOINLINE bool serve_command(struct smr_conn *conn, struct smr_slot *slot)
+{
+	struct smr_command command;
+	int err;
+
+	if (conn->damaged)
+		return false;
+	if (!smr_command_read(conn, slot, &command))
+		return !smr_conn_damage(conn, "a malformed command");
+	err = dispatch(conn, &command);
+	if (unlikely(err)) {
+		if (err == -FI_ENOMEM && !conn->short_of_memory)
+			smr_out_of_memory(
+				"a message, which waits in its queue");
+		conn->short_of_memory = err == -FI_ENOMEM;
+		return false;
+	}
+	conn->short_of_memory = false;
+	smr_command_consume(conn, &command);
+	SMR_FAULT("command-consumed");
+	return true;
+}
+
+void smr_progress_commands(struct smr_conn *conn)
+{
+	struct smr_slot *slot = smr_consumer_peek(&conn->rx);
+	struct smr_port *port = conn->port;
+	unsigned left = COMMAND_BATCH;
+
+	while (slot && left-- &&
+	       (deliver_quick(conn, port, slot) || serve_command(conn, slot)))
+		slot = smr_consumer_peek(&conn->rx);
+	smr_consumer_credit(&conn->rx, conn->link.in);
+	/* A sender of replies may be asleep, waiting for the room just made. */
+	if (unlikely(conn->made_room)) {
+		conn->made_room = false;
+		smr_link_notify(&conn->link);
+	}
+	if (unlikely(slot && (!conn->hot || conn->short_of_memory)))
+		smr_conn_schedule(conn);
+}
+
+bool smr_progress_visit(struct smr_conn *conn)
+{
+	uint32_t before = conn->rx.pos;
+
+	if (smr_consumer_peek(&conn->rx))
+		smr_progress_commands(conn);
+	return (conn->awaiting && smr_ops_hear(conn)) || conn->rx.pos != before;
+}
+
+/* The queues bound what there can be, unless the peer's last threads add more.
+ */
+bool smr_progress_drain(struct smr_conn *conn)
+{
+	for (unsigned i = 0; i < SMR_RESPONSES_OWED / COMMAND_BATCH; i++)
+		if (conn->damaged || !smr_progress_visit(conn))
+			break;
+	return conn->damaged || !conn->short_of_memory;
+}
+
+static void heat(struct smr_conn *conn)
+{
+	struct smr_port *port = conn->port;
+	bool fenced = conn->link.peer.has_fences && smr_service_has_fences();
+
+	if (smr_station_sleeps(&port->station) ||
+	    (!conn->hot && port->hot_count == SMR_HOT_MAX))
+		return;
+	if (!conn->hot)
+		port->hot[port->hot_count++] = conn;
+	conn->hot = true;
+	port->unfenced = true;
+	smr_conn_set_gate(conn, SMR_GATE_POLLED | (fenced ? 0 : SMR_GATE_FENCE),
+			  0);
+}
+
+static void cool(struct smr_conn *conn)
+{
+	smr_conn_set_gate(conn, 0, SMR_GATE_POLLED | SMR_GATE_FENCE);
+}
+
+static void stop_polling(struct smr_port *port, uint32_t index)
+{
+	port->hot[index]->hot = false;
+	port->hot[index] = port->hot[--port->hot_count];
+}
+
+void smr_progress_forget(struct smr_conn *conn)
+{
+	struct smr_port *port = conn->port;
+
+	for (uint32_t i = 0; i < port->hot_count; i++)
+		if (port->hot[i] == conn)
+			stop_polling(port, i);
+	dlist_detach(&conn->work);
+}
+
+/*
+ * A sender may not have seen its gate clear when it last published, so it is
+ * polled for one more period. Should even that miss it, the tick will not.
+ */
+static void review(struct smr_port *port)
+{
+	uint32_t polled = 0;
+
+	port->polls_to_review = REVIEW_POLLS;
+	for (uint32_t i = 0; i < port->hot_count; i++)
+		polled += port->hot[i]->gate & SMR_GATE_POLLED;
+	for (uint32_t i = port->hot_count; i--;) {
+		struct smr_conn *conn = port->hot[i];
+		uint32_t activity = conn->rx.pos + conn->answers_in.count;
+		bool idle = activity == conn->reviewed;
+
+		conn->reviewed = activity;
+		if (!(conn->gate & SMR_GATE_POLLED)) {
+			stop_polling(port, i);
+			smr_conn_schedule(conn);
+		} else if (idle && polled > HOT_KEPT) {
+			cool(conn);
+			polled--;
+		}
+	}
+}
+
+static void answer_channel(struct smr_port *port, size_t channel)
+{
+	struct smr_conn *conn = port->by_channel[channel];
+
+	if (!conn || conn->retired)
+		return;
+	if (smr_link_state(&conn->link) == SMR_LINK_CLOSED) {
+		smr_roster_retire(conn);
+		return;
+	}
+	heat(conn);
+	smr_progress_visit(conn);
+}
+
+static void answer_word(struct smr_port *port, size_t word)
+{
+	for (uint64_t bells = smr_bell_take(&port->header->bells[word]); bells;
+	     bells &= bells - 1)
+		for (size_t channel = word * 64 + __builtin_ctzll(bells);
+		     channel < port->channel_count; channel += SMR_BELL_BITS)
+			answer_channel(port, channel);
+}
+
+static void answer_bells(struct smr_port *port)
+{
+	uint64_t summary = smr_bell_take(&port->header->summary);
+
+	if (summary & SMR_BELL_ATTENTION) {
+		smr_roster_take_news(port);
+		if (smr_station_take_tick(&port->station))
+			smr_roster_tick(port);
+	}
+	for (summary &= ~SMR_BELL_ATTENTION; summary; summary &= summary - 1)
+		answer_word(port, __builtin_ctzll(summary));
+}
+
+static bool has_work(const struct smr_conn *conn)
+{
+	return !dlist_empty(&conn->streams) || !dlist_empty(&conn->transfers) ||
+	       !dlist_empty(&conn->lazy) || !dlist_empty(&conn->backlog);
+}
+
+static bool work_on(struct smr_conn *conn)
+{
+	bool moved;
+
+	if (unlikely(conn->retired || conn->damaged || conn->short_of_memory) &&
+	    (conn->retired || conn->damaged || smr_link_is_gone(&conn->link))) {
+		smr_roster_retire(conn);
+		return false;
+	}
+	moved = !conn->hot && smr_progress_visit(conn);
+	if (!dlist_empty(&conn->lazy))
+		moved |= smr_messages_pull(conn);
+	if (!dlist_empty(&conn->streams))
+		moved |= smr_streams_push(conn);
+	if (!dlist_empty(&conn->transfers))
+		moved |= smr_transfers_advance(conn);
+	if (!dlist_empty(&conn->backlog))
+		moved |= smr_send_backlog(conn);
+	if (has_work(conn) && dlist_empty(&conn->work))
+		dlist_append(&conn->port->work, &conn->work);
+	return moved;
+}
+
+/* Those that stay on the list go to its end, so each has its turn. */
+static bool work(struct smr_port *port, size_t budget)
+{
+	struct dlist round;
+	bool moved = false;
+
+	dlist_init(&round);
+	for (; budget && !dlist_empty(&port->work); budget--) {
+		struct dlist *first = port->work.next;
+
+		dlist_remove(first);
+		dlist_append(&round, first);
+	}
+	while (!dlist_empty(&round)) {
+		struct smr_conn *conn =
+			dlist_first(&round, struct smr_conn, work);
+
+		dlist_detach(&conn->work);
+		moved |= work_on(conn);
+	}
+	return moved;
+}
+
+void smr_progress_rest(struct smr_port *port)
+{
+	if (unlikely(port->state != SMR_PORT_OPEN))
+		return;
+	if (smr_bell_rang(port->header))
+		answer_bells(port);
+	work(port, WORK_BATCH);
+	if (port->polls_to_review <= 1)
+		review(port);
+	else
+		port->polls_to_review--;
+}
+
+/* Makes every sender ring from now on, and finds what came unrung before. */
+static void stop_all_polling(struct smr_port *port)
+{
+	while (port->hot_count) {
+		cool(port->hot[0]);
+		stop_polling(port, 0);
+	}
+	/* With smr_gate_wants_bell() and smr_bell_ring_summary(). */
+	full_fence();
+	if (!port->unfenced)
+		return;
+	if (smr_service_has_fences())
+		smr_fence_everywhere();
+	port->unfenced = false;
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+		if (!conn->retired &&
+		    (conn->awaiting || smr_consumer_peek(&conn->rx)))
+			smr_conn_schedule(conn);
+}
+
+/* Whether something waits for which no peer will ring. */
+static bool needs_ticks(const struct smr_port *port)
+{
+	if (!dlist_empty(&port->work))
+		return true;
+	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry)
+		if (peer->recvs && !peer->link)
+			return true;
+	return false;
+}
+
+bool smr_progress_arm(struct smr_port *port)
+{
+	bool busy;
+
+	if (port->state != SMR_PORT_OPEN)
+		return true;
+	port->drowsy = true;
+	smr_station_begin_sleep(&port->station);
+	stop_all_polling(port);
+	SMR_FAULT("going-to-sleep");
+	answer_bells(port);
+	busy = work(port, SIZE_MAX);
+	port->drowsy = false;
+	/* Relaxed: see needs_waking(). */
+	atomic_store_explicit(&port->station.wants_ticks, needs_ticks(port),
+			      memory_order_relaxed);
+	/* Another thread may be asleep, and our caller may not come back. */
+	if (busy)
+		smr_station_wake(&port->station);
+	return !busy;
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_PROGRESS_H
+#define SMR_PROTO_PROGRESS_H
+
+/*
+ * Progress. A poll looks at a few hot connections and at the doorbell, so its
+ * cost does not grow with the number of peers. Every step is bounded.
+ */
+
+#include "proto/conn.h"
+#include "proto/op.h"
+
+/* Serves a batch of commands, of which at least one has come. */
+void smr_progress_commands(struct smr_conn *conn);
+
+/* The doorbell, scheduled work, and the review of the hot connections. */
+void smr_progress_rest(struct smr_port *port);
+
+static ALWAYS_INLINE void smr_progress(struct smr_port *port)
+{
+	for (uint32_t i = 0; i < port->hot_count; i++) {
+		struct smr_conn *conn = port->hot[i];
+
+		if (smr_consumer_peek(&conn->rx))
+			smr_progress_commands(conn);
+		if (conn->awaiting)
+			smr_ops_hear(conn);
+	}
+	if (unlikely(smr_bell_rang(port->header) || !dlist_empty(&port->work) ||
+		     !--port->polls_to_review))
+		smr_progress_rest(port);
+}
+
+/* Looks at one connection, hot or not. False if nothing had come. */
+bool smr_progress_visit(struct smr_conn *conn);
+
+/* Takes in all that a peer published before it went. False without memory. */
+bool smr_progress_drain(struct smr_conn *conn);
+
+/* Stops polling and scheduling a connection. */
+void smr_progress_forget(struct smr_conn *conn);
+
+/*
+ * Prepares to sleep on the station's alarm. After true, anything new makes the
+ * alarm readable; false means that there is more to do first.
+ */
+bool smr_progress_arm(struct smr_port *port);
+
+#endif

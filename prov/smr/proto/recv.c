@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/recv.h"
+
+#include "base/log.h"
+#include "proto/message.h"
+
+static struct smr_recv *recv_of(struct smr_match_entry *entry)
+{
+	return owner_of(entry, struct smr_recv, match);
+}
+
+static bool is_multi(const struct smr_recv *recv)
+{
+	return recv->flags & FI_MULTI_RECV;
+}
+
+static union smr_completion describe(const struct smr_envelope *envelope,
+				     void *context)
+{
+	union smr_completion completion = {
+		.entry = {.op_context = context,
+			  .flags = smr_recv_kind(envelope->op) |
+				   (envelope->has_data ? FI_REMOTE_CQ_DATA : 0),
+			  .len = envelope->len,
+			  .data = envelope->has_data ? envelope->data : 0,
+			  .tag = envelope->tag},
+		.source = FI_ADDR_NOTAVAIL,
+	};
+
+	return completion;
+}
+
+static void report(const struct smr_envelope *envelope,
+		   union smr_completion completion, bool wanted)
+{
+	struct smr_port *port = envelope->port;
+	union smr_completion pair[2];
+
+	if (!completion.error && port->config.reports_source &&
+	    !smr_map_source(&port->map, envelope->source, &completion.source) &&
+	    port->config.refuses_strangers) {
+		pair[0] = completion;
+		pair[0].error = FI_EADDRNOTAVAIL;
+		pair[0].overflow = 0;
+		pair[1].unknown_source = envelope->source->name;
+		smr_cqueue_append(port->rx_cq, pair, 2);
+	} else if (wanted || completion.error) {
+		smr_cqueue_append(port->rx_cq, &completion, 1);
+	}
+}
+
+/* An entry that concerns a receive alone: its failure or its release. */
+static void report_bare(struct smr_port *port, void *context, uint64_t flags,
+			int err)
+{
+	union smr_completion completion = {
+		.entry = {.op_context = context, .flags = flags},
+		.source = err ? 0 : FI_ADDR_NOTAVAIL,
+		.error = err,
+	};
+
+	smr_cqueue_append(port->rx_cq, &completion, 1);
+}
+
+static void fail(struct smr_recv *recv, uint8_t op, int err)
+{
+	struct smr_port *port = recv->port;
+	union smr_completion completion = {
+		.entry = {.op_context = recv->context,
+			  .flags = smr_recv_kind(op) |
+				   (recv->flags & FI_MULTI_RECV),
+			  .tag = recv->match.tag},
+		.error = err,
+	};
+
+	smr_cqueue_append(port->rx_cq, &completion, 1);
+	smr_counter_count(port->counters[SMR_TALLY_RECV], err);
+	bufpool_free(&port->inbox->recvs, recv);
+}
+
+struct smr_placement smr_recv_place(struct smr_recv *recv,
+				    const struct smr_envelope *envelope)
+{
+	struct smr_inbox *inbox = envelope->port->inbox;
+	size_t offset = is_multi(recv) ? recv->used : 0;
+	size_t room = recv->buffer.len - offset, len = MIN(envelope->len, room);
+
+	if (is_multi(recv)) {
+		recv->used += len;
+		recv->fills++;
+		recv->spent = room == len || room - len < inbox->min_multi_recv;
+	}
+	if (!is_multi(recv) || recv->spent)
+		smr_recv_dequeue(&inbox->posted[envelope->op], recv);
+	return (struct smr_placement){recv, offset, len};
+}
+
+void smr_recv_finish(const struct smr_placement *placement,
+		     const struct smr_envelope *envelope, int err)
+{
+	struct smr_recv *recv = placement->recv;
+	struct smr_port *port = envelope->port;
+	union smr_completion completion = describe(envelope, recv->context);
+	bool last = !is_multi(recv) || (!--recv->fills && recv->spent);
+	bool wanted = recv->flags & FI_COMPLETION;
+	bool releases = last && is_multi(recv) && !recv->error;
+
+	completion.entry.len = err ? 0 : placement->len;
+	completion.error = err;
+	if (!err && placement->len < envelope->len)
+		completion.error = FI_ETRUNC;
+	if (completion.error)
+		completion.overflow = err ? 0 : envelope->len - placement->len;
+	if (is_multi(recv))
+		completion.entry.buf = (char *) recv->buffer.iov[0].iov_base +
+				       placement->offset;
+	if (releases && wanted && !completion.error &&
+	    !port->config.refuses_strangers) {
+		completion.entry.flags |= FI_MULTI_RECV;
+		releases = false;
+	}
+	report(envelope, completion, wanted);
+	smr_counter_count(port->counters[SMR_TALLY_RECV], completion.error);
+	if (releases)
+		report_bare(port, recv->context, FI_MULTI_RECV, 0);
+	if (last && is_multi(recv) && recv->error)
+		fail(recv, envelope->op, recv->error);
+	else if (last)
+		bufpool_free(&port->inbox->recvs, recv);
+}
+
+void smr_recv_deliver(struct smr_recv *recv,
+		      const struct smr_envelope *envelope, const void *payload)
+{
+	struct smr_placement placement = smr_recv_place(recv, envelope);
+
+	iov_scatter(&recv->buffer, placement.offset, payload, placement.len,
+		    copy_cached);
+	smr_recv_finish(&placement, envelope, 0);
+}
+
+/* A buffer that messages are still filling fails after the last of them. */
+static void withdraw(struct smr_recv *recv, uint8_t op, int err)
+{
+	smr_recv_dequeue(&recv->port->inbox->posted[op], recv);
+	if (is_multi(recv) && recv->fills) {
+		recv->spent = true;
+		recv->error = err;
+	} else {
+		fail(recv, op, err);
+	}
+}
+
+bool smr_recv_cancel(struct smr_port *port, void *context)
+{
+	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++) {
+		dlist_foreach(&port->inbox->posted[op].order,
+			      struct smr_match_entry, entry, order) {
+			if (recv_of(entry)->context == context) {
+				withdraw(recv_of(entry), op, FI_ECANCELED);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+void smr_recv_fail_from(struct smr_port *port, struct smr_peer *source, int err)
+{
+	for (uint8_t op = 0; op < SMR_MESSAGE_OPS && source->recvs; op++)
+		dlist_foreach(&port->inbox->posted[op].order,
+			      struct smr_match_entry, entry, order)
+			if (entry->source == source)
+				withdraw(recv_of(entry), op, err);
+}
+
+static int resolve_source(struct smr_port *port, fi_addr_t addr,
+			  struct smr_peer **source)
+{
+	*source = NULL;
+	if (addr == FI_ADDR_UNSPEC || !port->config.directed)
+		return 0;
+	return smr_map_resolve(&port->map, addr, source);
+}
+
+static int create(struct smr_port *port, const struct smr_recv_request *request,
+		  struct smr_peer *source, struct smr_recv **created)
+{
+	struct smr_inbox *inbox = port->inbox;
+	struct smr_recv *recv = bufpool_alloc(&inbox->recvs);
+
+	if (!recv)
+		return bufpool_at_cap(&inbox->recvs) ?
+			       -FI_EAGAIN :
+			       smr_out_of_memory("a receive");
+	recv->match.tag = request->tag;
+	recv->match.ignore = request->ignore;
+	recv->context = request->context;
+	recv->flags = request->flags & (FI_COMPLETION | FI_MULTI_RECV);
+	recv->port = port;
+	recv->buffer = request->buffer;
+	if (!recv->buffer.count)
+		iov_list_single(&recv->buffer, NULL, 0);
+	recv->quick_limit = port->plain_recvs && recv->flags == FI_COMPLETION &&
+					    recv->buffer.count == 1 ?
+				    recv->buffer.len + 1 :
+				    0;
+	recv->used = recv->fills = recv->error = 0;
+	recv->spent = false;
+	smr_recv_enqueue(&inbox->posted[request->op], recv, source);
+	*created = recv;
+	return 0;
+}
+
+static int peek(struct smr_port *port, const struct smr_recv_request *request,
+		struct smr_peer *source)
+{
+	struct smr_match_entry wanted = {.tag = request->tag,
+					 .ignore = request->ignore,
+					 .source = source};
+	struct smr_message *message =
+		smr_message_find(port->inbox, request->op, &wanted);
+
+	if (!message) {
+		report_bare(port, request->context, smr_recv_kind(request->op),
+			    FI_ENOMSG);
+		return 0;
+	}
+	report(&message->envelope,
+	       describe(&message->envelope, request->context), true);
+	if (request->flags & FI_DISCARD)
+		smr_message_discard(message);
+	else if (request->flags & FI_CLAIM)
+		smr_message_claim(message, request->context);
+	return 0;
+}
+
+static int claim(struct smr_port *port, const struct smr_recv_request *request)
+{
+	struct smr_message *message =
+		smr_message_find_claimed(port->inbox, request->context);
+	union smr_completion completion;
+	struct smr_recv *recv;
+	int err;
+
+	if (!message) {
+		SMR_WARN(EP_DATA, "FI_CLAIM needs the context of a peek that "
+				  "claimed a message\n");
+		return -FI_EINVAL;
+	}
+	if (request->flags & FI_DISCARD) {
+		completion = describe(&message->envelope, request->context);
+		completion.entry.len = 0;
+		report(&message->envelope, completion,
+		       request->flags & FI_COMPLETION);
+		smr_message_discard(message);
+		return 0;
+	}
+	err = create(port, request, NULL, &recv);
+	if (!err)
+		smr_message_match(message, recv);
+	return err;
+}
+
+int smr_recv_post(struct smr_port *port, const struct smr_recv_request *request)
+{
+	struct smr_message *message;
+	struct smr_peer *source;
+	struct smr_recv *recv;
+	int err = smr_port_check(port);
+
+	if (err)
+		return err;
+	if ((request->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
+		return claim(port, request);
+	err = resolve_source(port, request->addr, &source);
+	if (err)
+		return err;
+	if (request->flags & FI_PEEK)
+		return peek(port, request, source);
+	err = create(port, request, source, &recv);
+	if (err)
+		return err;
+	do
+		message = smr_message_find(port->inbox, request->op,
+					   &recv->match);
+	while (message && smr_message_match(message, recv));
+	return 0;
+}

@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/roster.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fault.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "peer/contact.h"
+#include "proto/idle.h"
+#include "proto/progress.h"
+#include "proto/recv.h"
+#include "proto/send.h"
+#include "proto/transfer.h"
+
+/* A first send sleeps this long for the handshake before it gives -EAGAIN. */
+#define CONTACT_WAIT (2 * SMR_MSEC)
+
+/* How long a receive posted for a dead peer waits for it to be restarted. */
+#define RESTART_GRACE (2 * SMR_TICK)
+
+static bool is_neighbour(const struct smr_conn *conn)
+{
+	return conn->link.pid != getpid();
+}
+
+static void release(struct smr_conn *conn)
+{
+	struct smr_port *port = conn->port;
+
+	smr_traffic_add(&port->past, &conn->traffic);
+	port->by_channel[conn->link.index] = NULL;
+	port->neighbours -= is_neighbour(conn);
+	dlist_remove(&conn->entry);
+	dlist_remove(&conn->work);
+	smr_map_put(&port->map, conn->source);
+	smr_map_put(&port->map, conn->peer);
+	smr_station_release(&conn->link);
+}
+
+static void end_operations(struct smr_conn *conn)
+{
+	bool died =
+		conn->damaged || smr_link_state(&conn->link) == SMR_LINK_DEAD;
+
+	smr_progress_forget(conn);
+	smr_send_fail_all(conn, SMR_EGONE);
+	smr_transfers_abort(conn);
+	if (died) {
+		SMR_INFO(EP_DATA, "%s has died\n", conn->link.peer.name.text);
+		smr_recv_fail_from(conn->port, conn->source, SMR_EGONE);
+		conn->source->died = true;
+	}
+	if (conn->peer->link == &conn->link)
+		conn->peer->link = NULL;
+	dlist_detach(&conn->throttled);
+	conn->retired = true;
+	SMR_FAULT("peer-retired");
+	smr_link_close(&conn->link);
+}
+
+void smr_roster_retire(struct smr_conn *conn)
+{
+	if (!conn->retired) {
+		if (!smr_progress_drain(conn)) {
+			smr_conn_schedule(conn);
+			return;
+		}
+		end_operations(conn);
+	}
+	if (smr_link_is_quiet(&conn->link)) {
+		smr_transfers_abandon(conn);
+		release(conn);
+	} else if (!dlist_empty(&conn->transfers)) {
+		smr_transfers_abort(conn);
+		smr_conn_schedule(conn);
+	}
+}
+
+static bool index_channel(struct smr_port *port, uint32_t index)
+{
+	size_t count = 2 * (size_t) index + 2;
+	struct smr_conn **grown;
+
+	if (index < port->channel_count)
+		return true;
+	grown = reallocarray(port->by_channel, count,
+			     sizeof(struct smr_conn *));
+	if (!grown)
+		return false;
+	memset(grown + port->channel_count, 0,
+	       (count - port->channel_count) * sizeof(struct smr_conn *));
+	port->by_channel = grown;
+	port->channel_count = count;
+	return true;
+}
+
+static void init_conn(struct smr_conn *conn)
+{
+	struct smr_link *link = &conn->link;
+	struct dlist *lists[] = {&conn->ops,	   &conn->streams,
+				 &conn->backlog,   &conn->transfers,
+				 &conn->parked,	   &conn->lazy,
+				 &conn->throttled, &conn->work};
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		dlist_init(lists[i]);
+	conn->quick_gate = SMR_GATE_NEVER;
+	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
+	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
+	smr_consumer_init(&conn->rx, link->in);
+	smr_pool_init(&conn->rx_pool, conn->port->header, link->index);
+}
+
+/* What an earlier incarnation published comes before anything from this one. */
+static bool make_way(struct smr_peer *peer, const struct smr_link *link)
+{
+	if (peer->link && !smr_link_is_gone(link))
+		smr_roster_retire(smr_conn_of(peer->link));
+	return !peer->link || smr_link_is_gone(link);
+}
+
+static bool adopt(struct smr_port *port, struct smr_link *link)
+{
+	struct smr_conn *conn = smr_conn_of(link);
+	struct smr_peer *peer = smr_map_get(&port->map, &link->peer.name);
+	struct smr_peer *source = smr_map_get(&port->map, &link->peer.alias);
+
+	if (!peer || !source || !index_channel(port, link->index) ||
+	    !make_way(peer, link)) {
+		if (peer)
+			smr_map_put(&port->map, peer);
+		if (source)
+			smr_map_put(&port->map, source);
+		return false;
+	}
+	conn->port = port;
+	conn->peer = peer;
+	conn->source = source;
+	init_conn(conn);
+	if (!peer->link)
+		peer->link = link;
+	peer->error = 0;
+	source->died = false;
+	port->by_channel[link->index] = conn;
+	dlist_append(&port->conns, &conn->entry);
+	port->neighbours += is_neighbour(conn);
+	smr_idle_note_neighbours(port->neighbours);
+	/* Its bell may have rung before we knew the channel. */
+	smr_conn_schedule(conn);
+	return true;
+}
+
+static void note_failure(struct smr_port *port, struct smr_link *link)
+{
+	struct smr_peer *peer = smr_map_get(&port->map, &link->peer.name);
+
+	if (peer) {
+		if (peer->error == -EAGAIN)
+			peer->error = link->error;
+		smr_map_put(&port->map, peer);
+	}
+	smr_station_release(link);
+}
+
+void smr_roster_take_news(struct smr_port *port)
+{
+	struct smr_link *link;
+
+	while ((link = smr_station_take_news(&port->station))) {
+		if (link->error) {
+			note_failure(port, link);
+		} else if (!adopt(port, link)) {
+			smr_station_put_back(&port->station, link);
+			return;
+		}
+	}
+}
+
+static int explain_failure(struct smr_peer *peer, int err)
+{
+	const char *name = peer->name.text;
+
+	peer->error = 0;
+	if (err == -ECONNREFUSED) {
+		SMR_WARN(EP_DATA,
+			 "no endpoint is open at %s; start it first, with the "
+			 "same FI_SMR_DIR or network namespace\n",
+			 name);
+		return -FI_EHOSTUNREACH;
+	}
+	if (err == -EACCES)
+		SMR_WARN(EP_DATA,
+			 "%s is not certainly this user's; run both processes "
+			 "as one user, mapped in each user namespace\n",
+			 name);
+	else
+		SMR_WARN(EP_DATA, "cannot reach %s: %s\n", name,
+			 smr_explain(err));
+	return err;
+}
+
+static int call(struct smr_port *port, struct smr_peer *peer)
+{
+	int err = peer->error;
+
+	if (!err || err == -EAGAIN) {
+		peer->error = -EAGAIN;
+		err = smr_contact_link(&port->station, &peer->name,
+				       smr_now() + CONTACT_WAIT);
+		smr_roster_take_news(port);
+		err = err ? err : peer->error;
+	}
+	if (peer->link)
+		return 0;
+	return !err || err == -EAGAIN ? -FI_EAGAIN : explain_failure(peer, err);
+}
+
+int smr_roster_connect(struct smr_port *port, struct smr_peer *peer,
+		       struct smr_conn **conn)
+{
+	int err;
+
+	if (peer->link && smr_link_is_gone(peer->link))
+		smr_roster_retire(smr_conn_of(peer->link));
+	if (!peer->link)
+		smr_roster_take_news(port);
+	err = peer->link ? 0 : call(port, peer);
+	if (err)
+		return err;
+	if (smr_link_state(peer->link) != SMR_LINK_OPEN)
+		return -FI_EAGAIN;
+	*conn = smr_conn_of(peer->link);
+	(*conn)->confirmed = true;
+	smr_send_review_gate(*conn);
+	return 0;
+}
+
+/* Only contact lets us see the death of a peer that a receive waits for. */
+static void watch_over(struct smr_port *port, struct smr_peer *peer)
+{
+	if (smr_contact_link(&port->station, &peer->name, 0) != -ECONNREFUSED ||
+	    !peer->died)
+		return;
+	if (!peer->mourned)
+		peer->mourned = smr_now();
+	if (smr_now() - peer->mourned >= RESTART_GRACE)
+		smr_recv_fail_from(port, peer, SMR_EGONE);
+}
+
+void smr_roster_tick(struct smr_port *port)
+{
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+		if (conn->retired || smr_link_is_gone(&conn->link))
+			smr_roster_retire(conn);
+		else
+			smr_progress_visit(conn);
+	}
+	smr_map_refresh(&port->map);
+	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry) {
+		if (peer->recvs && !peer->link)
+			watch_over(port, peer);
+		if (!peer->recvs || !peer->died)
+			peer->mourned = 0;
+		smr_map_prune(&port->map, peer);
+	}
+}
+
+void smr_roster_dismiss(struct smr_port *port)
+{
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+		smr_send_fail_all(conn, FI_ECANCELED);
+		do
+			smr_transfers_abort(conn);
+		while (!dlist_empty(&conn->transfers) &&
+		       smr_link_pause(&conn->link));
+		smr_transfers_abandon(conn);
+		dlist_detach(&conn->throttled);
+		conn->retired = true;
+	}
+}

@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/send.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#include "base/fault.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "proto/command.h"
+#include "proto/direct.h"
+#include "proto/roster.h"
+#include "proto/tuner.h"
+#include "util/topo.h"
+
+/* A request that a fence holds back, with its payload if that is injected. */
+struct held_request {
+	struct dlist entry;
+	struct smr_request request;
+	uint8_t payload[];
+};
+
+static bool follows_long_access(const struct smr_conn *conn)
+{
+	return conn->long_accesses &&
+	       conn->port->config.order & SMR_ORDER_AFTER_ACCESS;
+}
+
+void smr_send_review_gate(struct smr_conn *conn)
+{
+	bool clear = conn->confirmed && dlist_empty(&conn->backlog) &&
+		     !follows_long_access(conn);
+
+	conn->quick_gate = clear ? SMR_GATE_POLLED : SMR_GATE_NEVER;
+}
+
+static bool receiver_may_cma(struct smr_conn *conn)
+{
+	/* Relaxed: advice from the receiver's can_read_sender(). */
+	return !smr_settings.disable_cma &&
+	       !atomic_load_explicit(&conn->link.out.channel->no_cma,
+				     memory_order_relaxed);
+}
+
+static struct smr_tuner *create_tuner(struct smr_conn *conn)
+{
+	int here = sched_getcpu(), there = conn->link.out.header->cpu;
+
+	conn->tuner = calloc(1, sizeof(*conn->tuner));
+	if (conn->tuner)
+		conn->tuner->cores_share_cache =
+			here == there || topo_shared_cache(here, there);
+	return conn->tuner;
+}
+
+static void choose_method(struct smr_op *op, size_t len)
+{
+	struct smr_conn *conn = op->conn;
+	bool may_cma = receiver_may_cma(conn);
+
+	op->method = SMR_METHOD_SAR;
+	if (smr_settings.method != SMR_PIN_NONE) {
+		op->method = smr_settings.method - SMR_PIN_SAR;
+		if (op->method > SMR_METHOD_SAR_STREAM && !may_cma)
+			op->method = SMR_METHOD_SAR;
+	} else if (likely(conn->tuner) || create_tuner(conn)) {
+		op->is_tuned = true;
+		op->method = smr_tuner_choose(
+			conn->tuner, len,
+			may_cma && len >= smr_settings.cma_size,
+			!conn->long_ops);
+	}
+}
+
+/* Behind other long payloads there is time to be asked. */
+static enum smr_eager eagerness(const struct smr_op *op, size_t len)
+{
+	if (op->method > SMR_METHOD_SAR_STREAM || !smr_settings.eager_size)
+		return SMR_EAGER_NONE;
+	if (len <= smr_settings.eager_size)
+		return SMR_EAGER_ALL;
+	return op->conn->long_ops ? SMR_EAGER_NONE : SMR_EAGER_PART;
+}
+
+static void prepare_long(struct smr_op *op, struct smr_command *command,
+			 const struct iov_list *payload)
+{
+	struct smr_stream *stream = &op->stream;
+
+	choose_method(op, payload->len);
+	op->is_long = true;
+	command->flags |= SMR_SLOT_LONG;
+	command->detail.method = op->method;
+	command->detail.eager = eagerness(op, payload->len);
+	smr_memory_from_list(&stream->source, payload);
+	stream->offset = 0;
+	stream->end = command->detail.eager == SMR_EAGER_NONE ?
+			      0 :
+			      MIN(payload->len, smr_settings.eager_size);
+	stream->op = SMR_OP_DATA;
+	stream->non_temporal = op->method == SMR_METHOD_SAR_STREAM;
+	stream->error = 0;
+	stream->done = NULL;
+}
+
+static bool is_long(const struct smr_conn *conn,
+		    const struct smr_request *request)
+{
+	return request->payload.len > conn->port->config.inject_size &&
+	       request->op != SMR_OP_ATOMIC;
+}
+
+static int send_awaited(struct smr_conn *conn,
+			const struct smr_request *request,
+			struct smr_command *command)
+{
+	struct smr_op *op;
+	int err = smr_op_create(conn, request, &op);
+
+	if (err)
+		return err;
+	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_ACK;
+	if (request->flags & FI_MATCH_COMPLETE)
+		command->flags |= SMR_SLOT_MATCH;
+	command->detail.id = op->stream.id;
+	if (is_long(conn, request)) {
+		/* The tuner must not count a payload that is then refused. */
+		if (!smr_producer_reserve(&conn->tx, SMR_LONG_COMMAND_SLOTS)) {
+			smr_op_discard(op);
+			smr_link_notify(&conn->link);
+			return -FI_EAGAIN;
+		}
+		prepare_long(op, command, &request->payload);
+	}
+	err = smr_command_post(conn, command, &request->payload);
+	if (err) {
+		smr_op_discard(op);
+		return err;
+	}
+	smr_op_launch(op);
+	SMR_FAULT("op-launched");
+	if (command->flags & SMR_SLOT_LONG) {
+		conn->port->usage.by_method[op->method]++;
+		if (op->stream.end)
+			smr_stream_start(conn, &op->stream);
+	}
+	return 0;
+}
+
+static int send_message(struct smr_conn *conn,
+			const struct smr_request *request)
+{
+	struct smr_receipt receipt = smr_receipt_for(request);
+	struct smr_command command;
+	int err;
+
+	if (smr_gate_load(conn->link.out.channel) & SMR_GATE_THROTTLED)
+		return -FI_EAGAIN;
+	smr_command_from_request(&command, request);
+	if (request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
+	    is_long(conn, request)) {
+		err = send_awaited(conn, request, &command);
+	} else {
+		err = smr_command_post(conn, &command, &request->payload);
+		if (!err)
+			smr_receipt_issue(conn->port, &receipt, 0);
+	}
+	if (!err) {
+		conn->traffic.sent++;
+		conn->traffic.sent_bytes += request->len;
+	}
+	return err;
+}
+
+static int send_access(struct smr_conn *conn, const struct smr_request *request)
+{
+	int err = smr_direct_access(conn, request);
+	struct smr_command command;
+
+	if (err == SMR_DIRECT_DECLINED) {
+		smr_command_from_request(&command, request);
+		err = send_awaited(conn, request, &command);
+	}
+	conn->port->usage.accesses += !err;
+	return err;
+}
+
+static int dispatch(struct smr_conn *conn, const struct smr_request *request)
+{
+	conn->fenced |= !!(request->flags & FI_FENCE);
+	return smr_request_is_access(request) ? send_access(conn, request) :
+						send_message(conn, request);
+}
+
+/* Commands are served in order, but an operation may end long after that. */
+static bool must_wait(const struct smr_conn *conn,
+		      const struct smr_request *request)
+{
+	return (request->flags & FI_FENCE && conn->awaiting) ||
+	       follows_long_access(conn);
+}
+
+static int hold(struct smr_conn *conn, const struct smr_request *request)
+{
+	size_t copied = request->flags & FI_INJECT ? request->payload.len : 0;
+	struct held_request *held = malloc(sizeof(*held) + copied);
+
+	if (!held)
+		return smr_out_of_memory("a fenced operation");
+	held->request = *request;
+	if (copied) {
+		iov_gather(held->payload, &request->payload, 0, copied,
+			   copy_cached);
+		iov_list_single(&held->request.payload, held->payload, copied);
+	}
+	dlist_append(&conn->backlog, &held->entry);
+	conn->port->ops_open++;
+	smr_send_review_gate(conn);
+	return 0;
+}
+
+static void drop(struct smr_conn *conn, struct held_request *held, int err)
+{
+	struct smr_receipt receipt = smr_receipt_for(&held->request);
+
+	if (err)
+		smr_receipt_issue(conn->port, &receipt, err);
+	dlist_remove(&held->entry);
+	free(held);
+	conn->port->ops_open--;
+	smr_send_review_gate(conn);
+}
+
+bool smr_send_backlog(struct smr_conn *conn)
+{
+	bool moved = false;
+
+	dlist_foreach(&conn->backlog, struct held_request, held, entry) {
+		int err = must_wait(conn, &held->request) ?
+				  -FI_EAGAIN :
+				  dispatch(conn, &held->request);
+
+		if (err == -FI_EAGAIN)
+			break;
+		drop(conn, held, -err);
+		moved = true;
+	}
+	return moved;
+}
+
+void smr_send_fail_all(struct smr_conn *conn, int err)
+{
+	smr_ops_fail(conn, err);
+	smr_streams_cut(conn);
+	dlist_foreach(&conn->backlog, struct held_request, held, entry)
+		drop(conn, held, err);
+	free(conn->tuner);
+	conn->tuner = NULL;
+}
+
+int smr_send(struct smr_port *port, const struct smr_request *request)
+{
+	struct smr_conn *conn;
+	int err = smr_port_check(port);
+
+	if (!err)
+		err = smr_roster_reach(port, request->addr, &conn);
+	if (unlikely(err))
+		return err;
+	if (unlikely(port->ops_open >= port->config.tx_size))
+		return -FI_EAGAIN;
+	if (port->tx_cq && !smr_cqueue_has_room(port->tx_cq) &&
+	    !smr_cqueue_make_room(port->tx_cq))
+		return smr_out_of_memory("a completion");
+	if (unlikely(!dlist_empty(&conn->backlog) || must_wait(conn, request)))
+		return hold(conn, request);
+	return dispatch(conn, request);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_SEND_H
+#define SMR_PROTO_SEND_H
+
+/* The way out for messages, RMA and atomics. */
+
+#include "proto/op.h"
+
+/*
+ * Starts an operation whose arguments have been checked. On any error nothing
+ * has been sent, and no completion will follow.
+ */
+int smr_send(struct smr_port *port, const struct smr_request *request);
+
+/* Tries what a fence has held back. False if nothing could go. */
+bool smr_send_backlog(struct smr_conn *conn);
+
+void smr_send_fail_all(struct smr_conn *conn, int err);
+
+/* Allows the quick send unless something must go before it. */
+void smr_send_review_gate(struct smr_conn *conn);
+
+/*
+ * The quick send is for a message that fits one slot, to a live peer that is
+ * polling us, when it is complete once published. This gives the connection if
+ * all that holds and there is room, and NULL if smr_send() must do the work.
+ */
+static ALWAYS_INLINE struct smr_conn *
+smr_send_quick_conn(const struct smr_port *port, fi_addr_t addr)
+{
+	struct smr_peer *peer = smr_map_cached(&port->map, addr);
+	struct smr_conn *conn;
+
+	if (unlikely(!peer))
+		return NULL;
+	conn = smr_conn_of(peer->link);
+	if (unlikely(!conn || !smr_producer_has(&conn->tx, 1) ||
+		     smr_gate_load(conn->link.out.channel) !=
+			     conn->quick_gate ||
+		     smr_life_ended(conn->link.life)))
+		return NULL;
+	return conn;
+}
+
+struct smr_quick_message {
+	uint8_t op;
+	uint8_t flags;
+	const void *buf;
+	size_t len;
+	uint64_t tag;
+	uint64_t data;
+};
+
+/* The caller notifies the peer, after anything else that it has to do. */
+static ALWAYS_INLINE void smr_send_quick(struct smr_conn *conn,
+					 struct smr_quick_message message)
+{
+	struct smr_slot *slot = smr_producer_slot(&conn->tx);
+
+	slot->op = message.op;
+	slot->flags = message.flags;
+	slot->size = (uint16_t) message.len;
+	slot->tag = message.tag;
+	slot->data = message.data;
+	copy_small(slot->body, message.buf, message.len);
+	smr_producer_publish_one(&conn->tx, slot);
+	conn->traffic.sent++;
+	conn->traffic.sent_bytes += message.len;
+}
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_STREAM_H
+#define SMR_PROTO_STREAM_H
+
+/*
+ * The sending half of segmentation and reassembly. A stream pushes a payload
+ * in pieces, through SAR buffers or, with none free, through the queue itself.
+ */
+
+#include "proto/conn.h"
+#include "proto/memory.h"
+
+struct smr_stream {
+	struct dlist entry; /* empty while it has nothing to push */
+	struct smr_memory source;
+	size_t offset;
+	size_t end;
+	uint16_t id;
+	uint8_t op; /* SMR_OP_DATA or SMR_OP_REPLY */
+	bool non_temporal;
+	int error; /* the source has gone; the last piece says so */
+	/* If not NULL, runs once the last piece is out or the stream is cut. */
+	void (*done)(struct smr_conn *conn, struct smr_stream *stream, int err);
+};
+
+/* Queues the stream unless it is queued, and pushes what it can at once. */
+void smr_stream_start(struct smr_conn *conn, struct smr_stream *stream);
+
+/* Pushes a bounded amount. False if nothing could be pushed. */
+bool smr_streams_push(struct smr_conn *conn);
+
+void smr_streams_cut(struct smr_conn *conn);
+
+/* Sends a reply of up to SMR_INJECT_MAX as one piece, if there is room. */
+bool smr_stream_reply_now(struct smr_conn *conn, uint16_t id, const void *data,
+			  size_t len);
+
+#endif

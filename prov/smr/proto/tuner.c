@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/tuner.h"
+
+#define SMALLEST_CLASS_BITS 12
+#define COST_UNIT ((uint64_t) 64 * 1024)
+#define COST_MAX (UINT32_MAX / 256)
+
+/* Where a class starts with CMA rather than with SAR. */
+#define CMA_FIRST_FROM ((size_t) 256 * 1024)
+
+/* A trial moves about this much, in a bounded number of payloads. */
+#define TRIAL_BYTES ((size_t) 4 << 20)
+#define TRIAL_MIN 4u
+#define TRIAL_MAX 32u
+
+/* A loser rests until its trials cost about one part in this many. */
+#define PATIENCE 128u
+
+/* A trial that finds no idle moment goes ahead after this many payloads. */
+#define OVERDUE_MAX 256
+
+/* Plain CMA is what the split method becomes when the sender does not help. */
+static const enum smr_method candidates[] = {
+	SMR_METHOD_SAR, SMR_METHOD_SAR_STREAM, SMR_METHOD_CMA_SPLIT};
+
+static unsigned class_of(size_t len)
+{
+	int bits = 63 - __builtin_clzll(len | 1) - SMALLEST_CLASS_BITS;
+
+	return (unsigned) MIN(MAX(bits, 0), SMR_SIZE_CLASSES - 1);
+}
+
+static unsigned trial_length(unsigned class)
+{
+	size_t fit = TRIAL_BYTES >> (SMALLEST_CLASS_BITS + class);
+
+	return (unsigned) MIN(MAX(fit, TRIAL_MIN), TRIAL_MAX);
+}
+
+static void start(struct smr_tuner *tuner, unsigned class, bool prefer_cma)
+{
+	struct smr_size_class *sizes = &tuner->classes[class];
+
+	*sizes = (struct smr_size_class){.started = true};
+	if (prefer_cma)
+		sizes->best = SMR_METHOD_CMA_SPLIT;
+	else if (!tuner->cores_share_cache)
+		sizes->best = SMR_METHOD_SAR_STREAM;
+	for (int method = 0; method < SMR_METHOD_COUNT; method++)
+		sizes->methods[method].rest = 2 * trial_length(class);
+}
+
+/* Counts down the rests, and gives a method whose trial is due, or -1. */
+static int due_for_trial(struct smr_size_class *sizes, bool may_cma)
+{
+	int due = -1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+		enum smr_method method = candidates[i];
+		struct smr_method_record *record = &sizes->methods[method];
+
+		if (method == sizes->best ||
+		    (method == SMR_METHOD_CMA_SPLIT && !may_cma))
+			continue;
+		if (record->rest)
+			record->rest--;
+		else
+			due = method;
+	}
+	return due;
+}
+
+enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
+				 bool may_cma, bool idle)
+{
+	unsigned class = class_of(len);
+	struct smr_size_class *sizes = &tuner->classes[class];
+	bool wants_cma =
+		sizes->best == SMR_METHOD_CMA_SPLIT ||
+		(sizes->trial_left && sizes->trial == SMR_METHOD_CMA_SPLIT);
+	struct smr_method_record *record;
+	int due;
+
+	if (!sizes->started)
+		start(tuner, class, may_cma && len >= CMA_FIRST_FROM);
+	else if (wants_cma && !may_cma)
+		start(tuner, class, false);
+	if (sizes->trial_left) {
+		sizes->trial_left--;
+		return sizes->trial;
+	}
+	due = due_for_trial(sizes, may_cma);
+	if (due < 0 || (!idle && ++sizes->overdue < OVERDUE_MAX))
+		return sizes->best;
+	record = &sizes->methods[due];
+	*record = (struct smr_method_record){.rest = PATIENCE *
+						     trial_length(class)};
+	sizes->overdue = 0;
+	sizes->trial = (uint8_t) due;
+	sizes->trial_left = (uint16_t) (trial_length(class) - 1);
+	return due;
+}
+
+/* The further a method lags, the longer it rests. */
+static void rest(struct smr_method_record *loser, uint32_t best_cost,
+		 unsigned class)
+{
+	uint64_t lag = MIN(loser->cost, 16 * (uint64_t) best_cost) -
+		       MIN(loser->cost, best_cost) + best_cost / 4;
+
+	loser->rest =
+		(uint32_t) (lag * PATIENCE * trial_length(class) / best_cost);
+}
+
+/* The margin keeps two methods that cost alike from taking turns. */
+static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
+			unsigned class)
+{
+	struct smr_method_record *winner = &sizes->methods[sizes->best];
+	struct smr_method_record *loser = &sizes->methods[method];
+
+	if (!winner->cost)
+		return;
+	if (loser->cost < winner->cost - winner->cost / 16) {
+		loser = winner;
+		winner = &sizes->methods[method];
+		sizes->best = method;
+	}
+	sizes->settled_cost = winner->cost;
+	rest(loser, winner->cost, class);
+}
+
+/* A lasting change of cost means that cores or data have moved: try again. */
+static void watch_for_drift(struct smr_size_class *sizes, unsigned class)
+{
+	uint32_t cost = sizes->methods[sizes->best].cost;
+	uint32_t settled = sizes->settled_cost;
+	bool off = cost > settled + settled / 4 || cost < settled - settled / 5;
+
+	if (off && sizes->drifting) {
+		sizes->settled_cost = cost;
+		for (int method = 0; method < SMR_METHOD_COUNT; method++)
+			sizes->methods[method].rest =
+				MIN(sizes->methods[method].rest,
+				    8 * trial_length(class));
+	}
+	sizes->drifting = off && !sizes->drifting;
+}
+
+/* The first samples warm the caches, and the worst may be an interruption. */
+void smr_tuner_record(struct smr_tuner *tuner, size_t len,
+		      enum smr_method method, uint64_t ns)
+{
+	unsigned class = class_of(len), length = trial_length(class);
+	struct smr_size_class *sizes = &tuner->classes[class];
+	struct smr_method_record *record = &sizes->methods[method];
+	uint64_t cost = MIN(MIN(ns, UINT32_MAX) * COST_UNIT / len, COST_MAX);
+
+	if (++record->samples <= length / 4)
+		return;
+	record->sum += (uint32_t) cost;
+	record->worst = MAX(record->worst, (uint32_t) cost);
+	if (record->samples < length)
+		return;
+	record->cost =
+		(record->sum - record->worst) / (length - length / 4 - 1) + 1;
+	record->samples = record->sum = record->worst = 0;
+	if (method == sizes->best)
+		watch_for_drift(sizes, class);
+	else
+		judge_trial(sizes, method, class);
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_TUNER_H
+#define SMR_PROTO_TUNER_H
+
+/*
+ * Chooses how long payloads travel to one peer. No method wins everywhere: it
+ * depends on size, on the distance between the cores, and on whose cache holds
+ * the data. So each size class keeps to the method that has cost least, and
+ * now and then gives another a short trial.
+ */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "region/layout.h"
+
+#define SMR_SIZE_CLASSES 13
+
+struct smr_method_record {
+	uint32_t cost; /* nanoseconds for 64 KiB; 0 if unknown */
+	uint32_t rest; /* payloads until its next trial */
+	uint32_t samples;
+	uint32_t sum;
+	uint32_t worst;
+};
+
+struct smr_size_class {
+	struct smr_method_record methods[SMR_METHOD_COUNT];
+	uint32_t settled_cost; /* of the best method, when it last won */
+	uint16_t trial_left;
+	uint16_t overdue;
+	uint8_t best;
+	uint8_t trial;
+	bool drifting;
+	bool started;
+};
+
+struct smr_tuner {
+	bool cores_share_cache; /* decides only where each class starts */
+	struct smr_size_class classes[SMR_SIZE_CLASSES];
+};
+
+/* Idle says that no other long payload is on its way, which suits a trial. */
+enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
+				 bool may_cma, bool idle);
+
+void smr_tuner_record(struct smr_tuner *tuner, size_t len,
+		      enum smr_method method, uint64_t ns);
+
+#endif

@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/waiter.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "proto/idle.h"
+#include "proto/progress.h"
+
+#define POLLS_PER_CLOCK 16
+
+void smr_waiter_init(struct smr_waiter *waiter, struct smr_signal *signal,
+		     bool locking)
+{
+	*waiter = (struct smr_waiter){.polls_to_pause = 1,
+				      .signal = signal,
+				      .locking = locking,
+				      .epoll = -1};
+	if (signal)
+		signal->fd = -1;
+	pthread_mutex_init(&waiter->lock, NULL);
+	pthread_cond_init(&waiter->leader_woke, NULL);
+}
+
+void smr_waiter_destroy(struct smr_waiter *waiter)
+{
+	if (waiter->signal)
+		smr_fd_close(waiter->signal->fd);
+	smr_fd_close(waiter->epoll);
+	free(waiter->ports);
+	pthread_cond_destroy(&waiter->leader_woke);
+	pthread_mutex_destroy(&waiter->lock);
+}
+
+static struct smr_waiter *parent_of(struct smr_waiter *waiter)
+{
+	/* Acquire, from smr_waiter_adopt(). */
+	return atomic_load_explicit(&waiter->parent, memory_order_acquire);
+}
+
+static int watch(int epoll, int fd)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (fd < 0 || epoll < 0)
+		return MIN(fd, 0);
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) && errno != EEXIST ?
+		       -errno :
+		       0;
+}
+
+static int watch_all(struct smr_waiter *waiter, int epoll)
+{
+	struct smr_signal *signal = waiter->signal;
+	int err = 0;
+
+	if (signal && signal->fd < 0)
+		signal->fd =
+			SMR_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (signal)
+		err = watch(epoll, signal->fd);
+	if (!err && parent_of(waiter))
+		err = watch(epoll, smr_waiter_fd(parent_of(waiter)));
+	for (size_t i = 0; i < waiter->count && !err; i++)
+		err = watch(epoll, waiter->ports[i]->station.alarm);
+	return err;
+}
+
+static int open_epoll(struct smr_waiter *waiter)
+{
+	int epoll, err;
+
+	if (waiter->epoll >= 0)
+		return waiter->epoll;
+	epoll = SMR_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+	err = epoll < 0 ? epoll : watch_all(waiter, epoll);
+	if (err) {
+		SMR_WARN(CQ, "cannot make a wait object: %s\n",
+			 smr_explain(err));
+		smr_fd_close(epoll);
+		return err;
+	}
+	waiter->epoll = epoll;
+	return epoll;
+}
+
+int smr_waiter_fd(struct smr_waiter *waiter)
+{
+	int fd;
+
+	pthread_mutex_lock(&waiter->lock);
+	fd = open_epoll(waiter);
+	pthread_mutex_unlock(&waiter->lock);
+	return fd;
+}
+
+static size_t index_of(const struct smr_waiter *waiter,
+		       const struct smr_port *port)
+{
+	size_t i = 0;
+
+	while (i < waiter->count && waiter->ports[i] != port)
+		i++;
+	return i;
+}
+
+static int append(struct smr_waiter *waiter, struct smr_port *port)
+{
+	struct smr_port **ports = reallocarray(waiter->ports, waiter->count + 1,
+					       sizeof(struct smr_port *));
+	int err =
+		ports ? watch(waiter->epoll, port->station.alarm) : -FI_ENOMEM;
+
+	if (ports)
+		waiter->ports = ports;
+	if (err || !ports)
+		return err;
+	ports[waiter->count++] = port;
+	/* Whoever sleeps already must get up and arm this port too. */
+	if (waiter->epoll >= 0)
+		smr_alarm_ring(port->station.alarm, port->station.incarnation);
+	return 0;
+}
+
+int smr_waiter_add(struct smr_waiter *waiter, struct smr_port *port)
+{
+	struct smr_guard *held;
+	int err = 0;
+
+	pthread_mutex_lock(&waiter->lock);
+	held = smr_lock(port->guard);
+	if (index_of(waiter, port) == waiter->count)
+		err = append(waiter, port);
+	smr_unlock(held);
+	pthread_mutex_unlock(&waiter->lock);
+	return err;
+}
+
+void smr_waiter_remove(struct smr_waiter *waiter, struct smr_port *port)
+{
+	struct smr_guard *held;
+	size_t i;
+
+	pthread_mutex_lock(&waiter->lock);
+	held = smr_lock(port->guard);
+	i = index_of(waiter, port);
+	if (i < waiter->count) {
+		waiter->ports[i] = waiter->ports[--waiter->count];
+		if (waiter->epoll >= 0)
+			epoll_ctl(waiter->epoll, EPOLL_CTL_DEL,
+				  port->station.alarm, NULL);
+	}
+	smr_unlock(held);
+	pthread_mutex_unlock(&waiter->lock);
+}
+
+int smr_waiter_adopt(struct smr_waiter *waiter, struct smr_waiter *parent)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&waiter->lock);
+	if (waiter->epoll >= 0)
+		err = watch(waiter->epoll, smr_waiter_fd(parent));
+	/* Release, to parent_of(). */
+	if (!err)
+		atomic_store_explicit(&waiter->parent, parent,
+				      memory_order_release);
+	pthread_mutex_unlock(&waiter->lock);
+	smr_signal_raise(waiter->signal);
+	return err;
+}
+
+/* A waiter that another thread is busy with is making progress already. */
+void smr_waiter_progress(struct smr_waiter *waiter)
+{
+	for (; waiter; waiter = parent_of(waiter)) {
+		if (waiter->locking && pthread_mutex_trylock(&waiter->lock))
+			continue;
+		for (size_t i = 0; i < waiter->count; i++) {
+			struct smr_guard *held =
+				smr_lock(waiter->ports[i]->guard);
+
+			smr_progress(waiter->ports[i]);
+			smr_unlock(held);
+		}
+		if (waiter->locking)
+			pthread_mutex_unlock(&waiter->lock);
+	}
+}
+
+static bool arm_ports(struct smr_waiter *waiter)
+{
+	bool idle = true;
+
+	for (size_t i = 0; i < waiter->count; i++) {
+		struct smr_guard *held = smr_lock(waiter->ports[i]->guard);
+
+		idle &= smr_progress_arm(waiter->ports[i]);
+		smr_unlock(held);
+	}
+	return idle;
+}
+
+static int arm_locked(struct smr_waiter *waiter, struct smr_condition condition)
+{
+	struct smr_waiter *parent = parent_of(waiter);
+	int epoll = open_epoll(waiter);
+	bool idle;
+
+	if (epoll < 0)
+		return epoll;
+	idle = arm_ports(waiter);
+	if (parent) {
+		pthread_mutex_lock(&parent->lock);
+		idle &= arm_ports(parent);
+		pthread_mutex_unlock(&parent->lock);
+	}
+	smr_signal_arm(waiter->signal);
+	return !condition.holds(condition.arg) && idle ? 0 : -FI_EAGAIN;
+}
+
+int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition)
+{
+	int err;
+
+	pthread_mutex_lock(&waiter->lock);
+	err = arm_locked(waiter, condition);
+	pthread_mutex_unlock(&waiter->lock);
+	return err;
+}
+
+static int lead(struct smr_waiter *waiter, struct smr_condition condition,
+		uint64_t deadline)
+{
+	int err = arm_locked(waiter, condition);
+	struct epoll_event event;
+
+	if (err)
+		return err == -FI_EAGAIN ? 0 : err;
+	waiter->has_leader = true;
+	pthread_mutex_unlock(&waiter->lock);
+	epoll_wait(waiter->epoll, &event, 1, smr_timeout(deadline));
+	pthread_mutex_lock(&waiter->lock);
+	waiter->has_leader = false;
+	pthread_cond_broadcast(&waiter->leader_woke);
+	return 0;
+}
+
+/*
+ * One thread at a time sleeps on the descriptor, for the next to arm it would
+ * drain a wake-up meant for another. The rest wake when that one does.
+ */
+static int sleep_once(struct smr_waiter *waiter, struct smr_condition condition,
+		      uint64_t deadline)
+{
+	struct timespec until = smr_timespec(deadline);
+	int err = 0;
+
+	pthread_mutex_lock(&waiter->lock);
+	if (!waiter->has_leader)
+		err = lead(waiter, condition, deadline);
+	else if (!condition.holds(condition.arg))
+		pthread_cond_clockwait(&waiter->leader_woke, &waiter->lock,
+				       CLOCK_MONOTONIC, &until);
+	pthread_mutex_unlock(&waiter->lock);
+	return err;
+}
+
+static bool spin(struct smr_waiter *waiter, struct smr_condition condition,
+		 uint64_t deadline)
+{
+	uint64_t end = smr_now() + smr_settings.spin_us * SMR_USEC;
+	unsigned polls_to_pause = POLLS_PER_CLOCK;
+
+	end = MIN(end, deadline);
+	do {
+		for (int i = 0; i < POLLS_PER_CLOCK; i++) {
+			smr_waiter_progress(waiter);
+			if (condition.holds(condition.arg))
+				return true;
+			if (!--polls_to_pause)
+				polls_to_pause = smr_idle_pause();
+		}
+	} while (smr_now() < end);
+	return false;
+}
+
+int smr_waiter_wait(struct smr_waiter *waiter, struct smr_condition condition,
+		    uint64_t deadline)
+{
+	int err = 0;
+
+	while (!err && !spin(waiter, condition, deadline))
+		err = smr_now() < deadline ?
+			      sleep_once(waiter, condition, deadline) :
+			      -FI_ETIMEDOUT;
+	return err;
+}

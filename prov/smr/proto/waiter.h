@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_WAITER_H
+#define SMR_PROTO_WAITER_H
+
+/*
+ * Drives the ports behind a queue or a counter, and sleeps until they or the
+ * object's own signal have something new.
+ */
+
+#include <pthread.h>
+
+#include "proto/port.h"
+
+struct smr_waiter {
+	/* They change under both the lock and the port's guard. */
+	struct smr_port **ports;
+	size_t count;
+	unsigned polls_to_pause;
+
+	struct smr_signal *signal; /* NULL if it is only ever a parent */
+	struct smr_waiter *_Atomic parent; /* whose ports it drives too */
+	bool locking;
+	int epoll; /* -1 until it is needed */
+	pthread_mutex_t lock;
+	pthread_cond_t leader_woke;
+	bool has_leader;
+};
+
+/* What a thread waits for. The test is made without a guard held. */
+struct smr_condition {
+	bool (*holds)(void *arg);
+	void *arg;
+};
+
+void smr_waiter_init(struct smr_waiter *waiter, struct smr_signal *signal,
+		     bool locking);
+void smr_waiter_destroy(struct smr_waiter *waiter);
+
+/* An open port may be added more than once; one removal suffices. */
+int smr_waiter_add(struct smr_waiter *waiter, struct smr_port *port);
+void smr_waiter_remove(struct smr_waiter *waiter, struct smr_port *port);
+
+int smr_waiter_adopt(struct smr_waiter *waiter, struct smr_waiter *parent);
+
+/* A descriptor that is readable when a sleep should end, or an error. */
+int smr_waiter_fd(struct smr_waiter *waiter);
+
+void smr_waiter_progress(struct smr_waiter *waiter);
+
+/* 0 if the caller may sleep on the descriptor, else -FI_EAGAIN or an error. */
+int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition);
+
+/*
+ * Makes progress until the condition holds: spinning at first, then asleep.
+ * Gives 0, -FI_ETIMEDOUT, or another error.
+ */
+int smr_waiter_wait(struct smr_waiter *waiter, struct smr_condition condition,
+		    uint64_t deadline);
+
+#endif
