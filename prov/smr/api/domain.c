@@ -3,19 +3,19 @@
 
 #include <stdlib.h>
 
+#include "api/atomic.h"
 #include "api/av.h"
 #include "api/compat.h"
+#include "api/ep.h"
 #include "api/info.h"
+#include "api/mr.h"
 #include "api/nosys.h"
 #include "api/object.h"
+#include "base/fd.h"
 #include "base/log.h"
 #include "util/compiler.h"
 
 /* clang-format off */
-SMR_NOSYS(int, no_cq_open, struct fid_domain *domain, struct fi_cq_attr *attr,
-	  struct fid_cq **cq, void *context)
-SMR_NOSYS(int, no_cntr_open, struct fid_domain *domain,
-	  struct fi_cntr_attr *attr, struct fid_cntr **cntr, void *context)
 SMR_NOSYS(int, no_endpoint, struct fid_domain *domain, struct fi_info *info,
 	  struct fid_ep **ep, void *context)
 SMR_NOSYS(int, no_poll_open, struct fid_domain *domain,
@@ -24,18 +24,75 @@ SMR_NOSYS(int, no_stx_ctx, struct fid_domain *domain, struct fi_tx_attr *attr,
 	  struct fid_stx **stx, void *context)
 SMR_NOSYS(int, no_srx_ctx, struct fid_domain *domain, struct fi_rx_attr *attr,
 	  struct fid_ep **srx, void *context)
-SMR_NOSYS(int, no_query_atomic, struct fid_domain *domain,
-	  enum fi_datatype type, enum fi_op op, struct fi_atomic_attr *attr,
-	  uint64_t flags)
-SMR_NOSYS(int, no_mr_reg, struct fid *fid, const void *buf, size_t len,
-	  uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
-	  struct fid_mr **mr, void *context)
-SMR_NOSYS(int, no_mr_regv, struct fid *fid, const struct iovec *iov,
-	  size_t count, uint64_t access, uint64_t offset, uint64_t key,
-	  uint64_t flags, struct fid_mr **mr, void *context)
-SMR_NOSYS(int, no_mr_regattr, struct fid *fid, const struct fi_mr_attr *attr,
-	  uint64_t flags, struct fid_mr **mr)
 /* clang-format on */
+
+static void stop(struct smr_domain *domain)
+{
+	smr_waiter_destroy(&domain->ports);
+	smr_keys_destroy(&domain->keys);
+	pthread_mutex_destroy(&domain->lock);
+}
+
+static int start(struct smr_domain *domain)
+{
+	int err = smr_keys_create(&domain->keys);
+
+	if (!err) {
+		pthread_mutex_init(&domain->lock, NULL);
+		smr_waiter_init(&domain->ports, NULL, true);
+		if (domain->auto_progress)
+			err = smr_driver_start(&domain->driver, &domain->ports);
+		if (err)
+			stop(domain);
+	}
+	if (err)
+		SMR_WARN(DOMAIN, "cannot open a domain: %s\n",
+			 smr_explain(err));
+	else
+		domain->fork_depth = smr_fork_depth();
+	return err;
+}
+
+int smr_member_join(struct smr_member *member, struct smr_domain *domain)
+{
+	int err = domain->fork_depth == smr_fork_depth() ? 0 : start(domain);
+
+	if (err)
+		return err;
+	member->domain = domain;
+	member->fork_depth = domain->fork_depth;
+	smr_ref_get(&domain->refs);
+	return 0;
+}
+
+int smr_member_leave(struct smr_member *member, const char *kind)
+{
+	int err = smr_ref_check_idle(&member->refs, kind);
+
+	if (!err)
+		smr_ref_put(&member->domain->refs);
+	return err;
+}
+
+bool smr_member_is_inherited(const struct smr_member *member)
+{
+	return member->fork_depth != smr_fork_depth();
+}
+
+int smr_member_check_pair(const struct smr_member *a,
+			  const struct smr_member *b)
+{
+	if (a->domain != b->domain) {
+		SMR_WARN(DOMAIN, "bind only objects of one domain together\n");
+		return -FI_EDOMAIN;
+	}
+	if (smr_member_is_inherited(a) || smr_member_is_inherited(b)) {
+		SMR_WARN(DOMAIN, "the object belongs to the parent process; "
+				 "open a new one after fork\n");
+		return -FI_EOPBADSTATE;
+	}
+	return 0;
+}
 
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
@@ -62,6 +119,11 @@ static int domain_close(struct fid *fid)
 
 	if (ret)
 		return ret;
+	if (domain->fork_depth == smr_fork_depth()) {
+		if (domain->auto_progress)
+			smr_driver_stop(&domain->driver);
+		stop(domain);
+	}
 	if (domain->eq)
 		smr_ref_put(&domain->eq->refs);
 	smr_ref_put(&domain->fabric->refs);
@@ -80,22 +142,15 @@ static struct fi_ops domain_fid_ops = {
 static SMR_WITH_SPARE(fi_ops_domain) domain_ops = {
 	.ops.size = sizeof(struct fi_ops_domain),
 	.ops.av_open = smr_av_open,
-	.ops.cq_open = no_cq_open,
-	.ops.endpoint = no_endpoint,
+	.ops.cq_open = smr_cq_open,
+	.ops.endpoint = smr_ep_open,
 	.ops.scalable_ep = no_endpoint,
-	.ops.cntr_open = no_cntr_open,
+	.ops.cntr_open = smr_cntr_open,
 	.ops.poll_open = no_poll_open,
 	.ops.stx_ctx = no_stx_ctx,
 	.ops.srx_ctx = no_srx_ctx,
-	.ops.query_atomic = no_query_atomic,
+	.ops.query_atomic = smr_query_atomic,
 	.spare = smr_no_spare,
-};
-
-static struct fi_ops_mr domain_mr_ops = {
-	.size = sizeof(struct fi_ops_mr),
-	.reg = no_mr_reg,
-	.regv = no_mr_regv,
-	.regattr = no_mr_regattr,
 };
 
 static void domain_configure(struct smr_domain *domain,
@@ -116,6 +171,7 @@ int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		    struct fid_domain **out, void *context)
 {
 	struct smr_domain *domain;
+	int err;
 
 	if (!info || !info->domain_attr) {
 		SMR_WARN(DOMAIN, "fi_domain needs an info from fi_getinfo\n");
@@ -130,10 +186,15 @@ int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	smr_fid_init(&domain->fid.fid, FI_CLASS_DOMAIN, &domain_fid_ops,
 		     context);
 	domain->fid.ops = &domain_ops.ops;
-	domain->fid.mr = &domain_mr_ops;
+	domain->fid.mr = &smr_mr_ops;
 	domain->fabric = owner_of(fabric, struct smr_fabric, fid);
 	domain->api_version = fabric->api_version;
 	domain_configure(domain, info);
+	err = start(domain);
+	if (err) {
+		free(domain);
+		return err;
+	}
 	smr_ref_get(&domain->fabric->refs);
 	*out = &domain->fid;
 	return 0;

@@ -9,6 +9,7 @@
 
 #include "api/eq.h"
 #include "api/fabric.h"
+#include "proto/driver.h"
 
 struct smr_domain {
 	struct fid_domain fid;
@@ -22,7 +23,34 @@ struct smr_domain {
 	bool auto_progress;
 	bool mr_virt_addr; /* remote addresses are virtual, not offsets */
 	bool mr_prov_key;  /* smr chooses the keys */
+
+	/* A forked child gets its own of these when it first opens a member. */
+	pthread_mutex_t lock; /* for changes to the keys */
+	struct smr_keys keys;
+	uint64_t last_key;
+	struct smr_waiter ports; /* of all its enabled endpoints */
+	struct smr_driver driver;
+	unsigned fork_depth;
 };
+
+/* What a domain's endpoints, queues, counters and regions have in common. */
+struct smr_member {
+	struct smr_domain *domain;
+	atomic_int refs; /* objects bound to it */
+	unsigned fork_depth;
+};
+
+int smr_member_join(struct smr_member *member, struct smr_domain *domain);
+
+/* For close: -FI_EBUSY while anything is bound to it. */
+int smr_member_leave(struct smr_member *member, const char *kind);
+
+/* A child may close what it inherited, but must free nothing that is shared. */
+bool smr_member_is_inherited(const struct smr_member *member);
+
+/* 0 if two members may be bound together; else logs why not. */
+int smr_member_check_pair(const struct smr_member *a,
+			  const struct smr_member *b);
 
 int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		    struct fid_domain **domain, void *context);

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "api/cntr.h"
+#include "api/cq.h"
 #include "api/domain.h"
 #include "api/eq.h"
 #include "api/info.h"
@@ -25,8 +27,10 @@ static int fid_trywait(struct fid *fid)
 	case FI_CLASS_EQ:
 		return smr_eq_trywait(owner_of(fid, struct smr_eq, fid.fid));
 	case FI_CLASS_CQ:
+		return smr_cq_trywait(owner_of(fid, struct smr_cq, fid.fid));
 	case FI_CLASS_CNTR:
-		return -FI_ENOSYS;
+		return smr_cntr_trywait(
+			owner_of(fid, struct smr_cntr, fid.fid));
 	default:
 		SMR_WARN(FABRIC, "fi_trywait takes only queues and counters\n");
 		return -FI_EINVAL;

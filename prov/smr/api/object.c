@@ -3,8 +3,11 @@
 
 #include <rdma/fi_errno.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
+#include "util/compiler.h"
 
 int smr_ref_check_idle(atomic_int *refs, const char *kind)
 {
@@ -26,4 +29,13 @@ const char *smr_strerror(int prov_errno, char *buf, size_t len)
 		return text;
 	snprintf(buf, len, "%s", text);
 	return buf;
+}
+
+void *smr_calloc_lines(size_t size)
+{
+	void *memory;
+
+	size = align_up(size, CACHE_LINE);
+	memory = aligned_alloc(CACHE_LINE, size);
+	return memory ? memset(memory, 0, size) : NULL;
 }

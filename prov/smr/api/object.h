@@ -30,6 +30,9 @@ static inline void smr_ref_put(atomic_int *refs)
 /* For close: 0, or -FI_EBUSY with a log line that names the kind of object. */
 int smr_ref_check_idle(atomic_int *refs, const char *kind);
 
+/* Zeroed memory that shares no cache line with another object. */
+void *smr_calloc_lines(size_t size);
+
 /* The strerror call of a queue whose prov_errno is an FI_E* code. */
 const char *smr_strerror(int prov_errno, char *buf, size_t len);
 

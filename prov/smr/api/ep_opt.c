@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* fi_getopt and fi_setopt. */
+#include <limits.h>
+#include <string.h>
+
+#include "api/compat.h"
+#include "api/ep.h"
+#include "base/log.h"
+
+/* False if the option is not a size. */
+static bool size_option(const struct smr_port *port, int name, size_t *size)
+{
+	switch (name) {
+	case FI_OPT_MIN_MULTI_RECV:
+		*size = port->inbox->min_multi_recv;
+		return true;
+	case SMR_OPT_MAX_MSG_SIZE:
+	case SMR_OPT_MAX_TAGGED_SIZE:
+	case SMR_OPT_MAX_RMA_SIZE:
+		*size = SSIZE_MAX;
+		return true;
+	case SMR_OPT_MAX_ATOMIC_SIZE:
+		*size = SMR_INJECT_MAX;
+		return true;
+	case SMR_OPT_INJECT_MSG_SIZE:
+	case SMR_OPT_INJECT_TAGGED_SIZE:
+	case SMR_OPT_INJECT_RMA_SIZE:
+	case SMR_OPT_INJECT_ATOMIC_SIZE:
+		*size = port->config.inject_size;
+		return true;
+	default:
+		return false;
+	}
+}
+
+int smr_ep_getopt(struct fid *fid, int level, int name, void *value,
+		  size_t *len)
+{
+	struct smr_port *port = owner_of(fid, struct smr_handle, fid.fid)->port;
+	size_t size, room = *len;
+
+	if (level != FI_OPT_ENDPOINT || !size_option(port, name, &size))
+		return -FI_ENOPROTOOPT;
+	*len = sizeof(size);
+	if (room < sizeof(size))
+		return -FI_ETOOSMALL;
+	memcpy(value, &size, sizeof(size));
+	return 0;
+}
+
+/* A lower limit costs nothing to exceed, so ours stay as they are. */
+static int set_size(struct smr_port *port, int name, size_t size, size_t limit)
+{
+	struct smr_guard *held;
+
+	if (name != FI_OPT_MIN_MULTI_RECV) {
+		if (size <= limit)
+			return 0;
+		SMR_WARN(EP_CTRL, "option %d is at most %zu\n", name, limit);
+		return -FI_EINVAL;
+	}
+	held = smr_lock(port->guard);
+	port->inbox->min_multi_recv = size;
+	smr_unlock(held);
+	return 0;
+}
+
+int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
+		  size_t len)
+{
+	struct smr_port *port = owner_of(fid, struct smr_handle, fid.fid)->port;
+	size_t size, limit;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	/* smr calls no CUDA function, and is nothing but shared memory. */
+	if (name == SMR_OPT_CUDA_API_PERMITTED && len == sizeof(bool))
+		return 0;
+	if (name == SMR_OPT_SHARED_MEMORY_PERMITTED && len == sizeof(bool))
+		return *(const bool *) value ? 0 : -FI_EOPNOTSUPP;
+	if (!size_option(port, name, &limit))
+		return -FI_ENOPROTOOPT;
+	if (len != sizeof(size)) {
+		SMR_WARN(EP_CTRL, "option %d takes a size_t\n", name);
+		return -FI_EINVAL;
+	}
+	memcpy(&size, value, sizeof(size));
+	return set_size(port, name, size, limit);
+}

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_MESSAGE_H
+#define SMR_API_MESSAGE_H
+
+/* What the calls of fi_msg(3) and fi_tagged(3) have in common. */
+
+#include <rdma/fi_tagged.h>
+
+#include "api/handle.h"
+#include "proto/send.h"
+
+/* Untagged calls pass a tag of 0. The flags are final. */
+ssize_t smr_message_send(struct fid_ep *ep, uint8_t op,
+			 const struct fi_msg_tagged *msg, uint64_t flags);
+ssize_t smr_message_recv(struct fid_ep *ep, uint8_t op,
+			 const struct fi_msg_tagged *msg, uint64_t flags);
+
+/* One buffer to send, as the calls without a vector describe it. */
+struct smr_send_call {
+	struct smr_quick_message message;
+	fi_addr_t addr;
+	void *context;
+	bool inject;
+};
+
+static inline uint64_t smr_send_kind(uint8_t op)
+{
+	return FI_SEND | (op == SMR_OP_TAGGED ? FI_TAGGED : FI_MSG);
+}
+
+static inline ssize_t smr_send_slowly(struct fid_ep *ep,
+				      struct smr_send_call call)
+{
+	struct smr_handle *handle = smr_handle_of(ep);
+	struct smr_request request;
+
+	smr_request_init(&request, call.message.op,
+			 smr_send_kind(call.message.op),
+			 (call.inject ? handle->inject_flags :
+					smr_default_flags(&handle->tx)) |
+				 (call.message.flags ? FI_REMOTE_CQ_DATA : 0));
+	request.addr = call.addr;
+	request.context = call.context;
+	request.tag = call.message.tag;
+	request.data = call.message.data;
+	request.len = call.message.len;
+	iov_list_single(&request.payload, (void *) call.message.buf,
+			request.len);
+	return smr_handle_send(handle, &request);
+}
+
+/* Gives the connection to notify, or NULL if it has done nothing. */
+static ALWAYS_INLINE struct smr_conn *
+smr_send_quickly(struct smr_handle *handle, struct smr_send_call call)
+{
+	struct smr_port *port = handle->port;
+	union smr_completion *done;
+	struct smr_conn *conn;
+
+	if (call.message.len >= (call.inject ? handle->quick_inject_limit :
+					       handle->quick_send_limit))
+		return NULL;
+	conn = smr_send_quick_conn(port, call.addr);
+	if (unlikely(!conn ||
+		     (!call.inject && !smr_cqueue_has_room(port->tx_cq))))
+		return NULL;
+	smr_send_quick(conn, call.message);
+	if (!call.inject) {
+		done = smr_cqueue_next(port->tx_cq);
+		done->entry = (struct fi_cq_tagged_entry){
+			.op_context = call.context,
+			.flags = smr_send_kind(call.message.op)};
+		done->source = FI_ADDR_NOTAVAIL;
+		done->error = 0;
+	}
+	return conn;
+}
+
+/* These two are true if they have done the work of the call. */
+static ALWAYS_INLINE bool smr_try_send(struct fid_ep *ep, bool locked,
+				       struct smr_send_call call)
+{
+	struct smr_handle *handle = smr_handle_of(ep);
+	struct smr_guard *held = smr_lock(locked ? handle->port->guard : NULL);
+	struct smr_conn *conn = smr_send_quickly(handle, call);
+
+	if (likely(conn))
+		smr_link_notify(&conn->link);
+	smr_unlock(held);
+	return conn;
+}
+
+static ALWAYS_INLINE bool smr_try_recv(struct fid_ep *ep, bool locked,
+				       struct smr_quick_recv call)
+{
+	struct smr_handle *handle = smr_handle_of(ep);
+	struct smr_guard *held = smr_lock(locked ? handle->port->guard : NULL);
+	bool posted = handle->quick_recvs && smr_recv_quick(handle->port, call);
+
+	smr_unlock(held);
+	return posted;
+}
+
+static inline ssize_t smr_recv_slowly(struct fid_ep *ep,
+				      struct smr_quick_recv call)
+{
+	struct iovec iov = {call.buf, call.len};
+	struct fi_msg_tagged msg = {.msg_iov = &iov,
+				    .iov_count = 1,
+				    .addr = call.addr,
+				    .tag = call.tag,
+				    .ignore = call.ignore,
+				    .context = call.context};
+
+	return smr_message_recv(ep, call.op, &msg,
+				smr_default_flags(&smr_handle_of(ep)->rx));
+}
+
+/*
+ * Defines name() and name_locked() for a call that has a quick path. The slow
+ * path is a function of the same signature, so reaching it costs the quick one
+ * no stack frame.
+ */
+#define SMR_DEFINE_CALL(name, kind, params, args, call)          \
+	static NOINLINE ssize_t name##_slowly params             \
+	{                                                        \
+		return smr_##kind##_slowly(ep, call);            \
+	}                                                        \
+	static ssize_t name params                               \
+	{                                                        \
+		return likely(smr_try_##kind(ep, false, call)) ? \
+			       0 :                               \
+			       name##_slowly args;               \
+	}                                                        \
+	static ssize_t name##_locked params                      \
+	{                                                        \
+		return likely(smr_try_##kind(ep, true, call)) ?  \
+			       0 :                               \
+			       name##_slowly args;               \
+	}
+
+/* The table of either family, with or without the lock. */
+#define SMR_MESSAGE_CALLS(family, suffix)                                   \
+	{                                                                   \
+		.size = sizeof(struct fi_ops_##family),                     \
+		.recv = family##_recv##suffix, .recvv = family##_recvv,     \
+		.recvmsg = family##_recvmsg, .send = family##_send##suffix, \
+		.sendv = family##_sendv, .sendmsg = family##_sendmsg,       \
+		.inject = family##_inject##suffix,                          \
+		.senddata = family##_senddata##suffix,                      \
+		.injectdata = family##_injectdata##suffix                   \
+	}
+
+#endif

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/mr.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "api/cntr.h"
+#include "api/compat.h"
+#include "api/nosys.h"
+#include "api/object.h"
+#include "base/fault.h"
+#include "base/log.h"
+#include "peer/cma.h"
+
+#define KNOWN_FLAGS (FI_RMA_EVENT | FI_HMEM_HOST_ALLOC | SMR_MR_SINGLE_USE)
+
+struct smr_mr {
+	struct fid_mr fid;
+	struct smr_member member;
+	struct smr_key_entry *entry;
+	struct smr_cntr *cntr;
+};
+
+static struct smr_mr *mr_of(struct fid *fid)
+{
+	return owner_of(fid, struct smr_mr, fid.fid);
+}
+
+static void withdraw(struct smr_domain *domain, struct smr_key_entry *entry)
+{
+	pthread_mutex_lock(&domain->lock);
+	smr_key_revoke(entry);
+	pthread_mutex_unlock(&domain->lock);
+	SMR_FAULT("key-revoked");
+	if (entry->rights)
+		smr_stations_quiesce(&domain->keys, entry);
+	pthread_mutex_lock(&domain->lock);
+	entry->count = 0;
+	pthread_mutex_unlock(&domain->lock);
+}
+
+static int mr_close(struct fid *fid)
+{
+	struct smr_mr *mr = mr_of(fid);
+
+	if (!smr_member_is_inherited(&mr->member))
+		withdraw(mr->member.domain, mr->entry);
+	if (mr->cntr)
+		smr_ref_put(&mr->cntr->member.refs);
+	smr_member_leave(&mr->member, "memory region");
+	free(mr);
+	return 0;
+}
+
+static int bind_counter(struct smr_mr *mr, struct smr_cntr *cntr,
+			uint64_t flags)
+{
+	int err = smr_member_check_pair(&mr->member, &cntr->member);
+
+	if (err)
+		return err;
+	if (flags != FI_REMOTE_WRITE || mr->cntr) {
+		SMR_WARN(MR, "a memory region binds to one counter, with "
+			     "FI_REMOTE_WRITE\n");
+		return mr->cntr ? -FI_EINVAL : -FI_EBADFLAGS;
+	}
+	/* Any endpoint of the domain may bring an access to the region. */
+	err = smr_waiter_adopt(&cntr->waiter, &mr->member.domain->ports);
+	if (err)
+		return err;
+	mr->cntr = cntr;
+	smr_ref_get(&cntr->member.refs);
+	/* Release, to count_in_regions(). */
+	atomic_store_explicit(&mr->entry->counter, (uintptr_t) &cntr->counter,
+			      memory_order_release);
+	return 0;
+}
+
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	if (other->fclass == FI_CLASS_CNTR)
+		return bind_counter(mr_of(fid),
+				    owner_of(other, struct smr_cntr, fid.fid),
+				    flags);
+	/* A region serves every endpoint of its domain already. */
+	if (other->fclass == FI_CLASS_EP)
+		return 0;
+	SMR_WARN(MR,
+		 "a memory region binds only to a counter or an endpoint\n");
+	return -FI_EINVAL;
+}
+
+static int mr_control(struct fid *fid, int command, void *arg)
+{
+	return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
+}
+
+static struct fi_ops mr_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = mr_close,
+	.bind = mr_bind,
+	.control = mr_control,
+	.ops_open = smr_no_ops_open,
+};
+
+static int check_attr(const struct smr_domain *domain,
+		      const struct fi_mr_attr *attr, uint64_t flags,
+		      struct iov_list *list)
+{
+	if (flags & ~KNOWN_FLAGS) {
+		SMR_WARN(MR,
+			 "registration flags %#" PRIx64 " are not supported\n",
+			 (uint64_t) (flags & ~KNOWN_FLAGS));
+		return -FI_EBADFLAGS;
+	}
+	if (!attr || (attr->iov_count && !attr->mr_iov) ||
+	    !iov_list_init(list, attr->mr_iov, attr->iov_count)) {
+		SMR_WARN(MR,
+			 "a region is at most %d buffers, whose lengths must "
+			 "not overflow\n",
+			 SMR_IOV_LIMIT);
+		return -FI_EINVAL;
+	}
+	if (attr->offset || (smr_api_has(domain->api_version, 2, 0) &&
+			     smr_mr_attr_tail(attr)->base_mr)) {
+		SMR_WARN(MR, "a region takes no offset and no base region\n");
+		return -FI_EINVAL;
+	}
+	if (!domain->mr_prov_key && attr->requested_key == FI_KEY_NOTAVAIL) {
+		SMR_WARN(MR, "FI_KEY_NOTAVAIL is not a key; request another\n");
+		return -FI_EKEYREJECTED;
+	}
+	return 0;
+}
+
+static void describe(struct smr_key_entry *entry,
+		     const struct smr_domain *domain,
+		     const struct iov_list *list, uint64_t access)
+{
+	entry->ranges[0] = (struct smr_range){0};
+	smr_ranges_from_list(entry->ranges, list);
+	entry->count = MAX(list->count, 1);
+	entry->len = list->len;
+	entry->base = domain->mr_virt_addr ? entry->ranges[0].addr : 0;
+	entry->rights = (access & FI_REMOTE_READ ? SMR_RIGHT_READ : 0) |
+			(access & FI_REMOTE_WRITE ? SMR_RIGHT_WRITE : 0);
+	/* Relaxed: publishing the entry releases it. */
+	atomic_store_explicit(&entry->counter, 0, memory_order_relaxed);
+}
+
+static int enter(struct smr_mr *mr, const struct fi_mr_attr *attr,
+		 const struct iov_list *list)
+{
+	struct smr_domain *domain = mr->member.domain;
+	uint64_t key =
+		domain->mr_prov_key ? ++domain->last_key : attr->requested_key;
+	struct smr_key_ref taken;
+
+	if (!domain->mr_prov_key && smr_keys_find(&domain->keys, key, &taken)) {
+		SMR_WARN(MR, "key %#" PRIx64 " is in use; request another\n",
+			 key);
+		return -FI_ENOKEY;
+	}
+	mr->entry = smr_keys_vacancy(&domain->keys, key);
+	if (!mr->entry) {
+		SMR_WARN(MR, "the domain has too many regions; close some\n");
+		return -FI_ENOSPC;
+	}
+	describe(mr->entry, domain, list, attr->access);
+	smr_key_publish(mr->entry, key);
+	mr->fid.key = key;
+	return 0;
+}
+
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
+		      uint64_t flags, struct fid_mr **out)
+{
+	struct smr_domain *domain = owner_of(fid, struct smr_domain, fid.fid);
+	struct iov_list list;
+	struct smr_mr *mr;
+	int err = check_attr(domain, attr, flags, &list);
+
+	if (err)
+		return err;
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return smr_out_of_memory("a memory region");
+	err = smr_member_join(&mr->member, domain);
+	if (!err) {
+		pthread_mutex_lock(&domain->lock);
+		err = enter(mr, attr, &list);
+		pthread_mutex_unlock(&domain->lock);
+		if (err)
+			smr_member_leave(&mr->member, "memory region");
+	}
+	if (err) {
+		free(mr);
+		return err;
+	}
+	smr_fid_init(&mr->fid.fid, FI_CLASS_MR, &mr_fid_ops, attr->context);
+	mr->fid.mem_desc = mr;
+	*out = &mr->fid;
+	return 0;
+}
+
+static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count,
+		   uint64_t access, uint64_t offset, uint64_t key,
+		   uint64_t flags, struct fid_mr **mr, void *context)
+{
+	/* With room for what newer headers add. */
+	struct {
+		struct fi_mr_attr attr;
+		struct smr_mr_attr_tail tail;
+	} whole = {.attr = {.mr_iov = iov,
+			    .iov_count = count,
+			    .access = access,
+			    .offset = offset,
+			    .requested_key = key,
+			    .context = context}};
+
+	return mr_regattr(fid, &whole.attr, flags, mr);
+}
+
+static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
+		  uint64_t offset, uint64_t key, uint64_t flags,
+		  struct fid_mr **mr, void *context)
+{
+	struct iovec iov = {(void *) buf, len};
+
+	return mr_regv(fid, &iov, 1, access, offset, key, flags, mr, context);
+}
+
+struct fi_ops_mr smr_mr_ops = {
+	.size = sizeof(struct fi_ops_mr),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_MR_H
+#define SMR_API_MR_H
+
+#include <rdma/fi_domain.h>
+
+extern struct fi_ops_mr smr_mr_ops;
+
+#endif
