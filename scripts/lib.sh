@@ -127,3 +127,8 @@ traffic_read() {
 		{ messages += $1; bytes += $2; accesses += $3 }
 		END { printf "%d %.0f %.0f %.0f\n", NR, messages, bytes, accesses }'
 }
+
+# log_show LOG...: prints the end of a failed job's output, less routine lines.
+log_show() {
+	sed '/^libfabric:.*<info>/d' "$@" | tail -n 40 | cat -v
+}
