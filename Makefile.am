@@ -27,6 +27,7 @@ libsmr_la_LIBADD = $(FABRIC_LIBS) $(HWLOC_LIBS)
 
 include prov/util/Makefile.include
 include prov/smr/base/Makefile.include
+include prov/smr/heap/Makefile.include
 include prov/smr/region/Makefile.include
 include prov/smr/peer/Makefile.include
 include prov/smr/match/Makefile.include
