@@ -103,7 +103,7 @@ static void impossible_lengths(void)
 	struct iovec wraps[] = {{bytes, SIZE_MAX}, {bytes, 2}};
 	struct iovec local = {bytes, sizeof(bytes)};
 
-	FT_RETURNS(fi_sendv(ep->fid, wraps, NULL, 2, 0, NULL), -FI_EMSGSIZE);
+	FT_RETURNS(fi_sendv(ep->fid, wraps, NULL, 2, 0, NULL), -FI_EINVAL);
 	/* The two sides of an RMA must be equally long. */
 	FT_RETURNS(ft_try_write(ep, FT_OP(NULL, 4, .iov = &local, 1)),
 		   -FI_EINVAL);

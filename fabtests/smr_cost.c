@@ -8,8 +8,10 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,7 +20,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define BATCH 8
 #define ROUNDS 600
-#define POLLS 20000
+#define POLLS 5000
 
 static _Thread_local struct {
 	size_t allocations, locks, yields;
@@ -209,38 +211,73 @@ static void pin(int first, int count)
 	FT_OK(sched_setaffinity(0, sizeof(chosen), &chosen));
 }
 
-static size_t yields_while_polling(void)
-{
-	struct ft_ep *ep = ft_meet(ft_join(0));
-	struct fi_cq_tagged_entry entry;
-
-	calls.yields = 0;
-	for (int i = 0; i < POLLS && calls.yields < 10; i++)
-		FT_RETURNS(fi_cq_read(ep->rx.fid, &entry, 1), -FI_EAGAIN);
-	return calls.yields;
-}
-
 enum placement {
 	CORE_EACH,
 	TWO_CORES,
 	ONE_CORE
 };
 
-static void place(void)
+static struct ft_ep *join_placed(void)
 {
 	pin(ft_arg == CORE_EACH ? ft_rank : 0, ft_arg == TWO_CORES ? 2 : 1);
+	return ft_meet(ft_join(0));
 }
 
+static void poll_empty(struct ft_ep *ep)
+{
+	struct fi_cq_tagged_entry entry;
+
+	FT_RETURNS(fi_cq_read(ep->rx.fid, &entry, 1), -FI_EAGAIN);
+}
+
+/* Every rank keeps competing for its core until all have given way. */
 static void yields(void)
 {
-	place();
-	FT_CHECK(yields_while_polling() > 0);
+	struct ft_ep *ep = join_placed();
+	atomic_int *yielders = ft_scratch();
+
+	for (calls.yields = 0; !calls.yields;)
+		poll_empty(ep);
+	/* Relaxed: the count carries no data. */
+	atomic_fetch_add_explicit(yielders, 1, memory_order_relaxed);
+	while (atomic_load_explicit(yielders, memory_order_relaxed) < ft_ranks)
+		poll_empty(ep);
 }
 
-static void never_yields(void)
+/* Gives NULL if the thread lost its core, when it is right to give way. */
+static void *poll_undisturbed(void *ep)
 {
-	place();
-	FT_EQ(yields_while_polling(), 0);
+	struct rusage usage;
+
+	for (int i = 0; i < POLLS; i++)
+		poll_empty(ep);
+	FT_OK(getrusage(RUSAGE_THREAD, &usage));
+	if (usage.ru_nivcsw)
+		return NULL;
+	FT_EQ(calls.yields, 0);
+	return ep;
+}
+
+static void keeps_its_core(void)
+{
+	struct ft_ep *ep = join_placed();
+	pthread_t thread;
+
+	for (void *judged = NULL; !judged;) {
+		FT_OK(pthread_create(&thread, NULL, poll_undisturbed, ep));
+		FT_OK(pthread_join(thread, &judged));
+	}
+	ft_barrier_idle();
+}
+
+static void told_never_to_yield(void)
+{
+	struct ft_ep *ep = join_placed();
+	double end = ft_now_ms() + 50;
+
+	for (calls.yields = 0; ft_now_ms() < end;)
+		poll_empty(ep);
+	FT_EQ(calls.yields, 0);
 }
 
 #define NO_YIELD .env = "FI_SMR_YIELD=never"
@@ -250,11 +287,11 @@ static const struct ft_case cases[] = {
 	{"medium_messages", small_messages, NO_YIELD, .arg = 256},
 	{"inject_messages", small_messages, NO_YIELD, .arg = 4096},
 	{FT_CASE(registration), .ranks = 1},
-	{"a_core_each", never_yields, .arg = CORE_EACH},
-	{"two_ranks_on_two_cores", never_yields, .arg = TWO_CORES},
+	{"a_core_each", keeps_its_core, .arg = CORE_EACH},
+	{"two_ranks_on_two_cores", keeps_its_core, .arg = TWO_CORES},
 	{"two_ranks_on_one_core", yields, .arg = ONE_CORE},
 	{"three_ranks_on_two_cores", yields, .ranks = 3, .arg = TWO_CORES},
-	{"yield_never", never_yields, NO_YIELD, .arg = ONE_CORE},
+	{"yield_never", told_never_to_yield, NO_YIELD, .arg = ONE_CORE},
 	{"yield_always", yields, .env = "FI_SMR_YIELD=always",
 	 .arg = CORE_EACH},
 };

@@ -366,7 +366,7 @@ static void close_frees_receive_buffers(void)
 
 static const struct ft_variant cma_allowed[] = {
 	{"default", ""},
-	{"sar", "FI_SMR_METHOD=sar"},
+	{"sar", "FI_SMR_CMA_SIZE=1024M"}, /* pinning it would forbid CMA */
 	{"cma", "FI_SMR_METHOD=cma"},
 	{"cma-split", "FI_SMR_METHOD=cma-split"},
 	{0},

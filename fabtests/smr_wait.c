@@ -12,13 +12,6 @@
 #define SLEEPERS 4
 #define KEY 3
 
-/*
- * The provider may wake a sleeper now and then to look for dead peers, which
- * would hide a lost wake-up. So a wait that epoll ends must have an entry, or
- * progress, behind it, and the races below run too many rounds to finish
- * within their timeout if even a few in a hundred were rescued that way.
- */
-
 enum {
 	SENDER,
 	RECEIVER
