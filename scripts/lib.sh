@@ -115,9 +115,19 @@ mpi_allow_test_jobs() {
 	export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_if_include=lo
 }
 
-# traffic_read LOG: adds up what endpoints logged as they closed, under
-# FI_LOG_LEVEL=info. Prints endpoints, messages and bytes received, and remote
-# accesses.
+# mpi_run_logged LOG PROGRAM LAUNCHER...: runs a job through $smr. The ranks
+# append to LOG themselves, since a launcher splices the lines that it forwards.
+mpi_run_logged() {
+	# shellcheck disable=SC2016 # for the rank's shell to expand
+	local log=$1 program=$2 rank='FI_LOG_LEVEL=info exec "$0" 2>>"$1"'
+
+	shift 2
+	: >"$log"
+	timeout -k 5 300 "$smr" run "$@" sh -c "$rank" "$program" "$log" </dev/null
+}
+
+# traffic_read LOG: adds up what endpoints logged as they closed. Prints
+# endpoints, messages and bytes received, and remote accesses.
 traffic_read() {
 	local number='\([0-9]*\)'
 	local line=".*endpoint .* closed: .*, received $number messages"

@@ -67,6 +67,7 @@ int main(void)
 	MPI_Barrier(MPI_COMM_WORLD);
 	for (int i = 0; i < JOB_SIZE_COUNT; i++)
 		probe_then_receive(job_sizes[i], i);
+	MPI_Barrier(MPI_COMM_WORLD);
 	claim_then_receive();
 	return job_finish();
 }

@@ -80,14 +80,16 @@ static void draw_tickets(MPI_Win window)
 	free(drawn);
 }
 
+/* Rank 0 abstains: Open MPI 4.1 crashes on a swap in a rank's own window. */
 static void elect_one_owner(MPI_Win window)
 {
 	const int64_t nobody = 0, self = job_rank + 1;
-	int64_t before;
+	int64_t before = self;
 	int winners;
 
-	MPI_Compare_and_swap(&self, &nobody, &before, MPI_INT64_T, 0,
-			     offsetof(struct shared, owner), window);
+	if (job_rank != 0)
+		MPI_Compare_and_swap(&self, &nobody, &before, MPI_INT64_T, 0,
+				     offsetof(struct shared, owner), window);
 	MPI_Win_flush(0, window);
 	winners = before == nobody;
 	MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM,
