@@ -37,5 +37,6 @@ include util/Makefile.include
 include bench/Makefile.include
 include tests/Makefile.include
 include fabtests/Makefile.include
+include fabtests/chaos/Makefile.include
 include fabtests/mpi/Makefile.include
 include fabtests/upstream/Makefile.include

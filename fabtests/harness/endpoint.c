@@ -45,6 +45,11 @@ void ft_drive(struct ft_ep *ep, bool on)
 		set_add(&driven, ep);
 }
 
+void ft_drive_none(void)
+{
+	driven.count = 0;
+}
+
 bool ft_progress(void)
 {
 	for (size_t i = 0; i < driven.count; i++)

@@ -94,6 +94,7 @@ bool ft_progress(void);
 
 /* A thread starts out driving the endpoints that it opened. */
 void ft_drive(struct ft_ep *ep, bool on);
+void ft_drive_none(void);
 
 /* The hints that ft_open() would use; the caller frees them. */
 struct fi_info *ft_hints(const struct ft_options *options);

@@ -1,0 +1,349 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A message's CQ data says which record of the ledger it is, and seeds its
+ * payload. Receives are checked in the order posted, so each stream's records
+ * must come up in order, once, and with no gap that a death does not explain.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "worker.h"
+
+#define SENDS_PER_PEER 12
+#define LANE_DEPTH 4
+#define GUARD 64
+
+struct send {
+	struct task task;
+	struct record *record;
+	void *buf;
+};
+
+struct receive {
+	struct task task;
+	struct lane *lane;
+	char *buf;
+	size_t room;
+	unsigned removals;   /* when it was posted */
+	unsigned heard_from; /* the phase of the peer's last message by then */
+	struct ft_done done;
+};
+
+/* Receives that match the same messages, oldest first. */
+struct lane {
+	struct receive receives[LANE_DEPTH];
+	unsigned head, tail;
+};
+
+static struct send sends[SEATS][SENDS_PER_PEER];
+static struct lane lanes[KINDS][SEATS];
+static unsigned heard_from[SEATS];
+
+static uint64_t identify(int from, int to, enum kind kind, unsigned number)
+{
+	return (uint64_t) ((from * SEATS + to) * KINDS + kind) << 32 | number;
+}
+
+static int sender_of(uint64_t id)
+{
+	return (int) (id >> 32) / KINDS / SEATS;
+}
+
+static void send_done(struct task *task, const struct ft_done *done)
+{
+	struct send *send = (struct send *) task;
+
+	FT_CHECK(done->flags & FI_SEND);
+	if (send->record)
+		STORE(send->record->fate, done->err ? FAILED : SUCCEEDED);
+	free(send->buf);
+}
+
+static struct send *free_send(int peer)
+{
+	for (int i = 0; i < SENDS_PER_PEER; i++)
+		if (!sends[peer][i].task.pending)
+			return &sends[peer][i];
+	return NULL;
+}
+
+/* A slow completion must not be entered in a record that has been reused. */
+static void detach(int peer, const struct record *record)
+{
+	for (int i = 0; i < SENDS_PER_PEER; i++)
+		if (sends[peer][i].record == record)
+			sends[peer][i].record = NULL;
+}
+
+static ssize_t post_send(struct send *send, enum kind kind, uint64_t id)
+{
+	static const uint64_t flags[] = {
+		0, 0, 0, FI_INJECT, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE,
+	};
+	struct iovec iov[3];
+	struct ft_op op = {
+		.peer = self.addrs[send->task.peer],
+		.flags = flags[pick(FT_COUNT(flags))] | FI_REMOTE_CQ_DATA,
+		.context = send,
+		.data = id,
+		.iov = iov,
+		.iov_count = pick(4) ? 1 : FT_COUNT(iov),
+		.untagged = kind == UNTAGGED,
+		.tag = kind,
+	};
+	size_t len = send->record->len;
+
+	if (kind != UNTAGGED && pick(2))
+		return fi_tsenddata(self.ep->fid, send->buf, len, NULL, id,
+				    op.peer, kind, send);
+	if (len > self.ep->info->tx_attr->inject_size)
+		op.flags &= ~FI_INJECT;
+	if (!pick(16))
+		op.flags |= FI_FENCE;
+	ft_split(iov, op.iov_count, send->buf, len, &self.random);
+	return ft_try_send(self.ep, &op);
+}
+
+bool message_send(int peer, enum kind kind, bool roll_call)
+{
+	struct stream *stream = &ledger->streams[self.seat][peer][kind];
+	unsigned number = LOAD(stream->tail);
+	struct record *record = &stream->records[number % STREAM_RECORDS];
+	uint64_t id = identify(self.seat, peer, kind, number);
+	struct send *send = free_send(peer);
+
+	if (!send ||
+	    number - LOAD(stream->head) >= STREAM_RECORDS / (roll_call ? 1 : 2))
+		return false;
+	detach(peer, record);
+	*send = (struct send){.task.done = send_done, .record = record};
+	transmit_begin(&send->task, peer);
+	STORE(record->fate, POSTING);
+	record->len = roll_call ? 1 : pick_length();
+	record->sender = self.incarnation;
+	record->first = send->task.incarnation;
+	send->buf = malloc(record->len + 1);
+	FT_CHECK(send->buf);
+	ft_fill(send->buf, record->len, id);
+	STORE(stream->tail, number + 1);
+	if (!transmit_end(&send->task, post_send(send, kind, id))) {
+		STORE(stream->tail, number);
+		free(send->buf);
+		return false;
+	}
+	record->last = incarnation_of(peer);
+	STORE(record->fate, POSTED);
+	return true;
+}
+
+static struct record *record_at(struct stream *stream, unsigned number)
+{
+	return &stream->records[number % STREAM_RECORDS];
+}
+
+static bool was_for_predecessor(struct record *record)
+{
+	return LOAD(record->fate) != POSTING && record->last < self.incarnation;
+}
+
+static bool may_be_missing(struct record *record, int from)
+{
+	enum fate fate = LOAD(record->fate);
+
+	if (fate != SUCCEEDED && may_have_ended(from, record->sender))
+		return true;
+	return fate != POSTING && (record->first != self.incarnation ||
+				   record->last != self.incarnation);
+}
+
+static void check_payload(const struct receive *receive, size_t len)
+{
+	const struct ft_done *done = &receive->done;
+	size_t fits = len < receive->room ? len : receive->room;
+	int from = sender_of(done->data);
+
+	FT_EQ(done->err, fits < len ? FI_ETRUNC : 0);
+	FT_EQ(done->len, fits);
+	FT_EQ(done->olen, len - fits);
+	ft_verify(receive->buf, fits, done->data);
+	ft_verify_blank(receive->buf + receive->room, GUARD);
+	if (!done->err && self.ep->info->caps & FI_SOURCE &&
+	    receive->removals == self.removals && self.removals % 2 == 0)
+		FT_EQ(done->source, self.addrs[from]);
+	ADD(ledger->tallies[MESSAGES], 1);
+	ADD(ledger->tallies[BYTES], fits);
+}
+
+static void account_for(const struct receive *receive, enum kind kind)
+{
+	unsigned number = (uint32_t) receive->done.data;
+	int from = sender_of(receive->done.data);
+	struct stream *stream;
+	struct record *record;
+	unsigned head;
+
+	FT_CHECK(from < SEATS &&
+		 (kind != DIRECTED || from == receive->task.peer));
+	FT_EQ(receive->done.data, identify(from, self.seat, kind, number));
+	stream = &ledger->streams[from][self.seat][kind];
+	head = LOAD(stream->head);
+	if (number - head >= LOAD(stream->tail) - head)
+		FT_FAIL("message %u of kind %d from seat %d came twice or late",
+			number, kind, from);
+	for (; head != number; head++)
+		if (!may_be_missing(record_at(stream, head), from))
+			FT_FAIL("message %u of kind %d from seat %d is lost",
+				head, kind, from);
+	record = record_at(stream, number);
+	FT_CHECK(record->first <= self.incarnation);
+	FT_CHECK(!was_for_predecessor(record));
+	if (receive->done.err == FI_ECONNRESET)
+		FT_CHECK(may_be_missing(record, from));
+	else
+		check_payload(receive, record->len);
+	heard_from[from] = record->sender * STAGES + UP;
+	STORE(stream->head, number + 1);
+}
+
+static void check(const struct receive *receive, enum kind kind)
+{
+	if (receive->done.flags & FI_REMOTE_CQ_DATA) {
+		account_for(receive, kind);
+		return;
+	}
+	/* Only the death of its peer ends a receive without a message. */
+	FT_EQ(receive->done.err, FI_ECONNRESET);
+	FT_EQ(kind, DIRECTED);
+	FT_CHECK(!stayed_up(receive->task.peer, receive->heard_from));
+}
+
+static enum kind kind_of(const struct lane *lane)
+{
+	return (enum kind)((lane - &lanes[0][0]) / SEATS);
+}
+
+static void receive_done(struct task *task, const struct ft_done *done)
+{
+	struct receive *receive = (struct receive *) task;
+	struct lane *lane = receive->lane;
+
+	FT_CHECK(done->flags & FI_RECV);
+	receive->done = *done;
+	for (; lane->head != lane->tail; lane->head++) {
+		receive = &lane->receives[lane->head % LANE_DEPTH];
+		if (receive->task.pending)
+			break;
+		check(receive, kind_of(lane));
+	}
+}
+
+static bool has_room(const struct lane *lane)
+{
+	return lane->tail - lane->head < LANE_DEPTH;
+}
+
+static struct receive *next_receive(struct lane *lane)
+{
+	return &lane->receives[lane->tail % LANE_DEPTH];
+}
+
+static void post_receive(enum kind kind, int peer)
+{
+	struct lane *lane = &lanes[kind][peer];
+	struct receive *receive = next_receive(lane);
+
+	if (!receive->buf)
+		receive->buf = malloc(LONGEST + GUARD);
+	FT_CHECK(receive->buf);
+	receive->task = (struct task){receive_done, true, peer, 0};
+	receive->lane = lane;
+	receive->room = pick(16) ? LONGEST : pick_length();
+	receive->heard_from = heard_from[peer];
+	receive->removals = self.removals;
+	ft_blank(receive->buf + receive->room, GUARD);
+	lane->tail++;
+	FT_OK(ft_try_recv(
+		self.ep,
+		FT_OP(receive->buf, receive->room,
+		      kind == DIRECTED ? self.addrs[peer] : FI_ADDR_UNSPEC,
+		      .flags = kind == CLAIMED ? FI_CLAIM : 0,
+		      .context = receive, .untagged = kind == UNTAGGED,
+		      .tag = kind)));
+}
+
+static void peek_done(struct task *task, const struct ft_done *done)
+{
+	if (done->err == FI_ENOMSG)
+		return;
+	FT_OK(-done->err);
+	post_receive(CLAIMED, 0);
+}
+
+/* A claim is taken up with the context that made it. */
+static void post_peek(void)
+{
+	struct receive *receive = next_receive(&lanes[CLAIMED][0]);
+
+	if (receive->task.pending)
+		return;
+	receive->task = (struct task){.done = peek_done, .pending = true};
+	FT_OK(ft_try_recv(self.ep, FT_OP(NULL, 0, FI_ADDR_UNSPEC,
+					 .flags = FI_PEEK | FI_CLAIM,
+					 .context = receive, .tag = CLAIMED)));
+}
+
+/* Makes room in a stream whose messages died with an earlier incarnation. */
+static void sweep(struct stream *stream)
+{
+	for (unsigned head = LOAD(stream->head);
+	     head != LOAD(stream->tail) &&
+	     was_for_predecessor(record_at(stream, head));)
+		STORE(stream->head, ++head);
+}
+
+/* Receives are often late, so that messages arrive unexpected. */
+bool messages_receive(bool eagerly)
+{
+	bool posted = false;
+
+	for (int i = 0; i < KINDS * SEATS; i++) {
+		enum kind kind = i / SEATS;
+		int peer = i % SEATS;
+
+		sweep(&ledger->streams[peer][self.seat][kind]);
+		if ((peer && kind != DIRECTED) || !has_room(&lanes[kind][peer]))
+			continue;
+		if (kind == CLAIMED) {
+			post_peek();
+		} else if (eagerly || pick(4)) {
+			post_receive(kind, peer);
+			posted = true;
+		}
+	}
+	return posted;
+}
+
+static unsigned unaccounted(int from, enum kind kind)
+{
+	struct stream *stream = &ledger->streams[from][self.seat][kind];
+
+	return LOAD(stream->tail) - LOAD(stream->head);
+}
+
+bool messages_are_settled(void)
+{
+	for (int i = 0; i < KINDS * SEATS; i++)
+		if (unaccounted(i % SEATS, i / SEATS))
+			return false;
+	return true;
+}
+
+void messages_describe(void)
+{
+	for (int i = 0; i < KINDS * SEATS; i++)
+		if (unaccounted(i % SEATS, i / SEATS))
+			printf("  seat %d awaits %u of kind %d from seat %d\n",
+			       self.seat, unaccounted(i % SEATS, i / SEATS),
+			       i / SEATS, i % SEATS);
+}

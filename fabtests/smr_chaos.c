@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Workers mix all operations while they are killed, stopped and restarted.
+ * After each storm comes a calm, in which everything must be accounted for.
+ * It lasts until both FT_SECONDS and FT_KILLS have been reached.
+ */
+#include "chaos/monkey.h"
+#include "harness/child.h"
+#include "harness/harness.h"
+
+#define STRIKES_PER_STORM 40
+#define LONGEST_LULL_MS 50
+
+static void chaos(void)
+{
+	double end = ft_now_ms() + 1e3 * ft_setting("FT_SECONDS", 0);
+	long kills = ft_setting("FT_KILLS", 80);
+
+	monkey_begin();
+	while (ft_now_ms() < end || monkey_kills() < kills) {
+		for (int i = 0; i < STRIKES_PER_STORM; i++) {
+			monkey_pause(monkey_pick(LONGEST_LULL_MS));
+			monkey_strike();
+		}
+		monkey_calm();
+	}
+	monkey_end();
+	FT_CHECK(LOAD(ledger->tallies[ACCESSES]));
+	FT_CHECK(LOAD(ledger->tallies[ERRORS]));
+}
+
+static const struct ft_case cases[] = {
+	{FT_CASE(chaos), .ranks = 1, .timeout_s = 120},
+};
+
+FT_MAIN(cases)
