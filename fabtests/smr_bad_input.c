@@ -104,10 +104,10 @@ static void impossible_lengths(void)
 	struct iovec local = {bytes, sizeof(bytes)};
 
 	FT_RETURNS(fi_sendv(ep->fid, wraps, NULL, 2, 0, NULL), -FI_EINVAL);
-	/* The two sides of an RMA must be equally long. */
+	/* The target's vector must cover the local one. */
 	FT_RETURNS(ft_try_write(ep, FT_OP(NULL, 4, .iov = &local, 1)),
 		   -FI_EINVAL);
-	FT_RETURNS(ft_try_read(ep, FT_OP(NULL, 9, .iov = &local, 1)),
+	FT_RETURNS(ft_try_read(ep, FT_OP(NULL, 7, .iov = &local, 1)),
 		   -FI_EINVAL);
 	still_works(ep);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The calls that Sandia OpenSHMEM and GASNet-EX make, in their order. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "harness/harness.h"
@@ -86,7 +87,7 @@ static struct {
 
 /* The ranks were forked, so this has one address in all of them. */
 static struct {
-	uint64_t word;
+	_Atomic uint64_t word;
 	long double wide;
 	char bulk[FT_LONG];
 } symmetric;
@@ -178,6 +179,18 @@ static void shmem_quiet(void)
 	FT_EQ(fi_cntr_read(shmem.gets), shmem.get_count);
 }
 
+static void shmem_barrier(void)
+{
+	shmem_quiet();
+	ft_barrier_idle();
+}
+
+static uint64_t shmem_peek(void)
+{
+	/* Relaxed: the counter that was waited on orders it. */
+	return atomic_load_explicit(&symmetric.word, memory_order_relaxed);
+}
+
 static void openshmem(void)
 {
 	fi_addr_t next = (ft_rank + 1) % ft_ranks;
@@ -194,9 +207,9 @@ static void openshmem(void)
 	PUT(fi_inject_atomic(ep, &value, 1, REMOTE(word), FI_UINT64, FI_SUM));
 	shmem_quiet();
 	FT_OK(fi_cntr_wait(shmem.received, 3, FOREVER));
-	FT_CHECK(symmetric.wide == wide && symmetric.word == value);
+	FT_CHECK(symmetric.wide == wide && shmem_peek() == value);
 	ft_verify(symmetric.bulk, FT_LONG, ft_rank);
-	ft_barrier_idle();
+	shmem_barrier();
 
 	value = 0x22;
 	ft_blank(bulk, FT_LONG);
@@ -208,9 +221,9 @@ static void openshmem(void)
 	FT_EQ(old, 0x11);
 	/* A wait on a variable that an atomic changes must end too. */
 	FT_OK(fi_cntr_wait(shmem.received, 4, FOREVER));
-	FT_EQ(symmetric.word, 0x21);
+	FT_EQ(shmem_peek(), 0x21);
 	FT_RETURNS(fi_cq_read(shmem.cq, &old, 1), -FI_EAGAIN);
-	ft_barrier_idle();
+	shmem_barrier();
 	close_objects();
 }
 

@@ -338,6 +338,34 @@ static void sender_closes(void)
 	ft_await_error(&ep->rx, ep, FI_ECANCELED);
 }
 
+/* Of two payloads that never left, one was claimed and one is dropped. */
+static void sender_closes_unmatched(void)
+{
+	struct ft_ep *ep = ft_join(0);
+	void *buf = ft_payload(FT_LONG, 0);
+	struct fi_context claim;
+
+	if (ft_rank == SENDER) {
+		for (int i = 0; i < 2; i++)
+			ft_send(ep, buf, FT_LONG, RECEIVER, FI_MATCH_COMPLETE);
+		ft_flush(ep, RECEIVER);
+		ft_barrier();
+		ft_close(ep);
+		ft_barrier_idle();
+		return;
+	}
+	ft_await_flush(ep);
+	ft_recv(ep, &claim, .flags = FI_PEEK | FI_CLAIM);
+	ft_expect(&ep->rx, .context = &claim, .len = FT_LONG);
+	ft_barrier();
+	ft_barrier();
+	ft_expect_none(&ep->rx);
+	ft_recv(ep, buf, FT_LONG, .flags = FI_CLAIM, .context = &claim);
+	ft_await_error(&ep->rx, &claim, FI_ECONNRESET);
+	ft_recv(ep, &claim, .flags = FI_PEEK);
+	ft_await_error(&ep->rx, &claim, FI_ENOMSG);
+}
+
 /* Once fi_close has returned, a sender in full flow writes nothing more. */
 static void close_frees_receive_buffers(void)
 {
@@ -390,6 +418,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(receiver_closes), ft_cma_on_off},
 	{FT_CASE(receiver_consumes_then_closes)},
 	{FT_CASE(sender_closes), ft_every_method},
+	{FT_CASE(sender_closes_unmatched), ft_cma_on_off},
 	{FT_CASE(close_frees_receive_buffers), ft_every_method},
 };
 

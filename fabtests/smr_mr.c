@@ -293,6 +293,27 @@ static void many_regions(void)
 		FT_OK(fi_close(&mr[i]->fid));
 }
 
+/* An initiator must not remember where a key used to lead. */
+static void key_moves(void)
+{
+	struct ft_ep *ep = ft_join(.caps = CAPS);
+	struct fid_mr *mr;
+
+	FT_EACH_SIZE(len) {
+		void *buf = ft_alloc(len);
+
+		FT_OK(fi_mr_reg(ep->domain, buf, len, FT_REMOTE, 0, KEY, 0, &mr,
+				NULL));
+		ft_barrier();
+		if (ft_rank == INITIATOR)
+			write_and_read_back(ep, (struct handle){0, KEY}, len);
+		ft_barrier();
+		if (ft_rank == TARGET)
+			ft_verify(buf, len, len);
+		FT_OK(fi_close(&mr->fid));
+	}
+}
+
 /* Each access is whole and sound, or fails; the first failure ends it. */
 static void access_until_revoked(struct ft_ep *ep, size_t len)
 {
@@ -352,6 +373,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(refusals), ft_every_method},
 	{FT_CASE(bad_last_piece), ft_cma_on_off},
 	{FT_CASE(inject_reports_errors)},
+	{FT_CASE(key_moves), ft_cma_on_off},
 	{FT_CASE(many_regions), ft_cma_on_off},
 	{"closed_during_read", closed_during_access, .variants = ft_cma_on_off,
 	 .arg = READ},

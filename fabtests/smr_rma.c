@@ -248,81 +248,106 @@ static void many_outstanding(void)
 	}
 }
 
+/*
+ * DEPOSIT is a send into a receive that lies in the window. NOTIFY is an empty
+ * send, after which the target takes the window for its own.
+ */
 enum step {
 	PUT,
 	GET,
 	SWAP,
-	SEND,
+	DEPOSIT,
+	NOTIFY,
 	STEPS
 };
 
+/* The orderings that make the second step follow the first. */
 static const uint64_t order_bits[STEPS][STEPS] = {
-	/* [first][second] */
-	[PUT] = {FI_ORDER_WAW | FI_ORDER_RMA_WAW,
-		 FI_ORDER_RAW | FI_ORDER_RMA_RAW, FI_ORDER_WAW, FI_ORDER_SAW},
-	[GET] = {FI_ORDER_WAR | FI_ORDER_RMA_WAR, 0, FI_ORDER_WAR},
-	[SWAP] = {FI_ORDER_WAW, FI_ORDER_RAW},
+	[PUT][PUT] = FI_ORDER_WAW | FI_ORDER_RMA_WAW,
+	[PUT][GET] = FI_ORDER_RAW | FI_ORDER_RMA_RAW,
+	[PUT][SWAP] = FI_ORDER_WAW,
+	[PUT][NOTIFY] = FI_ORDER_SAW,
+	[GET][PUT] = FI_ORDER_WAR | FI_ORDER_RMA_WAR,
+	[GET][SWAP] = FI_ORDER_WAR,
+	[GET][NOTIFY] = FI_ORDER_SAR,
+	[SWAP][PUT] = FI_ORDER_WAW,
+	[SWAP][GET] = FI_ORDER_RAW,
+	[SWAP][NOTIFY] = FI_ORDER_SAW,
+	[DEPOSIT][PUT] = FI_ORDER_WAS,
+	[DEPOSIT][GET] = FI_ORDER_RAS,
 };
 
-/* Each step touches the last byte of its range, the one that is moved last. */
+/* Every step touches the window's last byte, which a transfer moves last. */
+#define LAST (WINDOW - 1)
+
 static void post_step(struct ft_ep *ep, enum step step, char *buf, size_t len,
 		      uint64_t flags)
 {
 	struct ft_op *op = FT_OP(buf, len, TARGET, flags, .addr = WINDOW - len,
 				 .key = KEY);
-	struct fi_ioc operand = {buf + len - 1, 1};
-	struct fi_rma_ioc remote = {WINDOW - 1, 1, KEY};
-	struct fi_msg_atomic msg = {.msg_iov = &operand,
-				    NULL,
-				    1,
-				    TARGET,
-				    &remote,
-				    1,
-				    FI_UINT8,
-				    FI_ATOMIC_WRITE};
+	struct fi_msg_atomic msg = {
+		.msg_iov = &(struct fi_ioc){buf + len - 1, 1},
+		.iov_count = 1,
+		.addr = TARGET,
+		.rma_iov = &(struct fi_rma_ioc){LAST, 1, KEY},
+		.rma_iov_count = 1,
+		.datatype = FI_UINT8,
+		.op = FI_ATOMIC_WRITE,
+	};
 
 	if (step == SWAP)
 		FT_POST(fi_atomicmsg(ep->fid, &msg, flags));
-	else if (step == SEND)
-		ft_send(ep, NULL, 0, TARGET, flags);
+	else if (step == DEPOSIT)
+		ft_send(ep, buf + len - 1, 1, TARGET, flags, .tag = DEPOSIT);
+	else if (step == NOTIFY)
+		ft_send(ep, NULL, 0, TARGET, flags, .tag = NOTIFY);
 	else
 		FT_POST((step == PUT ? ft_try_write : ft_try_read)(ep, op));
 }
 
-/* Posts both steps before the target wakes, so the first is still queued. */
-static void check_pair(struct ft_ep *ep, const enum step step[2],
-		       const size_t len[2], uint64_t flags)
+/* The last byte once count steps have been taken; step i writes i + 1. */
+static char value_after(const enum step *step, int count)
 {
-	char *last = window + WINDOW - 1, value = 0;
+	while (count && (step[count - 1] == GET || step[count - 1] == NOTIFY))
+		count--;
+	return (char) count;
+}
 
-	*last = value;
+/* Both steps are posted before the target wakes, so the first may be queued. */
+static void initiate_pair(struct ft_ep *ep, const enum step *step,
+			  const size_t *len, uint64_t flags)
+{
+	char *buf[] = {window, window + FT_LONG};
+
 	ft_barrier_idle();
-	for (int i = 0; ft_rank == INITIATOR && i < 2; i++) {
-		char *buf = window + i * FT_LONG;
-
-		buf[len[i] - 1] = (char) (i + 1);
-		/* A fence may push back until the target has woken. */
-		if (i && flags)
-			ft_barrier_idle();
-		post_step(ep, step[i], buf, len[i], i ? flags : 0);
-	}
-	if (ft_rank == TARGET || !flags)
-		ft_barrier_idle();
-	if (ft_rank == INITIATOR)
-		ft_drain(&ep->tx, 2);
-	else if (step[1] == SEND)
-		ft_recv_checked(ep, INITIATOR, 0, 0);
-	if (ft_rank == INITIATOR || step[1] != SEND)
-		ft_barrier();
 	for (int i = 0; i < 2; i++) {
-		if (step[i] == PUT || step[i] == SWAP)
-			value = (char) (i + 1);
-		else if (step[i] == GET && ft_rank == INITIATOR)
-			FT_EQ(window[i * FT_LONG + len[i] - 1], value);
+		buf[i][len[i] - 1] = (char) (i + 1);
+		post_step(ep, step[i], buf[i], len[i], i ? flags : 0);
 	}
-	if (ft_rank == TARGET)
-		FT_EQ(*last, value);
-	if (ft_rank == TARGET && step[1] == SEND)
+	ft_barrier_idle();
+	ft_drain(&ep->tx, 2);
+	ft_barrier();
+	for (int i = 0; i < 2; i++)
+		if (step[i] == GET)
+			FT_EQ(buf[i][len[i] - 1], value_after(step, i));
+}
+
+static void serve_pair(struct ft_ep *ep, const enum step *step)
+{
+	window[LAST] = 0;
+	if (step[0] == DEPOSIT)
+		ft_recv(ep, &window[LAST], 1, .tag = DEPOSIT);
+	ft_barrier_idle();
+	ft_barrier_idle();
+	if (step[0] == DEPOSIT)
+		ft_await(&ep->rx, &window[LAST]);
+	if (step[1] == NOTIFY)
+		ft_recv_checked(ep, INITIATOR, 0, NOTIFY);
+	else
+		ft_barrier();
+	FT_EQ(window[LAST], value_after(step, 2));
+	window[LAST] = -1;
+	if (step[1] == NOTIFY)
 		ft_barrier();
 }
 
@@ -330,13 +355,17 @@ static void check_steps(struct ft_ep *ep, enum step first, enum step second,
 			uint64_t flags)
 {
 	static const size_t sizes[] = {8, 4096, FT_LONG};
+	const enum step step[] = {first, second};
 
 	for (size_t i = 0; i < 9; i++) {
 		size_t len[] = {sizes[i / 3], sizes[i % 3]};
 
 		ft_note("steps %d, %d of %zu, %zu bytes", first, second, len[0],
 			len[1]);
-		check_pair(ep, (enum step[]){first, second}, len, flags);
+		if (ft_rank == INITIATOR)
+			initiate_pair(ep, step, len, flags);
+		else
+			serve_pair(ep, step);
 	}
 }
 
@@ -374,9 +403,49 @@ static void fence(void)
 {
 	struct ft_ep *ep = ft_meet(expose(ft_join(.caps = CAPS | FI_FENCE)));
 
-	for (int first = 0; first < SEND; first++)
+	for (int first = 0; first < NOTIFY; first++)
 		for (int second = 0; second < STEPS; second++)
-			check_steps(ep, first, second, FI_FENCE);
+			if (second != DEPOSIT)
+				check_steps(ep, first, second, FI_FENCE);
+}
+
+/* The window changes under a queued read; a later one may not see the past. */
+static void read_after_read(void)
+{
+	struct ft_ep *ep =
+		ft_meet(expose(ft_join(.caps = CAPS, .order = ft_arg)));
+	char *shorter = ft_alloc(1), *longer = ft_alloc(FT_LONG);
+
+	if (ft_rank == INITIATOR) {
+		ft_read(ep, shorter, 1, TARGET, .key = KEY);
+		ft_read(ep, longer, FT_LONG, TARGET, .key = KEY);
+	}
+	ft_barrier_idle();
+	if (ft_rank == TARGET) {
+		*window = 1;
+		return;
+	}
+	ft_drain(&ep->tx, 2);
+	FT_CHECK(*shorter != 1 || *longer == 1);
+}
+
+/* The buffer of an inject is free even if a fence holds the operation back. */
+static void inject_behind_fence(void)
+{
+	struct ft_ep *ep = ft_meet(expose(ft_join(.caps = CAPS | FI_FENCE)));
+	char *first = ft_payload(64, 1), *second = ft_payload(64, 2);
+
+	if (ft_rank == INITIATOR) {
+		ft_write(ep, first, 64, TARGET, .key = KEY);
+		ft_write(ep, second, 64, TARGET, FI_FENCE | FI_INJECT,
+			 .key = KEY);
+		ft_blank(second, 64);
+	}
+	ft_barrier_idle();
+	if (ft_rank == INITIATOR) {
+		ft_drain(&ep->tx, 2);
+		read_checked(ep, TARGET, 0, 64, 2);
+	}
 }
 
 static void target_closes(void)
@@ -408,6 +477,9 @@ static const struct ft_case cases[] = {
 	{FT_CASE(many_outstanding), ft_cma_on_off},
 	{FT_CASE(orderings), ft_cma_on_off},
 	{FT_CASE(fence), ft_cma_on_off},
+	{FT_CASE(read_after_read), .arg = FI_ORDER_RAR},
+	{"rma_read_after_read", read_after_read, .arg = FI_ORDER_RMA_RAR},
+	{FT_CASE(inject_behind_fence)},
 	{FT_CASE(target_closes)},
 };
 

@@ -305,6 +305,38 @@ static void threads_share_queues(void)
 		FT_OK(pthread_join(threads[i], NULL));
 }
 
+static void *sleep_for_each_size(void *arg)
+{
+	struct ft_ep *ep = arg;
+
+	for (int i = 0; i < FT_SIZES; i++) {
+		sleep_for(ep, ft_rank == SENDER ? &ep->tx : &ep->rx);
+		ft_tell(ft_rank, NULL, 0);
+	}
+	return NULL;
+}
+
+/* One thread only posts; the other, already asleep, must do all the rest. */
+static void posted_beside_sleeper(void)
+{
+	struct ft_ep *ep = join_waiting();
+	pthread_t thread;
+
+	FT_OK(pthread_create(&thread, NULL, sleep_for_each_size, ep));
+	FT_EACH_SIZE(size) {
+		size_t len = 8 * size;
+		void *buf = ft_payload(len, ft_rank);
+
+		ft_sleep_ms(1 + 2 * ft_rank);
+		FT_POST((ft_rank == SENDER ? ft_try_send : ft_try_recv)(
+			ep, FT_OP(buf, len, !ft_rank,
+				  ft_rank == SENDER ? FI_MATCH_COMPLETE : 0)));
+		ft_hear_idle(ft_rank, NULL, 0);
+		ft_verify(buf, len, SENDER);
+	}
+	FT_OK(pthread_join(thread, NULL));
+}
+
 static void use_sleeping_target(struct ft_ep *ep)
 {
 	uint64_t one = 1, old;
@@ -373,6 +405,7 @@ static const struct ft_case cases[] = {
 	EACH_WAITER(sends_race_sleep, spins),
 	EACH_WAITER(long_transfers, ft_every_method),
 	EACH_WAITER(sleeper_buffers_unexpected, ft_cma_on_off),
+	EACH_WAITER(posted_beside_sleeper, ft_cma_on_off),
 	{FT_CASE(blocked_readers_are_idle), .ranks = 6},
 	EACH_OBJECT(timeout_and_errors, 1),
 	EACH_OBJECT(interrupted, 1),
