@@ -121,18 +121,21 @@ bool smr_link_pause(const struct smr_link *link)
 	return true;
 }
 
-void smr_link_ring(struct smr_link *link)
+static void ring_bell(struct smr_link *link)
 {
-	uint32_t sleep;
+	uint32_t sleep = smr_bell_ring(link->out.header, link->out.index);
 
-	SMR_FAULT("before-bell");
-	if (!smr_gate_wants_bell(link->out.channel))
-		return;
-	sleep = smr_bell_ring(link->out.header, link->out.index);
 	SMR_FAULT("before-wake");
 	if (sleep &&
 	    smr_alarm_ring(link->station->alarm, link->peer.incarnation))
 		smr_sleep_end(link->out.header, sleep);
+}
+
+void smr_link_ring(struct smr_link *link)
+{
+	SMR_FAULT("before-bell");
+	if (smr_gate_wants_bell(link->out.channel))
+		ring_bell(link);
 }
 
 void smr_link_close(struct smr_link *link)
@@ -140,6 +143,7 @@ void smr_link_close(struct smr_link *link)
 	smr_gate_store(link->in, SMR_GATE_CLOSED);
 	/* With the fence of a peer that announces a write. */
 	full_fence();
+	/* Even a peer that polls our queue looks at the gate only if rung. */
 	if (link->life && !smr_link_is_gone(link))
-		smr_link_ring(link);
+		ring_bell(link);
 }
