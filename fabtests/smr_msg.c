@@ -26,7 +26,7 @@ enum arrival {
 static const struct ft_variant thresholds[] = {
 	{"low", "FI_SMR_INLINE_SIZE=8 FI_SMR_INJECT_SIZE=512 "
 		"FI_SMR_EAGER_SIZE=2k FI_SMR_CMA_SIZE=8k"},
-	{"high", "FI_SMR_INLINE_SIZE=1000 FI_SMR_EAGER_SIZE=16M"},
+	{"high", "FI_SMR_INLINE_SIZE=512 FI_SMR_EAGER_SIZE=16M"},
 	{"zero", "FI_SMR_INLINE_SIZE=0 FI_SMR_EAGER_SIZE=0 FI_SMR_CMA_SIZE=0"},
 	{0},
 };

@@ -19,7 +19,7 @@ TestSuite(settings, .init = setup, .fini = plugin_teardown);
 Test(settings, defaults_hold_before_and_after_loading)
 {
 	for (int pass = 0; pass < 2; pass++) {
-		cr_expect_eq(smr_settings.inline_size, 512);
+		cr_expect_eq(smr_settings.inline_size, 4096);
 		cr_expect_eq(smr_settings.inject_size, 4096);
 		cr_expect_eq(smr_settings.eager_size, 64 << 10);
 		cr_expect_eq(smr_settings.unexpected_limit, 256 << 20);
@@ -74,7 +74,7 @@ static void expect_refusal(const char *name, const char *value,
 
 /* clang-format off */
 REFUSED(too_small, "INJECT_SIZE", "63", "FI_SMR_INJECT_SIZE=\"63\"")
-REFUSED(too_large, "INLINE_SIZE", "1k", "from 0 to 1000")
+REFUSED(too_large, "INLINE_SIZE", "5k", "from 0 to 4096")
 REFUSED(negative, "CMA_SIZE", "-1", "FI_SMR_CMA_SIZE")
 REFUSED(unknown_unit, "CMA_SIZE", "4x", "such as 512, 64k")
 REFUSED(text_after_unit, "CMA_SIZE", "4kk", "FI_SMR_CMA_SIZE")

@@ -28,12 +28,78 @@ static inline uint64_t smr_send_kind(uint8_t op)
 	return FI_SEND | (op == SMR_OP_TAGGED ? FI_TAGGED : FI_MSG);
 }
 
-static inline ssize_t smr_send_slowly(struct fid_ep *ep,
-				      struct smr_send_call call)
+static ALWAYS_INLINE void smr_send_complete(struct smr_cqueue *queue,
+					    struct smr_send_call call)
+{
+	union smr_completion *done = smr_cqueue_next(queue);
+
+	done->entry = (struct fi_cq_tagged_entry){
+		.op_context = call.context,
+		.flags = smr_send_kind(call.message.op)};
+	done->source = FI_ADDR_NOTAVAIL;
+	done->error = 0;
+}
+
+/*
+ * Gives the connection to notify, or NULL if it has done nothing. A wide
+ * message is one of several slots.
+ */
+static ALWAYS_INLINE struct smr_conn *
+smr_send_quickly(struct smr_handle *handle, struct smr_send_call call,
+		 bool wide)
+{
+	size_t limit = call.inject ? handle->quick_inject_limit :
+				     handle->quick_send_limit;
+	struct smr_port *port = handle->port;
+	struct smr_conn *conn;
+
+	if (wide ? limit <= SMR_SLOT_BODY : call.message.len >= limit)
+		return NULL;
+	conn = smr_send_quick_conn(port, call.addr);
+	if (unlikely(!conn ||
+		     (!call.inject && !smr_cqueue_has_room(port->tx_cq))))
+		return NULL;
+	if (!wide)
+		smr_send_quick(conn, call.message);
+	else if (!smr_send_wide(conn, call.message))
+		return NULL;
+	if (!call.inject)
+		smr_send_complete(port->tx_cq, call);
+	return conn;
+}
+
+/* True if it has done the work of the call. */
+static ALWAYS_INLINE bool smr_try_width(struct fid_ep *ep, bool locked,
+					struct smr_send_call call, bool wide)
+{
+	struct smr_handle *handle = smr_handle_of(ep);
+	struct smr_guard *held = smr_lock(locked ? handle->port->guard : NULL);
+	struct smr_conn *conn = smr_send_quickly(handle, call, wide);
+
+	if (likely(conn))
+		smr_link_notify(&conn->link);
+	smr_unlock(held);
+	return conn;
+}
+
+static ALWAYS_INLINE bool smr_try_send(struct fid_ep *ep, bool locked,
+				       struct smr_send_call call)
+{
+	/* The test spares a longer message the lock. */
+	return (!locked || call.message.len <= SMR_SLOT_BODY) &&
+	       smr_try_width(ep, locked, call, false);
+}
+
+static ALWAYS_INLINE ssize_t smr_send_slowly(struct fid_ep *ep,
+					     struct smr_send_call call)
 {
 	struct smr_handle *handle = smr_handle_of(ep);
 	struct smr_request request;
 
+	if (call.message.len > SMR_SLOT_BODY &&
+	    call.message.len <= smr_short_payload() &&
+	    smr_try_width(ep, true, call, true))
+		return 0;
 	smr_request_init(&request, call.message.op,
 			 smr_send_kind(call.message.op),
 			 (call.inject ? handle->inject_flags :
@@ -49,47 +115,7 @@ static inline ssize_t smr_send_slowly(struct fid_ep *ep,
 	return smr_handle_send(handle, &request);
 }
 
-/* Gives the connection to notify, or NULL if it has done nothing. */
-static ALWAYS_INLINE struct smr_conn *
-smr_send_quickly(struct smr_handle *handle, struct smr_send_call call)
-{
-	struct smr_port *port = handle->port;
-	union smr_completion *done;
-	struct smr_conn *conn;
-
-	if (call.message.len >= (call.inject ? handle->quick_inject_limit :
-					       handle->quick_send_limit))
-		return NULL;
-	conn = smr_send_quick_conn(port, call.addr);
-	if (unlikely(!conn ||
-		     (!call.inject && !smr_cqueue_has_room(port->tx_cq))))
-		return NULL;
-	smr_send_quick(conn, call.message);
-	if (!call.inject) {
-		done = smr_cqueue_next(port->tx_cq);
-		done->entry = (struct fi_cq_tagged_entry){
-			.op_context = call.context,
-			.flags = smr_send_kind(call.message.op)};
-		done->source = FI_ADDR_NOTAVAIL;
-		done->error = 0;
-	}
-	return conn;
-}
-
-/* These two are true if they have done the work of the call. */
-static ALWAYS_INLINE bool smr_try_send(struct fid_ep *ep, bool locked,
-				       struct smr_send_call call)
-{
-	struct smr_handle *handle = smr_handle_of(ep);
-	struct smr_guard *held = smr_lock(locked ? handle->port->guard : NULL);
-	struct smr_conn *conn = smr_send_quickly(handle, call);
-
-	if (likely(conn))
-		smr_link_notify(&conn->link);
-	smr_unlock(held);
-	return conn;
-}
-
+/* True if it has done the work of the call. */
 static ALWAYS_INLINE bool smr_try_recv(struct fid_ep *ep, bool locked,
 				       struct smr_quick_recv call)
 {

@@ -41,8 +41,10 @@ const struct smr_setting smr_setting_table[] = {
 	 "Let the user's other processes attach to this one (PR_SET_PTRACER), "
 	 "so that cross memory attach works under Yama",
 	 .choices = booleans},
-	{SETTING(inline_size, SIZE), "512",
-	 "Largest payload carried in the command queue", .max = 1000},
+	{SETTING(inline_size, SIZE), "4096",
+	 "Largest payload carried in the command queue; above 512 bytes, only "
+	 "to a near peer",
+	 .max = SMR_INJECT_MAX},
 	{SETTING(inject_size, SIZE), "4096",
 	 "Largest payload that the inject calls take", .min = 64,
 	 .max = SMR_INJECT_MAX},

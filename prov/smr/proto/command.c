@@ -50,25 +50,36 @@ uint8_t *smr_command_write(struct smr_slot *slot,
 	return at + spans_size(spans);
 }
 
-static void gather(uint8_t *to, const struct iov_list *payload)
+static void gather(uint8_t *to, const struct iov_list *payload, size_t offset,
+		   size_t len)
 {
+	const char *from = payload->iov[0].iov_base;
+
 	if (payload->count != 1)
-		iov_gather(to, payload, 0, payload->len, copy_cached);
-	else if (payload->len <= COPY_SMALL_MAX)
-		copy_small(to, payload->iov[0].iov_base, payload->len);
+		iov_gather(to, payload, offset, len, copy_cached);
+	else if (len <= COPY_SMALL_MAX)
+		copy_small(to, from + offset, len);
 	else
-		copy_cached(to, payload->iov[0].iov_base, payload->len);
+		copy_contested(to, from + offset, len);
 }
 
+/* The receiver polls the first line, so it is written last and all at once. */
 static int post_inline(struct smr_conn *conn, const struct smr_command *command,
 		       const struct iov_list *tail)
 {
-	uint32_t count = smr_ring_slots_for(head_size(command) + tail->len);
+	size_t head = head_size(command);
+	size_t near = MIN(tail->len, SMR_SLOT_BODY - MIN(head, SMR_SLOT_BODY));
+	uint32_t count = smr_ring_slots_for(head + tail->len);
 	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
 
 	if (!slot)
 		return -FI_EAGAIN;
-	gather(smr_command_write(slot, command, tail->len), tail);
+	if (near < tail->len)
+		gather(smr_slot_body(slot) + head + near, tail, near,
+		       tail->len - near);
+	if (near)
+		gather(smr_slot_body(slot) + head, tail, 0, near);
+	smr_command_write(slot, command, tail->len);
 	smr_producer_publish(&conn->tx, count);
 	return 0;
 }
@@ -116,7 +127,9 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	buffer = smr_pool_take(&conn->tx_pool, SMR_POOL_INJECT);
 	if (buffer < 0)
 		return post_without_buffer(conn, command, payload);
-	gather(smr_pool_buffer(&conn->tx_pool, buffer), payload);
+	iov_gather(smr_pool_buffer(&conn->tx_pool, buffer), payload, 0,
+		   payload->len,
+		   conn->distance.far ? copy_streaming : copy_contested);
 	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
 	command->detail.buffer = (uint8_t) buffer;
 	smr_command_write(slot, command, 0);
@@ -127,6 +140,26 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	return 0;
 }
 
+/*
+ * The queue's lines can be claimed ahead of time, which suits a near peer. A
+ * far one is better served by non-temporal stores into a buffer.
+ */
+static int post_medium(struct smr_conn *conn, struct smr_command *command,
+		       const struct iov_list *payload)
+{
+	uint32_t count = smr_ring_slots_for(head_size(command) + payload->len);
+	int err = -FI_EAGAIN;
+
+	if (payload->len <= smr_settings.inline_size && !conn->distance.far &&
+	    smr_producer_fits(&conn->tx, count))
+		err = post_inline(conn, command, payload);
+	if (err)
+		err = post_pooled(conn, command, payload);
+	if (!err)
+		smr_distance_sample(&conn->distance, conn->link.out.channel);
+	return err;
+}
+
 int smr_command_post(struct smr_conn *conn, struct smr_command *command,
 		     const struct iov_list *payload)
 {
@@ -135,10 +168,10 @@ int smr_command_post(struct smr_conn *conn, struct smr_command *command,
 
 	if (command->flags & SMR_SLOT_LONG)
 		err = post_long(conn, command, payload);
-	else if (payload->len <= smr_settings.inline_size)
+	else if (payload->len <= smr_short_payload())
 		err = post_inline(conn, command, payload);
 	else
-		err = post_pooled(conn, command, payload);
+		err = post_medium(conn, command, payload);
 	/* Even a refusal may have published a wrap. */
 	if (conn->tx.pos != before)
 		smr_link_notify(&conn->link);
@@ -254,7 +287,7 @@ bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
 	atomic_signal_fence(memory_order_seq_cst);
 	command->slots = smr_ring_slots_for(body.left);
 	if (command->op >= SMR_OP_COUNT ||
-	    !smr_consumer_holds(&conn->rx, command->slots))
+	    !smr_consumer_open(&conn->rx, command->slots))
 		return false;
 	if (!(command->flags & SMR_SLOT_DETAIL)) {
 		command->detail = (struct smr_detail){.len = body.left};

@@ -4,6 +4,7 @@
 
 /* Commands in private memory, and their way into and out of the queue. */
 
+#include "base/settings.h"
 #include "proto/op.h"
 #include "util/iov.h"
 
@@ -28,6 +29,13 @@ struct smr_command {
 	struct iov_list remote; /* the sender's vector, if long */
 	struct smr_span span_space[SMR_IOV_LIMIT];
 };
+
+/* Up to this size, a payload fits the smallest ring and is best off in it. */
+static inline size_t smr_short_payload(void)
+{
+	return MIN(MIN(smr_settings.inline_size, smr_settings.inject_size),
+		   512);
+}
 
 /* With four spans and a vector of four. */
 #define SMR_LONG_COMMAND_SLOTS 3

@@ -5,6 +5,7 @@
 /* A connection: the protocol's state for one link. */
 
 #include "proto/port.h"
+#include "region/distance.h"
 #include "region/pool.h"
 #include "region/response.h"
 #include "region/ring.h"
@@ -35,6 +36,7 @@ struct smr_conn {
 	uint32_t awaiting;   /* operations that the peer has yet to end */
 	struct smr_response_cursor answers_in;
 	struct smr_pool tx_pool;
+	struct smr_distance distance;
 	struct dlist ops;
 	struct dlist streams;
 	struct dlist backlog;

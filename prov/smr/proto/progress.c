@@ -16,10 +16,13 @@
 #define REVIEW_POLLS 16384
 #define HOT_KEPT 3
 
-/* A short message for the oldest receive, with nothing special about either. */
+/*
+ * An inline message for the oldest receive, with nothing special about either.
+ * A wide one takes several slots.
+ */
 static ALWAYS_INLINE bool deliver_quick(struct smr_conn *conn,
 					struct smr_port *port,
-					struct smr_slot *slot)
+					struct smr_slot *slot, bool wide)
 {
 	unsigned op = slot->op, flags = slot->flags;
 	uint64_t tag = slot->tag;
@@ -31,7 +34,9 @@ static ALWAYS_INLINE bool deliver_quick(struct smr_conn *conn,
 
 	/* Keeps the compiler from reading those again after the checks. */
 	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely((op | flags) > 1 || len > SMR_SLOT_BODY))
+	if (unlikely((op | flags) > 1 || (!wide && len > SMR_SLOT_BODY)))
+		return false;
+	if (wide && !smr_consumer_open(&conn->rx, smr_ring_slots_for(len)))
 		return false;
 	queue = &port->inbox->posted[op];
 	entry = smr_recv_queue_first_if(queue, conn->source, tag);
@@ -41,7 +46,11 @@ static ALWAYS_INLINE bool deliver_quick(struct smr_conn *conn,
 	if (unlikely(len >= recv->quick_limit ||
 		     !smr_cqueue_has_room(port->rx_cq)))
 		return false;
-	copy_small(recv->buffer.iov[0].iov_base, slot->body, len);
+	if (wide)
+		copy_cached(recv->buffer.iov[0].iov_base, smr_slot_body(slot),
+			    len);
+	else
+		copy_small(recv->buffer.iov[0].iov_base, slot->body, len);
 	done = smr_cqueue_next(port->rx_cq);
 	done->entry = (struct fi_cq_tagged_entry){
 		.op_context = recv->context,
@@ -56,7 +65,7 @@ static ALWAYS_INLINE bool deliver_quick(struct smr_conn *conn,
 	bufpool_free(&port->inbox->recvs, recv);
 	conn->traffic.received++;
 	conn->traffic.received_bytes += len;
-	conn->rx.pos++;
+	conn->rx.pos += wide ? smr_ring_slots_for(len) : 1;
 	return true;
 }
 
@@ -82,7 +91,7 @@ static int dispatch(struct smr_conn *conn, const struct smr_command *command)
 	}
 }
 
-static NOINLINE bool serve_command(struct smr_conn *conn, struct smr_slot *slot)
+static bool serve_command(struct smr_conn *conn, struct smr_slot *slot)
 {
 	struct smr_command command;
 	int err;
@@ -105,15 +114,32 @@ static NOINLINE bool serve_command(struct smr_conn *conn, struct smr_slot *slot)
 	return true;
 }
 
+static NOINLINE bool serve_slowly(struct smr_conn *conn, struct smr_slot *slot)
+{
+	uint32_t before = conn->rx.pos;
+
+	if (!deliver_quick(conn, conn->port, slot, true) &&
+	    !serve_command(conn, slot))
+		return false;
+	/* A few such commands fill the ring, so the sender needs it back soon.
+	 */
+	if (conn->rx.pos - before > SMR_RING_COMMAND_SLOTS)
+		smr_consumer_credit(&conn->rx, conn->link.in);
+	return true;
+}
+
 void smr_progress_commands(struct smr_conn *conn)
 {
-	struct smr_slot *slot = smr_consumer_peek(&conn->rx);
+	struct smr_slot *slot = smr_consumer_slot(&conn->rx);
 	struct smr_port *port = conn->port;
 	unsigned left = COMMAND_BATCH;
 
-	while (slot && left-- &&
-	       (deliver_quick(conn, port, slot) || serve_command(conn, slot)))
+	while (deliver_quick(conn, port, slot, false) ||
+	       serve_slowly(conn, slot)) {
 		slot = smr_consumer_peek(&conn->rx);
+		if (!slot || !--left)
+			break;
+	}
 	smr_consumer_credit(&conn->rx, conn->link.in);
 	/* A sender of replies may be asleep, waiting for the room just made. */
 	if (unlikely(conn->made_room)) {

@@ -23,6 +23,8 @@ static ALWAYS_INLINE void smr_progress(struct smr_port *port)
 
 		if (smr_consumer_peek(&conn->rx))
 			smr_progress_commands(conn);
+		else if (unlikely(smr_producer_is_cold(&conn->tx)))
+			smr_producer_warm(&conn->tx);
 		if (conn->awaiting)
 			smr_ops_hear(conn);
 	}

@@ -4,7 +4,7 @@
 
 /* The way out for messages, RMA and atomics. */
 
-#include "proto/op.h"
+#include "proto/command.h"
 
 /*
  * Starts an operation whose arguments have been checked. On any error nothing
@@ -51,21 +51,46 @@ struct smr_quick_message {
 	uint64_t data;
 };
 
+static ALWAYS_INLINE void smr_quick_describe(struct smr_conn *conn,
+					     struct smr_slot *slot,
+					     struct smr_quick_message message)
+{
+	conn->traffic.sent++;
+	conn->traffic.sent_bytes += message.len;
+	slot->op = message.op;
+	slot->flags = message.flags;
+	slot->size = (uint16_t) message.len;
+	slot->tag = message.tag;
+	slot->data = message.data;
+}
+
 /* The caller notifies the peer, after anything else that it has to do. */
 static ALWAYS_INLINE void smr_send_quick(struct smr_conn *conn,
 					 struct smr_quick_message message)
 {
 	struct smr_slot *slot = smr_producer_slot(&conn->tx);
 
-	slot->op = message.op;
-	slot->flags = message.flags;
-	slot->size = (uint16_t) message.len;
-	slot->tag = message.tag;
-	slot->data = message.data;
+	smr_quick_describe(conn, slot, message);
 	copy_small(slot->body, message.buf, message.len);
 	smr_producer_publish_one(&conn->tx, slot);
-	conn->traffic.sent++;
-	conn->traffic.sent_bytes += message.len;
+}
+
+/* The same for a short message of several slots. False if there is no room. */
+static ALWAYS_INLINE bool smr_send_wide(struct smr_conn *conn,
+					struct smr_quick_message message)
+{
+	uint32_t count = smr_ring_slots_for(message.len);
+	struct smr_slot *slot = smr_producer_slot(&conn->tx);
+
+	if (unlikely(!smr_producer_has(&conn->tx, count)))
+		return false;
+	/* The receiver polls the first line, so that is written last. */
+	copy_cached(slot + 1, (const char *) message.buf + SMR_SLOT_BODY,
+		    message.len - SMR_SLOT_BODY);
+	smr_quick_describe(conn, slot, message);
+	copy_small(slot->body, message.buf, SMR_SLOT_BODY);
+	smr_producer_publish(&conn->tx, count);
+	return true;
 }
 
 #endif

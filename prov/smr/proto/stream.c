@@ -39,9 +39,10 @@ static void fetch(struct smr_conn *conn, struct smr_stream *stream, void *to,
 }
 
 /* A piece that cannot be fetched still goes, and carries the error. */
-static bool push_inline(struct smr_conn *conn, struct smr_stream *stream)
+static bool push_inline(struct smr_conn *conn, struct smr_stream *stream,
+			size_t most)
 {
-	size_t len = MIN(stream->end - stream->offset, SMR_PIECE_INLINE_MAX);
+	size_t len = MIN(stream->end - stream->offset, most);
 	uint32_t count = smr_ring_slots_for(sizeof(struct smr_detail) + len);
 	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
 	struct smr_command piece;
@@ -49,7 +50,7 @@ static bool push_inline(struct smr_conn *conn, struct smr_stream *stream)
 	if (!slot)
 		return false;
 	fetch(conn, stream, smr_slot_body(slot) + sizeof(struct smr_detail),
-	      len, copy_cached);
+	      len, copy_contested);
 	describe(&piece, stream, len);
 	smr_command_write(slot, &piece, len);
 	smr_producer_publish(&conn->tx, count);
@@ -62,7 +63,7 @@ static void push_buffer(struct smr_conn *conn, struct smr_stream *stream,
 {
 	size_t most = stream->source.len <= SHORT_PAYLOAD ? SHORT_PIECE :
 							    SMR_SAR_BUFFER_SIZE;
-	copy_fn *copy = stream->non_temporal ? copy_streaming : copy_cached;
+	copy_fn *copy = stream->non_temporal ? copy_streaming : copy_contested;
 	uint8_t *to = smr_pool_buffer(&conn->tx_pool, buffer);
 	struct smr_command piece;
 	bool more = true;
@@ -85,12 +86,26 @@ static void push_buffer(struct smr_conn *conn, struct smr_stream *stream,
 	conn->pool_mark = conn->tx.pos;
 }
 
+/* An idle sender claims the queue's lines ahead of time, but no buffer's. */
+static bool suits_queue(const struct smr_conn *conn,
+			const struct smr_stream *stream)
+{
+	return !stream->non_temporal && !conn->distance.far &&
+	       conn->long_ops <= 1 &&
+	       stream->source.len <= SMR_RING_WARM_BYTES &&
+	       SHORT_PIECE <= smr_settings.inline_size &&
+	       smr_producer_fits(&conn->tx,
+				 smr_ring_slots_for(SHORT_PIECE) + 1);
+}
+
 static bool push(struct smr_conn *conn, struct smr_stream *stream)
 {
 	int buffer;
 
 	if (stream->end - stream->offset <= SMR_PIECE_INLINE_MAX)
-		return push_inline(conn, stream);
+		return push_inline(conn, stream, SMR_PIECE_INLINE_MAX);
+	if (suits_queue(conn, stream) && push_inline(conn, stream, SHORT_PIECE))
+		return true;
 	if (!smr_producer_reserve(&conn->tx, 1))
 		return false;
 	buffer = smr_pool_take(&conn->tx_pool, SMR_POOL_SAR);
@@ -100,7 +115,7 @@ static bool push(struct smr_conn *conn, struct smr_stream *stream)
 	}
 	/* While some of the buffers are ours, one will soon be free. */
 	return smr_producer_consumed(&conn->tx, conn->pool_mark) &&
-	       push_inline(conn, stream);
+	       push_inline(conn, stream, SMR_PIECE_INLINE_MAX);
 }
 
 static void finish(struct smr_conn *conn, struct smr_stream *stream, int err)

@@ -13,6 +13,10 @@
  */
 #define PAGE_BUDGET 128u
 
+/* Slots warmed for one burst, and in one poll. */
+#define WARM_MAX ((uint32_t) (SMR_RING_WARM_BYTES / CACHE_LINE))
+#define WARM_STEP 32u
+
 static_assert(SMR_RING_COMMAND_SLOTS <= (FIRST_PAGE_SLOTS - 1) / 2,
 	      "an ordinary command fits the smallest ring");
 
@@ -145,4 +149,47 @@ void smr_producer_publish(struct smr_producer *ring, uint32_t count)
 	SMR_FAULT("command-written");
 	smr_producer_publish_one(ring, slot);
 	ring->pos += count - 1;
+}
+
+static void plan_warming(struct smr_producer *ring)
+{
+	uint32_t burst = ring->pos - ring->burst_from;
+
+	if ((ring->pos ^ ring->burst_from) >= SMR_RING_SLOTS)
+		burst -= MIN(burst, SMR_RING_SLOTS - 1 - ring->last);
+	ring->burst_from = ring->pos;
+	/* The consumer polls the very next slot, and would only take it back.
+	 */
+	ring->warm = ring->pos + 1;
+	ring->warm_left = burst > 1 ? MIN(burst - 1, WARM_MAX) : 0;
+}
+
+/*
+ * Between distant cores, invalidating the consumer's copy of a line is most of
+ * what a command costs. Only a store does that early: prefetchw does not.
+ */
+void smr_producer_warm(struct smr_producer *ring)
+{
+	uint32_t index, count;
+	struct smr_slot *slot;
+	int32_t room;
+
+	if (ring->pos != ring->burst_from)
+		plan_warming(ring);
+	if (ring->warm_left && ring->warm % SMR_RING_SLOTS > ring->last)
+		ring->warm = (ring->warm | (SMR_RING_SLOTS - 1)) + 1;
+	index = ring->warm % SMR_RING_SLOTS;
+	count = MIN(MIN(ring->warm_left, WARM_STEP), ring->last + 1 - index);
+	room = (int32_t) (ring->stop - ring->warm);
+	if (count && room < (int32_t) count)
+		room = (int32_t) (head(ring) + SMR_RING_SLOTS - ring->warm);
+	if (room < (int32_t) count)
+		ring->warm_left = count = 0;
+	slot = &ring->slots[index];
+	for (uint32_t i = 0; i < count; i++)
+		slot[i].data = 0;
+	ring->warm += count;
+	ring->warm_left -= count;
+	if (!ring->warm_left)
+		ring->warmed_at = ring->pos;
 }

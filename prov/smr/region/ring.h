@@ -19,11 +19,18 @@
 /* The most slots that fit a ring of one page. */
 #define SMR_RING_COMMAND_SLOTS 18u
 
+/* The longest burst that smr_producer_warm() prepares for. */
+#define SMR_RING_WARM_BYTES ((size_t) 20 * 1024)
+
 struct smr_producer {
 	struct smr_slot *slots;
 	uint32_t pos;
-	uint32_t stop; /* slots before this need no further check */
-	uint32_t last; /* the last slot that a lap may use */
+	uint32_t stop;	    /* slots before this need no further check */
+	uint32_t last;	    /* the last slot that a lap may use */
+	uint32_t warmed_at; /* the position for which warming is done */
+	uint32_t burst_from;
+	uint32_t warm;	    /* the next slot to warm... */
+	uint32_t warm_left; /* ...and how many more */
 	uint32_t scrub_end;
 	bool scrubbing;
 	bool filled; /* a command has had to wait for room */
@@ -97,6 +104,18 @@ static inline void smr_producer_publish_one(struct smr_producer *ring,
 /* Publishes the reserved command of count slots. */
 void smr_producer_publish(struct smr_producer *ring, uint32_t count);
 
+/* Whether anything has been sent since smr_producer_warm() last finished. */
+static inline bool smr_producer_is_cold(const struct smr_producer *ring)
+{
+	return ring->pos != ring->warmed_at;
+}
+
+/*
+ * For a sender with nothing better to do: takes back from the consumer's cache
+ * a few of the lines that a burst like the last one would write.
+ */
+void smr_producer_warm(struct smr_producer *ring);
+
 /* Whether the consumer is done with everything before pos. */
 bool smr_producer_consumed(const struct smr_producer *ring, uint32_t pos);
 
@@ -107,22 +126,36 @@ static inline void smr_consumer_init(struct smr_consumer *ring,
 	ring->pos = 0;
 }
 
-/* The next command, or NULL. */
-static inline struct smr_slot *smr_consumer_peek(struct smr_consumer *ring)
+static inline struct smr_slot *smr_consumer_slot(struct smr_consumer *ring)
 {
 	struct smr_slot *slot = &ring->slots[ring->pos % SMR_RING_SLOTS];
 
+	/* Spares callers of smr_consumer_peek() a second test. */
+	if (!slot)
+		__builtin_unreachable();
+	return slot;
+}
+
+/* The next command, or NULL. */
+static inline struct smr_slot *smr_consumer_peek(struct smr_consumer *ring)
+{
+	struct smr_slot *slot = smr_consumer_slot(ring);
+	uint32_t stamp = ring->pos + 1;
+
 	/* Acquire, from smr_producer_publish_one(). */
-	if (atomic_load_explicit(&slot->stamp, memory_order_acquire) !=
-	    ring->pos + 1)
+	if (atomic_load_explicit(&slot->stamp, memory_order_acquire) != stamp)
 		return NULL;
 	return slot;
 }
 
-/* Whether a command of count slots at this position lies within the ring. */
-static inline bool smr_consumer_holds(const struct smr_consumer *ring,
-				      uint32_t count)
+/*
+ * Starts to fetch the later slots of a command of count slots. False if they
+ * do not lie within the ring.
+ */
+static inline bool smr_consumer_open(struct smr_consumer *ring, uint32_t count)
 {
+	for (uint32_t i = 1; i < MIN(count, SMR_RING_COMMAND_SLOTS); i++)
+		__builtin_prefetch(smr_consumer_slot(ring) + i);
 	return ring->pos % SMR_RING_SLOTS + count <= SMR_RING_SLOTS;
 }
 

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "region/distance.h"
+
+#include "base/clock.h"
+
+/* Cores under one last-level cache pass a line in 20 to 70 ns. */
+#define FAR_NS 95
+
+/* Beyond this, something else was timed. */
+#define ABSURD_NS 1000
+
+#define SKIP 31
+#define DOUBTS_TO_CHANGE 3
+
+/* Times a load of the credit word, which the peer has lately written. */
+void smr_distance_measure(struct smr_distance *distance,
+			  struct smr_channel *channel)
+{
+	uint64_t start, ready, end;
+	uint32_t head;
+	int64_t took;
+
+	/* Our own stores must not be in the way. */
+	full_fence();
+	start = smr_now();
+	ready = smr_now();
+	/* Relaxed: only the time matters. */
+	head = atomic_load_explicit(&channel->command_head,
+				    memory_order_relaxed);
+	end = smr_now();
+	took = (int64_t) (end - ready) - (int64_t) (ready - start);
+	distance->skip = SKIP;
+	if (head == distance->head || took > ABSURD_NS)
+		return;
+	distance->head = head;
+	if ((took > FAR_NS) == distance->far) {
+		distance->doubts = 0;
+	} else if (++distance->doubts < DOUBTS_TO_CHANGE) {
+		distance->skip = 1;
+	} else {
+		distance->far = !distance->far;
+		distance->doubts = 0;
+	}
+}
