@@ -159,6 +159,9 @@ static int perform(struct smr_conn *conn, const struct smr_request *request)
 		err = copy_all(conn, request, &target);
 	if (err < 0)
 		return SMR_DIRECT_DECLINED;
+	/* Regions close right after their endpoint, which is the real news. */
+	if (err && smr_link_is_gone(&conn->link))
+		err = SMR_EGONE;
 	if (notice && !err)
 		post_notice(conn, request);
 	conn->port->usage.direct++;
