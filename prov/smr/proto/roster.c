@@ -49,7 +49,8 @@ static void end_operations(struct smr_conn *conn)
 	smr_progress_forget(conn);
 	smr_send_fail_all(conn, SMR_EGONE);
 	smr_transfers_abort(conn);
-	if (died) {
+	/* A successor's receives are not this incarnation's to fail. */
+	if (died && conn->peer->link == &conn->link) {
 		SMR_INFO(EP_DATA, "%s has died\n", conn->link.peer.name.text);
 		smr_recv_fail_from(conn->port, conn->source, SMR_EGONE);
 		conn->source->died = true;
@@ -118,9 +119,11 @@ static void init_conn(struct smr_conn *conn)
 /* What an earlier incarnation published comes before anything from this one. */
 static bool make_way(struct smr_peer *peer, const struct smr_link *link)
 {
-	if (peer->link && !smr_link_is_gone(link))
-		smr_roster_retire(smr_conn_of(peer->link));
-	return !peer->link || smr_link_is_gone(link);
+	if (!peer->link ||
+	    (smr_link_is_gone(link) && !smr_link_is_gone(peer->link)))
+		return true;
+	smr_roster_retire(smr_conn_of(peer->link));
+	return !peer->link;
 }
 
 static bool adopt(struct smr_port *port, struct smr_link *link)
