@@ -18,6 +18,7 @@ struct smr_peer {
 	size_t recvs; /* posted receives directed at it; they hold it too */
 	size_t unexpected; /* its messages that wait for a receive */
 	bool died;	   /* and has not come back */
+	bool hung_up;	   /* on our last call */
 	uint64_t mourned;  /* since when receives have waited for it in vain */
 	int error; /* -EAGAIN while a send awaits contact, then why it failed */
 

@@ -360,7 +360,8 @@ static bool needs_ticks(const struct smr_port *port)
 	if (!dlist_empty(&port->work))
 		return true;
 	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry)
-		if (peer->recvs && !peer->link)
+		/* Another thread may post a receive while this one sleeps. */
+		if (!peer->link && (peer->recvs || (peer->died && port->guard)))
 			return true;
 	return false;
 }

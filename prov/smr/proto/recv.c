@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "proto/message.h"
+#include "proto/roster.h"
 
 static struct smr_recv *recv_of(struct smr_match_entry *entry)
 {
@@ -285,5 +286,7 @@ int smr_recv_post(struct smr_port *port, const struct smr_recv_request *request)
 		message = smr_message_find(port->inbox, request->op,
 					   &recv->match);
 	while (message && smr_message_match(message, recv));
+	if (source && source->recvs == 1 && !source->link && !source->died)
+		smr_roster_watch(port, source);
 	return 0;
 }

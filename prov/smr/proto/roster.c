@@ -147,6 +147,7 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	if (!peer->link)
 		peer->link = link;
 	peer->error = 0;
+	peer->hung_up = false;
 	source->died = false;
 	port->by_channel[link->index] = conn;
 	dlist_append(&port->conns, &conn->entry);
@@ -160,10 +161,14 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 static void note_failure(struct smr_port *port, struct smr_link *link)
 {
 	struct smr_peer *peer = smr_map_get(&port->map, &link->peer.name);
+	bool hung_up = link->error == -ECONNREFUSED;
 
 	if (peer) {
-		if (peer->error == -EAGAIN)
+		/* Its name may be back by now, which one more call shows. */
+		if (peer->error == -EAGAIN && (!hung_up || peer->hung_up))
 			peer->error = link->error;
+		peer->hung_up = hung_up;
+		peer->died |= hung_up && peer->recvs && !peer->link;
 		smr_map_put(&port->map, peer);
 	}
 	smr_station_release(link);
@@ -188,6 +193,7 @@ static int explain_failure(struct smr_peer *peer, int err)
 	const char *name = peer->name.text;
 
 	peer->error = 0;
+	peer->hung_up = false;
 	if (err == -ECONNREFUSED) {
 		SMR_WARN(EP_DATA,
 			 "no endpoint is open at %s; start it first, with the "
@@ -242,8 +248,7 @@ int smr_roster_connect(struct smr_port *port, struct smr_peer *peer,
 	return 0;
 }
 
-/* Only contact lets us see the death of a peer that a receive waits for. */
-static void watch_over(struct smr_port *port, struct smr_peer *peer)
+void smr_roster_watch(struct smr_port *port, struct smr_peer *peer)
 {
 	if (smr_contact_link(&port->station, &peer->name, 0) != -ECONNREFUSED ||
 	    !peer->died)
@@ -265,7 +270,7 @@ void smr_roster_tick(struct smr_port *port)
 	smr_map_refresh(&port->map);
 	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry) {
 		if (peer->recvs && !peer->link)
-			watch_over(port, peer);
+			smr_roster_watch(port, peer);
 		if (!peer->recvs || !peer->died)
 			peer->mourned = 0;
 		smr_map_prune(&port->map, peer);

@@ -34,6 +34,9 @@ static inline int smr_roster_reach(struct smr_port *port, fi_addr_t addr,
  */
 void smr_roster_retire(struct smr_conn *conn);
 
+/* Calls a peer that receives wait for: only contact lets us see its death. */
+void smr_roster_watch(struct smr_port *port, struct smr_peer *peer);
+
 /* The periodic look at every peer: for deaths, and for unrung traffic. */
 void smr_roster_tick(struct smr_port *port);
 
