@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -12,11 +13,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Bounds the wait for a child that is stopped at birth, as by a debugger. */
+#define CHILD_WAIT_MS 1000
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool *listed;
 static size_t capacity;
 static unsigned fork_depth;
+
+/* A pipe that a child closes once it has closed everything else. */
+static int farewell[2];
 
 static void take_lock(void)
 {
@@ -28,6 +35,30 @@ void smr_fd_allow_forks(void)
 	pthread_mutex_unlock(&lock);
 }
 
+static void before_fork(void)
+{
+	take_lock();
+	if (!capacity || !memchr(listed, true, capacity) ||
+	    pipe2(farewell, O_CLOEXEC))
+		farewell[0] = -1;
+}
+
+/* Until the child has run, a name that we give up would remain taken. */
+static void await_child(void)
+{
+	struct pollfd hangup = {.fd = farewell[0]};
+	int saved = errno;
+
+	if (hangup.fd >= 0) {
+		close(farewell[1]);
+		while (poll(&hangup, 1, CHILD_WAIT_MS) < 0 && errno == EINTR)
+			;
+		close(hangup.fd);
+	}
+	pthread_mutex_unlock(&lock);
+	errno = saved;
+}
+
 static void close_in_child(void)
 {
 	for (size_t fd = 0; fd < capacity; fd++) {
@@ -35,13 +66,17 @@ static void close_in_child(void)
 			close((int) fd);
 		listed[fd] = false;
 	}
+	if (farewell[0] >= 0) {
+		close(farewell[0]);
+		close(farewell[1]);
+	}
 	fork_depth++;
 	pthread_mutex_unlock(&lock);
 }
 
 static void watch_forks(void)
 {
-	pthread_atfork(take_lock, smr_fd_allow_forks, close_in_child);
+	pthread_atfork(before_fork, await_child, close_in_child);
 }
 
 void smr_fd_hold_forks(void)
