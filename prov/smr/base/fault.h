@@ -8,7 +8,13 @@
  */
 #ifdef SMR_FAULT_POINTS
 void smr_fault_point(const char *name);
-#define SMR_FAULT(name) smr_fault_point(name)
+/* The section lists every point, so that a test can demand them all. */
+#define SMR_FAULT(name)                                                      \
+	do {                                                                 \
+		static const char *const point_                              \
+			__attribute__((used, section("smr_points"))) = name; \
+		smr_fault_point(point_);                                     \
+	} while (0)
 #else
 #define SMR_FAULT(name) ((void) 0)
 #endif
