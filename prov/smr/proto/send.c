@@ -47,9 +47,10 @@ static struct smr_tuner *create_tuner(struct smr_conn *conn)
 	int here = sched_getcpu(), there = conn->link.out.header->cpu;
 
 	conn->tuner = calloc(1, sizeof(*conn->tuner));
-	if (conn->tuner)
-		conn->tuner->cores_share_cache =
-			here == there || topo_shared_cache(here, there);
+	/* hwloc's view stands until a measurement says otherwise. */
+	if (!conn->distance.head)
+		conn->distance.far =
+			here != there && !topo_shared_cache(here, there);
 	return conn->tuner;
 }
 
@@ -64,11 +65,13 @@ static void choose_method(struct smr_op *op, size_t len)
 		if (op->method > SMR_METHOD_SAR_STREAM && !may_cma)
 			op->method = SMR_METHOD_SAR;
 	} else if (likely(conn->tuner) || create_tuner(conn)) {
+		struct smr_outlook outlook = {
+			.may_cma = may_cma && len >= smr_settings.cma_size,
+			.far = conn->distance.far,
+			.idle = !conn->long_ops};
+
 		op->is_tuned = true;
-		op->method = smr_tuner_choose(
-			conn->tuner, len,
-			may_cma && len >= smr_settings.cma_size,
-			!conn->long_ops);
+		op->method = smr_tuner_choose(conn->tuner, len, outlook);
 	}
 }
 
@@ -143,6 +146,7 @@ static int send_awaited(struct smr_conn *conn,
 		conn->port->usage.by_method[op->method]++;
 		if (op->stream.end)
 			smr_stream_start(conn, &op->stream);
+		smr_distance_sample(&conn->distance, conn->link.out.channel);
 	}
 	return 0;
 }

@@ -9,7 +9,7 @@
 /* Buffers, or inline pieces, that one call may fill. */
 #define PUSH_BATCH 8
 
-/* Short payloads go in small pieces, so that the two copies overlap. */
+/* A lone short payload goes in small pieces, so that the two copies overlap. */
 #define SHORT_PAYLOAD ((size_t) 64 * 1024)
 #define SHORT_PIECE ((size_t) 4096)
 
@@ -61,8 +61,10 @@ static bool push_inline(struct smr_conn *conn, struct smr_stream *stream,
 static void push_buffer(struct smr_conn *conn, struct smr_stream *stream,
 			unsigned buffer)
 {
-	size_t most = stream->source.len <= SHORT_PAYLOAD ? SHORT_PIECE :
-							    SMR_SAR_BUFFER_SIZE;
+	size_t most =
+		stream->source.len <= SHORT_PAYLOAD && conn->long_ops <= 1 ?
+			SHORT_PIECE :
+			SMR_SAR_BUFFER_SIZE;
 	copy_fn *copy = stream->non_temporal ? copy_streaming : copy_contested;
 	uint8_t *to = smr_pool_buffer(&conn->tx_pool, buffer);
 	struct smr_command piece;

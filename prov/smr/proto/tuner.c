@@ -11,7 +11,7 @@
 /* A trial moves about this much, in a bounded number of payloads. */
 #define TRIAL_BYTES ((size_t) 4 << 20)
 #define TRIAL_MIN 4u
-#define TRIAL_MAX 32u
+#define TRIAL_MAX 64u
 
 /* A loser rests until its trials cost about one part in this many. */
 #define PATIENCE 128u
@@ -37,21 +37,32 @@ static unsigned trial_length(unsigned class)
 	return (unsigned) MIN(MAX(fit, TRIAL_MIN), TRIAL_MAX);
 }
 
-static void start(struct smr_tuner *tuner, unsigned class, bool prefer_cma)
+static bool is_open(enum smr_method method, struct smr_outlook outlook)
 {
-	struct smr_size_class *sizes = &tuner->classes[class];
+	/* Between far cores, ordinary stores lose by a factor of three. */
+	if (method == SMR_METHOD_SAR)
+		return !outlook.far;
+	return method != SMR_METHOD_CMA_SPLIT || outlook.may_cma;
+}
 
-	*sizes = (struct smr_size_class){.started = true};
-	if (prefer_cma)
+static void start(struct smr_size_class *sizes, size_t len,
+		  struct smr_outlook outlook)
+{
+	bool prefer_cma = sizes->started ? sizes->best == SMR_METHOD_CMA_SPLIT :
+					   len >= CMA_FIRST_FROM;
+
+	*sizes = (struct smr_size_class){.started = true, .far = outlook.far};
+	if (prefer_cma && outlook.may_cma)
 		sizes->best = SMR_METHOD_CMA_SPLIT;
-	else if (!tuner->cores_share_cache)
+	else if (outlook.far)
 		sizes->best = SMR_METHOD_SAR_STREAM;
 	for (int method = 0; method < SMR_METHOD_COUNT; method++)
-		sizes->methods[method].rest = 2 * trial_length(class);
+		sizes->methods[method].rest = 2 * trial_length(class_of(len));
 }
 
 /* Counts down the rests, and gives a method whose trial is due, or -1. */
-static int due_for_trial(struct smr_size_class *sizes, bool may_cma)
+static int due_for_trial(struct smr_size_class *sizes,
+			 struct smr_outlook outlook)
 {
 	int due = -1;
 
@@ -59,8 +70,7 @@ static int due_for_trial(struct smr_size_class *sizes, bool may_cma)
 		enum smr_method method = candidates[i];
 		struct smr_method_record *record = &sizes->methods[method];
 
-		if (method == sizes->best ||
-		    (method == SMR_METHOD_CMA_SPLIT && !may_cma))
+		if (method == sizes->best || !is_open(method, outlook))
 			continue;
 		if (record->rest)
 			record->rest--;
@@ -71,26 +81,22 @@ static int due_for_trial(struct smr_size_class *sizes, bool may_cma)
 }
 
 enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
-				 bool may_cma, bool idle)
+				 struct smr_outlook outlook)
 {
 	unsigned class = class_of(len);
 	struct smr_size_class *sizes = &tuner->classes[class];
-	bool wants_cma =
-		sizes->best == SMR_METHOD_CMA_SPLIT ||
-		(sizes->trial_left && sizes->trial == SMR_METHOD_CMA_SPLIT);
 	struct smr_method_record *record;
 	int due;
 
-	if (!sizes->started)
-		start(tuner, class, may_cma && len >= CMA_FIRST_FROM);
-	else if (wants_cma && !may_cma)
-		start(tuner, class, false);
-	if (sizes->trial_left) {
+	if (!sizes->started || sizes->far != outlook.far ||
+	    !is_open(sizes->best, outlook))
+		start(sizes, len, outlook);
+	if (sizes->trial_left && is_open(sizes->trial, outlook)) {
 		sizes->trial_left--;
 		return sizes->trial;
 	}
-	due = due_for_trial(sizes, may_cma);
-	if (due < 0 || (!idle && ++sizes->overdue < OVERDUE_MAX))
+	due = due_for_trial(sizes, outlook);
+	if (due < 0 || (!outlook.idle && ++sizes->overdue < OVERDUE_MAX))
 		return sizes->best;
 	record = &sizes->methods[due];
 	*record = (struct smr_method_record){.rest = PATIENCE *
@@ -130,8 +136,8 @@ static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
 	rest(loser, winner->cost, class);
 }
 
-/* A lasting change of cost means that cores or data have moved: try again. */
-static void watch_for_drift(struct smr_size_class *sizes, unsigned class)
+/* A lasting change of cost means that cores or data have moved: try sooner. */
+static void watch_for_drift(struct smr_size_class *sizes)
 {
 	uint32_t cost = sizes->methods[sizes->best].cost;
 	uint32_t settled = sizes->settled_cost;
@@ -140,9 +146,7 @@ static void watch_for_drift(struct smr_size_class *sizes, unsigned class)
 	if (off && sizes->drifting) {
 		sizes->settled_cost = cost;
 		for (int method = 0; method < SMR_METHOD_COUNT; method++)
-			sizes->methods[method].rest =
-				MIN(sizes->methods[method].rest,
-				    8 * trial_length(class));
+			sizes->methods[method].rest /= 4;
 	}
 	sizes->drifting = off && !sizes->drifting;
 }
@@ -166,7 +170,7 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		(record->sum - record->worst) / (length - length / 4 - 1) + 1;
 	record->samples = record->sum = record->worst = 0;
 	if (method == sizes->best)
-		watch_for_drift(sizes, class);
+		watch_for_drift(sizes);
 	else
 		judge_trial(sizes, method, class);
 }

@@ -34,16 +34,23 @@ struct smr_size_class {
 	uint8_t trial;
 	bool drifting;
 	bool started;
+	bool far; /* as it was when the costs were measured */
 };
 
 struct smr_tuner {
-	bool cores_share_cache; /* decides only where each class starts */
 	struct smr_size_class classes[SMR_SIZE_CLASSES];
 };
 
-/* Idle says that no other long payload is on its way, which suits a trial. */
+/* What is known as a payload sets out. */
+struct smr_outlook {
+	bool may_cma;
+	bool far;
+	bool idle; /* no other long payload is on its way, which suits a trial
+		    */
+};
+
 enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
-				 bool may_cma, bool idle);
+				 struct smr_outlook outlook);
 
 void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		      enum smr_method method, uint64_t ns);
