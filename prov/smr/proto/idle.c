@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "util/compiler.h"
 
 #define POLLS_ALONE 1024
 #define POLLS_CROWDED 2
@@ -18,6 +19,13 @@
 
 /* Gaps in a row that preemption must explain. */
 #define STRIKES 2
+
+/*
+ * A rival notices us only while we keep the core from it. So we go on spinning
+ * for as many of its turns as it needs to, or it would never yield in return.
+ */
+#define NOTICE_GAPS (2 * STRIKES)
+#define NOTICE_MAX (40 * SMR_MSEC)
 
 /* Yields in a row that nobody took up, after which the core is ours again. */
 #define LONELY_YIELDS 512
@@ -32,6 +40,7 @@ struct sample {
 static _Thread_local struct watch {
 	struct sample last;
 	uint64_t looked;
+	uint64_t yields_from; /* 0 unless we are about to yield */
 	unsigned strikes;
 	unsigned yields;
 	bool crowded;
@@ -77,17 +86,20 @@ static struct sample take_sample(struct watch *watch)
 /* A gap may as well be the application computing or sleeping. */
 static bool lost_the_core(struct watch *watch)
 {
-	uint64_t looked = watch->looked;
+	uint64_t now = smr_now(), gap = now - watch->looked;
 	struct sample change;
 
-	watch->looked = smr_now();
-	if (watch->looked - looked < GAP)
+	watch->looked = now;
+	if (watch->yields_from)
+		return now >= watch->yields_from;
+	if (gap < GAP)
 		return false;
 	change = take_sample(watch);
-	if (change.preemptions && !change.sleeps &&
-	    change.cpu < change.wall - change.wall / 4)
-		return ++watch->strikes >= STRIKES;
-	watch->strikes = 0;
+	if (!change.preemptions || change.sleeps ||
+	    change.cpu >= change.wall - change.wall / 4)
+		watch->strikes = 0;
+	else if (++watch->strikes >= STRIKES)
+		watch->yields_from = now + MIN(NOTICE_GAPS * gap, NOTICE_MAX);
 	return false;
 }
 
@@ -108,6 +120,7 @@ unsigned smr_idle_pause(void)
 	    take_sample(watch).preemptions < LONELY_YIELDS / 64) {
 		watch->crowded = false;
 		watch->strikes = 0;
+		watch->yields_from = 0;
 	}
 	return POLLS_CROWDED;
 }
