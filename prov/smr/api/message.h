@@ -97,7 +97,7 @@ static ALWAYS_INLINE ssize_t smr_send_slowly(struct fid_ep *ep,
 	struct smr_request request;
 
 	if (call.message.len > SMR_SLOT_BODY &&
-	    call.message.len <= smr_short_payload() &&
+	    call.message.len <= handle->port->config.inject_size &&
 	    smr_try_width(ep, true, call, true))
 		return 0;
 	smr_request_init(&request, call.message.op,

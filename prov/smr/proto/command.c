@@ -140,19 +140,17 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	return 0;
 }
 
-/*
- * The queue's lines can be claimed ahead of time, which suits a near peer. A
- * far one is better served by non-temporal stores into a buffer.
- */
-static int post_medium(struct smr_conn *conn, struct smr_command *command,
-		       const struct iov_list *payload)
+static int post_short(struct smr_conn *conn, struct smr_command *command,
+		      const struct iov_list *payload)
 {
 	uint32_t count = smr_ring_slots_for(head_size(command) + payload->len);
 	int err = -FI_EAGAIN;
 
-	if (payload->len <= smr_settings.inline_size && !conn->distance.far &&
-	    smr_producer_fits(&conn->tx, count))
+	if (smr_command_suits_queue(conn, payload->len, count)) {
 		err = post_inline(conn, command, payload);
+		if (payload->len <= SMR_SHORT_PAYLOAD)
+			return err;
+	}
 	if (err)
 		err = post_pooled(conn, command, payload);
 	if (!err)
@@ -168,10 +166,8 @@ int smr_command_post(struct smr_conn *conn, struct smr_command *command,
 
 	if (command->flags & SMR_SLOT_LONG)
 		err = post_long(conn, command, payload);
-	else if (payload->len <= smr_short_payload())
-		err = post_inline(conn, command, payload);
 	else
-		err = post_medium(conn, command, payload);
+		err = post_short(conn, command, payload);
 	/* Even a refusal may have published a wrap. */
 	if (conn->tx.pos != before)
 		smr_link_notify(&conn->link);

@@ -31,10 +31,19 @@ struct smr_command {
 };
 
 /* Up to this size, a payload fits the smallest ring and is best off in it. */
-static inline size_t smr_short_payload(void)
+#define SMR_SHORT_PAYLOAD ((size_t) 768)
+
+/*
+ * Whether a payload, in a command of count slots, should go inline. The queue's
+ * lines can be claimed ahead of time, which suits a near peer. A far one is
+ * better served by non-temporal stores into a buffer.
+ */
+static inline bool smr_command_suits_queue(const struct smr_conn *conn,
+					   size_t len, uint32_t count)
 {
-	return MIN(MIN(smr_settings.inline_size, smr_settings.inject_size),
-		   512);
+	return len <= smr_settings.inline_size &&
+	       (len <= SMR_SHORT_PAYLOAD ||
+		(!conn->distance.far && smr_producer_fits(&conn->tx, count)));
 }
 
 /* With four spans and a vector of four. */

@@ -11,6 +11,9 @@
 
 #define RESPONSE_BATCH 256
 
+/* Beside a payload this long, measuring the distance costs nothing. */
+#define ALWAYS_MEASURE_FROM ((size_t) 256 * 1024)
+
 static enum smr_tally tally_of(uint64_t kind)
 {
 	if (kind & FI_SEND)
@@ -140,6 +143,18 @@ static void push_on_request(struct smr_op *op, const struct smr_answer *go)
 		dlist_detach(&stream->entry);
 }
 
+static void learn(struct smr_op *op, uint64_t cost)
+{
+	struct smr_conn *conn = op->conn;
+	size_t len = op->stream.source.len;
+
+	smr_tuner_record(conn->tuner, len, op->method, cost);
+	if (len >= ALWAYS_MEASURE_FROM)
+		smr_distance_measure(&conn->distance, conn->link.out.channel);
+	else
+		smr_distance_sample(&conn->distance, conn->link.out.channel);
+}
+
 static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
 {
 	struct smr_op *op = find(conn, answer->id);
@@ -158,8 +173,7 @@ static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
 		iov_scatter(&op->result, 0, &answer->value, op->result.len,
 			    copy_cached);
 	if (!answer->code && op->is_tuned && answer->value)
-		smr_tuner_record(conn->tuner, op->stream.source.len, op->method,
-				 answer->value);
+		learn(op, answer->value);
 	finish(op, answer->code);
 }
 

@@ -48,7 +48,7 @@ static struct smr_tuner *create_tuner(struct smr_conn *conn)
 
 	conn->tuner = calloc(1, sizeof(*conn->tuner));
 	/* hwloc's view stands until a measurement says otherwise. */
-	if (!conn->distance.head)
+	if (!conn->distance.beacon)
 		conn->distance.far =
 			here != there && !topo_shared_cache(here, there);
 	return conn->tuner;
@@ -146,7 +146,6 @@ static int send_awaited(struct smr_conn *conn,
 		conn->port->usage.by_method[op->method]++;
 		if (op->stream.end)
 			smr_stream_start(conn, &op->stream);
-		smr_distance_sample(&conn->distance, conn->link.out.channel);
 	}
 	return 0;
 }

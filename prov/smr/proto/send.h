@@ -75,21 +75,26 @@ static ALWAYS_INLINE void smr_send_quick(struct smr_conn *conn,
 	smr_producer_publish_one(&conn->tx, slot);
 }
 
-/* The same for a short message of several slots. False if there is no room. */
+/* The same for a message of several slots. False if there is no room. */
 static ALWAYS_INLINE bool smr_send_wide(struct smr_conn *conn,
 					struct smr_quick_message message)
 {
 	uint32_t count = smr_ring_slots_for(message.len);
 	struct smr_slot *slot = smr_producer_slot(&conn->tx);
+	bool is_short = message.len <= SMR_SHORT_PAYLOAD;
 
-	if (unlikely(!smr_producer_has(&conn->tx, count)))
+	if (!smr_command_suits_queue(conn, message.len, count) ||
+	    unlikely(!smr_producer_has(&conn->tx, count)))
 		return false;
 	/* The receiver polls the first line, so that is written last. */
-	copy_cached(slot + 1, (const char *) message.buf + SMR_SLOT_BODY,
-		    message.len - SMR_SLOT_BODY);
+	(is_short ? copy_cached : copy_contested)(
+		slot + 1, (const char *) message.buf + SMR_SLOT_BODY,
+		message.len - SMR_SLOT_BODY);
 	smr_quick_describe(conn, slot, message);
 	copy_small(slot->body, message.buf, SMR_SLOT_BODY);
 	smr_producer_publish(&conn->tx, count);
+	if (!is_short)
+		smr_distance_sample(&conn->distance, conn->link.out.channel);
 	return true;
 }
 

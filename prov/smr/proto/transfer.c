@@ -15,6 +15,9 @@
 /* A sender that pushes nothing for this long is taken to be busy elsewhere. */
 #define STALL (100 * SMR_USEC)
 
+/* The most that a transfer is charged, in multiples of its own duration. */
+#define BLAME 8
+
 static bool by_sar(const struct smr_transfer *transfer)
 {
 	return transfer->method <= SMR_METHOD_SAR_STREAM;
@@ -41,16 +44,21 @@ void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
 	dlist_append(&conn->parked, &transfer->entry);
 }
 
-/* How long this transfer alone kept us, from which the sender learns. */
+/*
+ * What the sender learns from. A method also decides whose cache holds the data
+ * afterwards, which the application pays for between transfers. So the time
+ * since the last transfer counts too, as far as this one could be to blame.
+ */
 static uint64_t cost_of(struct smr_transfer *transfer)
 {
 	struct smr_conn *conn = transfer->conn;
-	uint64_t since = MAX(transfer->started, conn->finished_at);
+	uint64_t last = conn->finished_at, now = smr_now();
+	uint64_t busy = now - MAX(transfer->started, last);
 
-	conn->finished_at = smr_now();
+	conn->finished_at = now;
 	if (transfer->dest.len != transfer->remote.len)
 		return 0;
-	return conn->finished_at - since + 1;
+	return MIN(now - last, BLAME * busy) + 1;
 }
 
 static void finish(struct smr_transfer *transfer)

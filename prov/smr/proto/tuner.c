@@ -5,7 +5,7 @@
 #define COST_UNIT ((uint64_t) 64 * 1024)
 #define COST_MAX (UINT32_MAX / 256)
 
-/* Where a class starts with CMA rather than with SAR. */
+/* Where a class starts with CMA, which does not depend on distance. */
 #define CMA_FIRST_FROM ((size_t) 256 * 1024)
 
 /* A trial moves about this much, in a bounded number of payloads. */
@@ -57,7 +57,7 @@ static void start(struct smr_size_class *sizes, size_t len,
 	else if (outlook.far)
 		sizes->best = SMR_METHOD_SAR_STREAM;
 	for (int method = 0; method < SMR_METHOD_COUNT; method++)
-		sizes->methods[method].rest = 2 * trial_length(class_of(len));
+		sizes->methods[method].rest = trial_length(class_of(len));
 }
 
 /* Counts down the rests, and gives a method whose trial is due, or -1. */

@@ -12,12 +12,12 @@
 #define SKIP 31
 #define DOUBTS_TO_CHANGE 3
 
-/* Times a load of the credit word, which the peer has lately written. */
+/* Times a load of the beacon, which the peer has lately written. */
 void smr_distance_measure(struct smr_distance *distance,
 			  struct smr_channel *channel)
 {
 	uint64_t start, ready, end;
-	uint32_t head;
+	uint32_t beacon;
 	int64_t took;
 
 	/* Our own stores must not be in the way. */
@@ -25,14 +25,16 @@ void smr_distance_measure(struct smr_distance *distance,
 	start = smr_now();
 	ready = smr_now();
 	/* Relaxed: only the time matters. */
-	head = atomic_load_explicit(&channel->command_head,
-				    memory_order_relaxed);
+	beacon = atomic_load_explicit(&channel->beacon, memory_order_relaxed);
 	end = smr_now();
 	took = (int64_t) (end - ready) - (int64_t) (ready - start);
-	distance->skip = SKIP;
-	if (head == distance->head || took > ABSURD_NS)
+	distance->skip = 1;
+	if (beacon == distance->beacon || took > ABSURD_NS)
 		return;
-	distance->head = head;
+	distance->skip = SKIP;
+	if (!distance->beacon)
+		distance->doubts = DOUBTS_TO_CHANGE - 1;
+	distance->beacon = beacon;
 	if ((took > FAR_NS) == distance->far) {
 		distance->doubts = 0;
 	} else if (++distance->doubts < DOUBTS_TO_CHANGE) {

@@ -13,16 +13,24 @@
 #include "region/layout.h"
 
 struct smr_distance {
-	uint32_t head;	/* the credit word, as last read */
-	uint8_t skip;	/* calls until the next measurement */
-	uint8_t doubts; /* measurements in a row that disagreed */
+	uint32_t beacon; /* as last read; 0 until something has been measured */
+	uint8_t skip;	 /* calls until the next measurement */
+	uint8_t doubts;	 /* measurements in a row that disagreed */
 	bool far;
 };
+
+/* For the owner: takes the beacon's line into its cache. */
+static inline void smr_distance_signal(struct smr_channel *channel,
+				       uint32_t value)
+{
+	/* Relaxed: only the line matters. */
+	atomic_store_explicit(&channel->beacon, value, memory_order_relaxed);
+}
 
 void smr_distance_measure(struct smr_distance *distance,
 			  struct smr_channel *channel);
 
-/* Call just after publishing, when the time it takes delays nobody. */
+/* Measures now and then. Call it when the time that takes delays nobody. */
 static inline void smr_distance_sample(struct smr_distance *distance,
 				       struct smr_channel *channel)
 {

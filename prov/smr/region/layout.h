@@ -156,6 +156,8 @@ struct smr_channel {
 	/* The sender writes these seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t writing; /* key entry + 1 */
 	_Atomic uint32_t ring_pages; /* taken from the header's count */
+	/* The owner changes this, and the sender now and then times a load. */
+	_Atomic uint32_t beacon;
 
 	/* The owner writes these often, and the sender reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t command_head;
