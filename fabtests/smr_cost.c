@@ -20,6 +20,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define BATCH 8
 #define ROUNDS 600
+#define HOUSEKEEPING_MS 250 /* in which periodic work falls due */
 #define POLLS 5000
 
 static _Thread_local struct {
@@ -171,6 +172,10 @@ static void small_messages(void)
 	forbid_system_calls(true);
 	for (int i = 0; i < ROUNDS; i++)
 		exchange(ep, buf, len);
+	forbid_system_calls(false);
+	ft_sleep_ms(HOUSEKEEPING_MS);
+	forbid_system_calls(true);
+	exchange(ep, buf, len);
 	forbid_system_calls(false);
 	FT_EQ(calls.allocations, 0);
 	FT_EQ(calls.locks, 0);

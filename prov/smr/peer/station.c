@@ -64,9 +64,17 @@ bool smr_station_take_tick(struct smr_station *station)
 					memory_order_relaxed);
 }
 
+static void note_news(struct smr_station *station)
+{
+	/* Relaxed: the bell releases it, and the lock guards the list. */
+	atomic_store_explicit(&station->has_news, !dlist_empty(&station->news),
+			      memory_order_relaxed);
+}
+
 void smr_station_post(struct smr_station *station, struct smr_link *link)
 {
 	dlist_append(&station->news, &link->news);
+	note_news(station);
 	smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION);
 }
 
@@ -74,11 +82,15 @@ struct smr_link *smr_station_take_news(struct smr_station *station)
 {
 	struct smr_link *link = NULL;
 
+	/* Relaxed: see note_news(). */
+	if (!atomic_load_explicit(&station->has_news, memory_order_relaxed))
+		return NULL;
 	smr_service_lock();
 	if (!dlist_empty(&station->news)) {
 		link = dlist_first(&station->news, struct smr_link, news);
 		dlist_detach(&link->news);
 	}
+	note_news(station);
 	smr_service_unlock();
 	return link;
 }
@@ -87,6 +99,7 @@ void smr_station_put_back(struct smr_station *station, struct smr_link *link)
 {
 	smr_service_lock();
 	dlist_append(station->news.next, &link->news);
+	note_news(station);
 	smr_service_unlock();
 	smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION);
 }

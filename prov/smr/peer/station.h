@@ -39,6 +39,7 @@ struct smr_station {
 	struct dlist links;
 	struct hash_table links_by_name;
 	struct dlist news;
+	atomic_bool has_news; /* spares a tick the lock */
 	struct dlist calls;
 	int spare_fd; /* given up to say that we are out of descriptors */
 	bool closed;
