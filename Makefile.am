@@ -17,7 +17,7 @@ check_LTLIBRARIES =
 dist_man_MANS = man/fi_smr.7
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh
+EXTRA_DIST = LICENSE README.md autogen.sh docs
 unit_sources =
 
 # The provider's code, linked into both the plugin and the unit tests.
