@@ -154,14 +154,14 @@ Test(info, old_api_versions_are_refused)
 	cr_expect(plugin_logged("1.4 is too old"));
 }
 
-Test(info, the_registration_mode_is_among_those_offered)
+Test(info, only_a_legacy_registration_mode_is_kept)
 {
 	const int basic = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	const int cases[][2] = {
 		{FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED, 0},
-		{FI_MR_VIRT_ADDR | FI_MR_ALLOCATED, FI_MR_VIRT_ADDR},
-		{basic | FI_MR_RAW, basic},
-		{~0, basic},
+		{FI_MR_VIRT_ADDR | FI_MR_ALLOCATED, 0},
+		{basic | FI_MR_RAW, 0},
+		{~0, 0},
 		{SMR_MR_BASIC, SMR_MR_BASIC},
 		{SMR_MR_SCALABLE, SMR_MR_SCALABLE},
 	};

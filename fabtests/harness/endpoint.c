@@ -101,6 +101,8 @@ static void get_info(struct ft_ep *ep, const struct ft_options *options)
 		ep->info->tx_attr->size = options->tx_size;
 	if (options->rx_size)
 		ep->info->rx_attr->size = options->rx_size;
+	/* It also clears the registration modes that it can do without. */
+	ep->info->domain_attr->mr_mode |= options->mr_mode;
 }
 
 static void open_domain(struct ft_ep *ep, const struct ft_options *options)

@@ -157,7 +157,7 @@ static void domain_configure(struct smr_domain *domain,
 			     const struct fi_info *info)
 {
 	const struct fi_domain_attr *attr = info->domain_attr;
-	int mr_mode = smr_info_mr_mode(attr->mr_mode);
+	int mr_mode = attr->mr_mode;
 
 	domain->caps = info->caps | attr->caps;
 	domain->auto_progress = attr->data_progress == FI_PROGRESS_AUTO;

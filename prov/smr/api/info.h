@@ -24,10 +24,6 @@ int smr_info_check_endpoint(const struct fi_info *info);
 /* Capabilities with what they imply: directions, and everything for zero. */
 uint64_t smr_info_caps(uint64_t asked);
 
-/* The registration mode that smr uses when the application offers these bits.
- */
-int smr_info_mr_mode(int offered);
-
 /* Whether smr can give what is asked. If not, logs the reason at that level. */
 bool smr_info_fits(const struct fi_info *asked, uint32_t api_version,
 		   enum fi_log_level level);

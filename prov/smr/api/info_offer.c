@@ -113,17 +113,12 @@ uint64_t smr_info_caps(uint64_t asked)
 	return caps | FI_FENCE | FI_LOCAL_COMM;
 }
 
-int smr_info_mr_mode(int offered)
+/* Mode bits are duties, and smr imposes none. A legacy mode is a demand. */
+static int mr_mode_for(int offered)
 {
-	const int basic = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	int legacy = offered & ~FI_MR_LOCAL;
 
-	if (legacy == SMR_MR_BASIC || legacy == SMR_MR_SCALABLE)
-		return legacy;
-	/* smr never needs FI_MR_ALLOCATED, but GASNet wants all or none. */
-	if ((offered & basic) == basic)
-		return basic;
-	return offered & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+	return legacy == SMR_MR_BASIC || legacy == SMR_MR_SCALABLE ? legacy : 0;
 }
 
 /* One side has what its own hint asks, and otherwise its share of the whole. */
@@ -187,7 +182,7 @@ static void narrow_domain(struct fi_domain_attr *attr,
 	attr->data_progress = ASKED_OR(hints, domain_attr, data_progress,
 				       attr->data_progress);
 	attr->av_type = ASKED_OR(hints, domain_attr, av_type, attr->av_type);
-	attr->mr_mode = smr_info_mr_mode(ASKED(hints, domain_attr, mr_mode));
+	attr->mr_mode = mr_mode_for(ASKED(hints, domain_attr, mr_mode));
 	attr->tclass = ASKED(hints, domain_attr, tclass);
 	if (smr_api_has(api_version, 2, 5)) {
 		smr_domain_attr_tail(attr)->max_cntr_value = UINT64_MAX;
