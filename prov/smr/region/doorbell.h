@@ -47,9 +47,13 @@ static inline bool smr_gate_is_polled(struct smr_channel *channel)
 /* The full test, for when smr_gate_is_polled() said no. */
 static inline bool smr_gate_wants_bell(struct smr_channel *channel)
 {
-	if (smr_gate_load(channel) & SMR_GATE_FENCE)
-		/* With the owner's fence after it clears the gate. */
-		full_fence();
+	uint32_t gate = smr_gate_load(channel);
+
+	/* A second look needs the fence: the gate may have just been set. */
+	if (!(gate & SMR_GATE_FENCE))
+		return !(gate & SMR_GATE_POLLED);
+	/* With the owner's fence after it clears the gate. */
+	full_fence();
 	return !(smr_gate_load(channel) & SMR_GATE_POLLED);
 }
 
