@@ -149,7 +149,8 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 	} else {
 		return -FI_EAGAIN;
 	}
-	if (out->err == FI_EADDRNOTAVAIL) {
+	/* What a send ends with is the peer's word, and brings no name. */
+	if (out->err == FI_EADDRNOTAVAIL && out->flags & FI_RECV) {
 		cq->err_data = smr_cqueue_first(queue)->unknown_source;
 		size = sizeof(cq->err_data);
 		queue->head++;
