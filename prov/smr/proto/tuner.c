@@ -60,7 +60,10 @@ static void start(struct smr_size_class *sizes, size_t len,
 		sizes->methods[method].rest = trial_length(class_of(len));
 }
 
-/* Counts down the rests, and gives a method whose trial is due, or -1. */
+/*
+ * Counts down the rests, and gives a method whose trial is due, or -1. Two that
+ * are due take turns.
+ */
 static int due_for_trial(struct smr_size_class *sizes,
 			 struct smr_outlook outlook)
 {
@@ -74,7 +77,7 @@ static int due_for_trial(struct smr_size_class *sizes,
 			continue;
 		if (record->rest)
 			record->rest--;
-		else
+		else if (due < 0 || method != sizes->trial)
 			due = method;
 	}
 	return due;
