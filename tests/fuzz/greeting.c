@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The handshake: a mock calls an endpoint with a damaged greeting and any mix
+ * of descriptors. It gets a sound answer, and leaves nothing behind.
+ */
+#include "peer/greeting.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "fuzz.h"
+#include "proto/roster.h"
+
+static struct rig endpoint;
+static struct smr_region region;
+static struct smr_life life;
+
+static void open_once(void)
+{
+	if (endpoint.ep)
+		return;
+	rig_open(&endpoint, NULL);
+	RIG_CHECK(!smr_region_create(&region));
+	RIG_CHECK(!smr_region_add_channel(&region));
+	RIG_CHECK(!smr_life_create(&life));
+}
+
+/* A byte of zero gives what a sound caller sends. */
+static struct smr_fds choose_fds(uint8_t byte)
+{
+	const int fds[] = {region.fd, life.fd, endpoint.port->station.alarm};
+
+	return (struct smr_fds){{fds[byte % 3], fds[(byte / 3 + 1) % 3]},
+				SMR_SOCKET_FDS - byte / 9 % 3};
+}
+
+static void call(const void *message, size_t len, struct smr_fds fds)
+{
+	int fd = smr_socket_connect(&endpoint.port->station.address);
+	struct smr_greeting answer;
+	ssize_t got;
+
+	RIG_CHECK(!smr_socket_send(fd, message, len, &fds));
+	while (poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1) != 1)
+		;
+	got = smr_socket_receive(fd, &answer, sizeof(answer), &fds);
+	RIG_CHECK(got > 0 && !smr_greeting_check(&answer, got));
+	RIG_CHECK(!answer.refusal == !!fds.count);
+	RIG_CHECK(answer.refusal ||
+		  !smr_greeting_check(message, MIN(len, sizeof(answer))));
+	smr_fds_close(&fds);
+	smr_fd_close(fd);
+}
+
+/* Taking the news waits for the service thread to have finished the call. */
+static void hang_up(void)
+{
+	smr_roster_take_news(endpoint.port);
+	rig_progress(&endpoint);
+	smr_gate_store(smr_region_channel(&region, 0), SMR_GATE_CLOSED);
+	smr_roster_tick(endpoint.port);
+	RIG_CHECK(dlist_empty(&endpoint.port->station.links));
+	RIG_CHECK(dlist_empty(&endpoint.port->map.peers));
+	smr_gate_store(smr_region_channel(&region, 0), 0);
+}
+
+static int lowest_free_fd(void)
+{
+	int fd = fcntl(life.fd, F_DUPFD_CLOEXEC, 0);
+
+	close(fd);
+	return fd;
+}
+
+void fuzz_one(struct fuzz_input *input)
+{
+	union {
+		struct smr_greeting greeting;
+		uint8_t bytes[2 * sizeof(struct smr_greeting)];
+	} message = {.bytes = {0}};
+	size_t len = (sizeof(message.greeting) + fuzz_number(input)) %
+		     sizeof(message);
+	uint8_t which_fds = fuzz_byte(input);
+	int lowest;
+
+	open_once();
+	message.greeting = (struct smr_greeting){
+		.magic = SMR_GREETING_MAGIC,
+		.version = SMR_LAYOUT_VERSION,
+		.from = {{SMR_NAME_PREFIX "mock"},
+			 {SMR_NAME_PREFIX "alias"},
+			 .ticket = 1},
+	};
+	while (input->left) {
+		size_t at = fuzz_byte(input) % sizeof(message.greeting);
+
+		fuzz_read(input, message.bytes + at, 1 + fuzz_byte(input) % 24);
+	}
+	atomic_store_explicit(&smr_region_channel(&region, 0)->ticket,
+			      message.greeting.from.ticket,
+			      memory_order_relaxed);
+	lowest = lowest_free_fd();
+	call(&message, len, choose_fds(which_fds));
+	hang_up();
+	RIG_CHECK(lowest_free_fd() == lowest);
+}

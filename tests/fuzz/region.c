@@ -1,0 +1,346 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A damaged peer. The input is a script in which a victim posts operations and
+ * polls, while its peer forges commands, responses and jobs, and scribbles on
+ * all that the two share. Each buffer is a heap block that is freed when its
+ * operation completes, so ASan sees a stray or late access. In the end every
+ * operation has completed once, and a bystander is still heard.
+ */
+#include <rdma/fi_atomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "fuzz.h"
+#include "proto/command.h"
+#include "proto/progress.h"
+#include "proto/roster.h"
+#include "region/job.h"
+
+#define BUFFER_MAX 70000
+#define MEMORY_SIZE 20000
+#define KEY 1
+#define IDS 4
+#define BYSTANDER_TAG 0xb157a2de2b157a2d
+
+struct buffer {
+	struct dlist entry;
+	bool is_multi;
+	char *bytes;
+};
+
+struct party {
+	struct rig rig;
+	struct rig_route to_other;
+	struct fid_mr *mr;
+	struct iovec memory[2];
+};
+
+static struct party victim, rogue;
+static struct rig bystander;
+static struct dlist buffers = {&buffers, &buffers};
+static struct smr_key_entry *rogue_key;
+static int cma_error;
+
+/* The rogue's address space is make-believe: only our side is touched. */
+static ssize_t fake_cma(const struct iovec *local, unsigned long count)
+{
+	ssize_t total = 0;
+
+	for (; count && !cma_error; count--, local++) {
+		memset(local->iov_base, 0, local->iov_len);
+		total += (ssize_t) local->iov_len;
+	}
+	errno = cma_error;
+	return cma_error ? -1 : total;
+}
+
+ssize_t process_vm_readv(pid_t pid, const struct iovec *local,
+			 unsigned long local_count, const struct iovec *remote,
+			 unsigned long remote_count, unsigned long flags)
+{
+	return fake_cma(local, local_count);
+}
+
+ssize_t process_vm_writev(pid_t pid, const struct iovec *local,
+			  unsigned long local_count, const struct iovec *remote,
+			  unsigned long remote_count, unsigned long flags)
+{
+	return fake_cma(local, local_count);
+}
+
+static struct buffer *buffer_create(size_t len)
+{
+	struct buffer *buffer = calloc(1, sizeof(*buffer));
+
+	RIG_CHECK(buffer && (buffer->bytes = calloc(1, len)));
+	dlist_append(&buffers, &buffer->entry);
+	return buffer;
+}
+
+static void buffer_free(struct buffer *buffer)
+{
+	dlist_remove(&buffer->entry);
+	free(buffer->bytes);
+	free(buffer);
+}
+
+static void victim_poll(struct fuzz_input *input)
+{
+	struct fi_cq_err_entry done;
+
+	while (rig_poll(&victim.rig, &done)) {
+		struct buffer *buffer = done.op_context;
+
+		if (buffer && (!buffer->is_multi || done.flags & FI_MULTI_RECV))
+			buffer_free(buffer);
+	}
+}
+
+static void victim_receive(struct fuzz_input *input)
+{
+	size_t len = fuzz_number(input) % BUFFER_MAX;
+	struct buffer *buffer = buffer_create(len);
+	struct iovec iov = {buffer->bytes, len};
+	struct fi_msg msg = {&iov, NULL, 1, victim.to_other.addr, buffer, 0};
+	uint8_t kind = fuzz_byte(input) % 3;
+
+	buffer->is_multi = kind == 1;
+	if (kind == 2 ? fi_trecv(victim.rig.ep, buffer->bytes, len, NULL,
+				 msg.addr, 0, UINT8_MAX, buffer) :
+			fi_recvmsg(victim.rig.ep, &msg,
+				   buffer->is_multi ? FI_MULTI_RECV : 0))
+		buffer_free(buffer);
+}
+
+static ssize_t initiate(uint8_t kind, struct buffer *buffer, size_t len)
+{
+	static const uint64_t flags[] = {0, FI_DELIVERY_COMPLETE, FI_FENCE};
+	struct iovec iov = {buffer->bytes, len};
+	fi_addr_t addr = victim.to_other.addr;
+	struct fi_msg msg = {&iov, NULL, 1, addr, buffer, 0};
+	struct fid_ep *ep = victim.rig.ep;
+
+	switch (kind % 6) {
+	case 3:
+		return fi_read(ep, buffer->bytes, len, NULL, addr, 0, KEY,
+			       buffer);
+	case 4:
+		return fi_write(ep, buffer->bytes, len, NULL, addr, 0, KEY,
+				buffer);
+	case 5:
+		return fi_fetch_atomic(ep, buffer->bytes, len, NULL,
+				       buffer->bytes, NULL, addr, 0, KEY,
+				       FI_UINT8, FI_SUM, buffer);
+	default:
+		return fi_sendmsg(ep, &msg, flags[kind % 6]);
+	}
+}
+
+static void victim_initiate(struct fuzz_input *input)
+{
+	uint8_t kind = fuzz_byte(input);
+	size_t len = fuzz_number(input) % BUFFER_MAX * (kind < 224 ? 1 : 16);
+	struct buffer *buffer = buffer_create(len);
+
+	if (initiate(kind, buffer, len))
+		buffer_free(buffer);
+}
+
+static void victim_doze(struct fuzz_input *input)
+{
+	smr_progress_arm(victim.rig.port);
+}
+
+static void victim_tick(struct fuzz_input *input)
+{
+	smr_roster_tick(victim.rig.port);
+}
+
+static void read_command(struct fuzz_input *input, struct smr_command *command)
+{
+	struct smr_detail *detail = &command->detail;
+
+	*command = (struct smr_command){.spans = command->span_space};
+	command->op = fuzz_byte(input) % (SMR_OP_COUNT + 1);
+	command->flags = fuzz_byte(input);
+	command->tag = fuzz_number(input);
+	detail->len = fuzz_number(input);
+	detail->id = fuzz_byte(input) % IDS;
+	detail->method = fuzz_byte(input) % (SMR_METHOD_COUNT + 1);
+	detail->eager = fuzz_byte(input) % 4;
+	if (command->flags & SMR_SLOT_POOLED) {
+		detail->buffer = fuzz_byte(input);
+		command->data = fuzz_number(input);
+	}
+	if (command->op < SMR_OP_WRITE || command->op > SMR_OP_NOTICE)
+		return;
+	detail->datatype = fuzz_byte(input) % 32;
+	detail->atomic_op = fuzz_byte(input) % 32;
+	detail->spans = 1 + fuzz_byte(input) % SMR_IOV_LIMIT;
+	for (unsigned i = 0; i < detail->spans; i++) {
+		command->span_space[i].addr = fuzz_number(input);
+		command->span_space[i].len = i ? fuzz_number(input) : 0;
+		command->span_space[i].key = command->tag > 22 ? 0 : KEY;
+	}
+}
+
+/* Nearly sound, so that it gets past the first checks. Scribbling does more. */
+static void forge_command(struct fuzz_input *input)
+{
+	struct smr_producer *ring = &rogue.to_other.conn->tx;
+	struct smr_slot *slot =
+		smr_producer_reserve(ring, SMR_RING_COMMAND_SLOTS);
+	struct smr_command command;
+	struct smr_range range;
+	size_t tail;
+
+	read_command(input, &command);
+	range = (struct smr_range){4096, command.detail.len};
+	tail = MIN(command.detail.len * ((fuzz_byte(input) + 1) % 3), 1000);
+	if (command.flags & SMR_SLOT_LONG)
+		tail = sizeof(range);
+	if (!slot)
+		return;
+	memcpy(smr_command_write(slot, &command, tail), &range, sizeof(range));
+	smr_producer_publish(ring, smr_ring_slots_for(slot->size));
+	smr_link_notify(&rogue.to_other.conn->link);
+}
+
+static void forge_response(struct fuzz_input *input)
+{
+	struct smr_answer answer = {.id = fuzz_byte(input) % IDS};
+	uint8_t code = fuzz_byte(input);
+
+	answer.code = code % 4 == 1 ? fuzz_byte(input) : code << 14;
+	answer.value = fuzz_number(input);
+	smr_conn_respond(rogue.to_other.conn, answer);
+}
+
+/* Offers the victim a job, or reports on one that the victim has offered. */
+static void forge_job(struct fuzz_input *input)
+{
+	struct smr_link *link = &rogue.to_other.conn->link;
+	uint8_t which = fuzz_byte(input);
+	struct smr_channel *channel =
+		which & 128 ? link->in : link->out.channel;
+	struct smr_job *job = &channel->jobs[which % SMR_JOBS];
+
+	job->id = fuzz_byte(input) % IDS;
+	job->offset = fuzz_number(input);
+	job->dest = (struct smr_range){4096, fuzz_number(input)};
+	smr_job_set(job, fuzz_byte(input) % (SMR_JOB_FAILED + 2));
+	smr_link_notify(link);
+}
+
+static void scribble(struct fuzz_input *input)
+{
+	struct smr_link *link = &rogue.to_other.conn->link;
+	const size_t control = offsetof(struct smr_channel, slots) -
+			       offsetof(struct smr_channel, gate);
+	const struct iovec areas[] = {
+		{link->out.channel->slots, 4 * sizeof(struct smr_slot)},
+		{link->out.channel, sizeof(struct smr_channel)},
+		{&link->out.channel->gate, control},
+		{link->out.header, sizeof(struct smr_header)},
+		{&link->in->gate, control},
+		{rogue.rig.port->header, sizeof(struct smr_header)},
+		{rogue_key, sizeof(*rogue_key)},
+	};
+	struct iovec area = areas[fuzz_byte(input) % ARRAY_SIZE(areas)];
+	size_t at =
+		(fuzz_byte(input) + 256 * fuzz_number(input)) % area.iov_len;
+	size_t len = 1 + fuzz_byte(input) % 8;
+
+	fuzz_read(input, (char *) area.iov_base + at,
+		  MIN(len, area.iov_len - at));
+}
+
+static void break_cma(struct fuzz_input *input)
+{
+	static const int errors[] = {0, EFAULT, EPERM};
+
+	cma_error = errors[fuzz_byte(input) % ARRAY_SIZE(errors)];
+}
+
+static void (*const steps[])(struct fuzz_input *input) = {
+	victim_poll,	victim_receive, victim_initiate, victim_doze,
+	victim_tick,	forge_command,	forge_command,	 forge_command,
+	forge_response, forge_job,	scribble,	 break_cma,
+};
+
+static void party_open(struct party *party)
+{
+	rig_open(&party->rig, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(party->memory); i++)
+		party->memory[i] =
+			(struct iovec){calloc(1, MEMORY_SIZE), MEMORY_SIZE};
+	RIG_CHECK(!fi_mr_regv(
+		party->rig.domain, party->memory, ARRAY_SIZE(party->memory),
+		FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0, &party->mr, NULL));
+}
+
+static void party_close(struct party *party)
+{
+	RIG_CHECK(!fi_close(&party->mr->fid));
+	rig_close(&party->rig);
+	for (size_t i = 0; i < ARRAY_SIZE(party->memory); i++)
+		free(party->memory[i].iov_base);
+}
+
+/* The rogue first mends what would make its own close wait or go astray. */
+static void play(struct fuzz_input *input)
+{
+	struct smr_key_entry sound;
+	struct smr_key_ref ref;
+
+	RIG_CHECK(smr_keys_find(rogue.rig.port->station.keys, KEY, &ref));
+	rogue_key = ref.entry;
+	memcpy(&sound, rogue_key, sizeof(sound));
+	cma_error = 0;
+	victim.to_other.conn->link.cma = SMR_CMA_WORKS;
+	while (input->left)
+		steps[fuzz_byte(input) % ARRAY_SIZE(steps)](input);
+	victim_poll(input);
+	memcpy(rogue_key, &sound, sizeof(sound));
+	atomic_store_explicit(&rogue.to_other.conn->link.in->writing, 0,
+			      memory_order_relaxed);
+}
+
+static void check_aftermath(fi_addr_t from_bystander)
+{
+	struct buffer *buffer;
+
+	smr_roster_take_news(victim.rig.port);
+	smr_roster_tick(victim.rig.port);
+	victim_poll(NULL);
+	RIG_CHECK(!victim.rig.port->ops_open);
+	dlist_foreach(&buffers, struct buffer, posted, entry)
+		fi_cancel(&victim.rig.ep->fid, posted);
+	buffer = buffer_create(0);
+	RIG_CHECK(!fi_trecv(victim.rig.ep, NULL, 0, NULL, FI_ADDR_UNSPEC,
+			    BYSTANDER_TAG, 0, buffer));
+	RIG_CHECK(!fi_tinject(bystander.ep, NULL, 0, from_bystander,
+			      BYSTANDER_TAG));
+	victim_poll(NULL);
+	RIG_CHECK(dlist_empty(&buffers));
+}
+
+void fuzz_one(struct fuzz_input *input)
+{
+	fi_addr_t from_bystander;
+
+	if (!bystander.ep)
+		rig_open(&bystander, NULL);
+	party_open(&victim);
+	party_open(&rogue);
+	from_bystander = rig_connect(&bystander, &victim.rig).addr;
+	rogue.to_other = rig_connect(&rogue.rig, &victim.rig);
+	victim.to_other = rig_connect(&victim.rig, &rogue.rig);
+	play(input);
+	party_close(&rogue);
+	check_aftermath(from_bystander);
+	party_close(&victim);
+	RIG_CHECK(!fi_av_remove(bystander.av, &from_bystander, 1, 0));
+	smr_roster_tick(bystander.port);
+}
