@@ -1,0 +1,383 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/position.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "journal/runs.h"
+#include "peer/contact.h"
+#include "proto/recovery.h"
+
+/* In a connection's told field: the position has been, to its end. */
+#define ALL_TOLD UINT64_MAX
+
+/* One incarnation of an endpoint that records what it sends. */
+struct smr_sender {
+	struct dlist entry;
+	struct smr_name name;
+	uint64_t journal;
+	struct smr_runs completed;
+	uint64_t next; /* all below it have arrived, here or before a restart */
+	uint64_t replay_end;
+	uint64_t trim_below;
+};
+
+/* A message whose completion may still be in the queue. */
+struct unread {
+	struct dlist entry;
+	struct smr_sender *sender;
+	uint64_t sequence;
+	uint32_t queued_at;
+};
+
+struct smr_position {
+	struct dlist senders;
+	struct dlist unread; /* oldest first */
+	struct bufpool pool;
+	bool lost; /* for want of memory */
+};
+
+static struct smr_sender *find(struct smr_position *position, uint64_t journal)
+{
+	dlist_foreach(&position->senders, struct smr_sender, sender, entry)
+		if (sender->journal == journal)
+			return sender;
+	return NULL;
+}
+
+static struct smr_sender *find_or_add(struct smr_position *position,
+				      const struct smr_name *name,
+				      uint64_t journal)
+{
+	struct smr_sender *sender = find(position, journal);
+
+	if (sender)
+		return sender;
+	sender = calloc(1, sizeof(*sender));
+	if (!sender)
+		return NULL;
+	sender->name = *name;
+	sender->journal = journal;
+	dlist_append(&position->senders, &sender->entry);
+	return sender;
+}
+
+static void destroy(struct smr_position *position)
+{
+	if (!position)
+		return;
+	dlist_foreach(&position->senders, struct smr_sender, sender, entry) {
+		smr_runs_clear(&sender->completed);
+		free(sender);
+	}
+	bufpool_destroy(&position->pool);
+	free(position);
+}
+
+void smr_position_destroy(struct smr_port *port)
+{
+	destroy(port->position);
+}
+
+static int restore_run(struct smr_position *position,
+		       const struct fi_smr_run *run)
+{
+	struct smr_sender *sender;
+	struct smr_name name;
+
+	if (!run->journal || run->first > run->end || run->end > INT64_MAX ||
+	    smr_name_parse(&name, run->sender, sizeof(run->sender))) {
+		SMR_WARN(EP_CTRL, "a run is malformed; restore a position as "
+				  "it was read\n");
+		return -FI_EINVAL;
+	}
+	sender = find_or_add(position, &name, run->journal);
+	if (!sender || !smr_runs_add(&sender->completed, run->first, run->end))
+		return smr_out_of_memory("a position");
+	sender->next = smr_runs_skip(&sender->completed, 0);
+	return 0;
+}
+
+int smr_position_restore(struct smr_port *port, const struct fi_smr_run *runs,
+			 size_t count)
+{
+	const struct bufpool_attr pool = {.size = sizeof(struct unread),
+					  .chunk_count = 64};
+	struct smr_position *position;
+	int err = 0;
+
+	if (port->state != SMR_PORT_NEW) {
+		SMR_WARN(EP_CTRL, "restore a position before fi_enable\n");
+		return -FI_EOPBADSTATE;
+	}
+	position = calloc(1, sizeof(*position));
+	if (!position)
+		return smr_out_of_memory("a position");
+	dlist_init(&position->senders);
+	dlist_init(&position->unread);
+	bufpool_init(&position->pool, &pool);
+	for (size_t i = 0; i < count && !err; i++)
+		err = restore_run(position, &runs[i]);
+	if (err) {
+		destroy(position);
+		return err;
+	}
+	destroy(port->position);
+	port->position = position;
+	port->station.is_restored = true;
+	return 0;
+}
+
+/* This only saves time: a sender looks for a lost recipient at every tick. */
+void smr_position_announce(struct smr_port *port)
+{
+	if (!port->position)
+		return;
+	dlist_foreach(&port->position->senders, struct smr_sender, sender, entry)
+		smr_contact_link(&port->station, &sender->name, 0);
+}
+
+static void warn_of_restart(struct smr_position *position,
+			    const struct smr_name *name)
+{
+	dlist_foreach(&position->senders, struct smr_sender, sender, entry) {
+		if (!smr_name_equal(&sender->name, name))
+			continue;
+		SMR_WARN(EP_CTRL,
+			 "%s has restarted, and cannot replay what it sent "
+			 "before; take a new checkpoint\n",
+			 name->text);
+		return;
+	}
+}
+
+bool smr_position_admit(struct smr_port *port, struct smr_link *link)
+{
+	struct smr_conn *conn = smr_conn_of(link);
+	const struct smr_identity *peer = &link->peer;
+
+	if (!port->position)
+		return true;
+	if (!find(port->position, peer->journal))
+		warn_of_restart(port->position, &peer->name);
+	if (peer->journal)
+		conn->sender =
+			find_or_add(port->position, &peer->name, peer->journal);
+	return conn->sender || !peer->journal;
+}
+
+void smr_position_begin(struct smr_conn *conn)
+{
+	if (conn->sender)
+		smr_recovery_schedule(conn);
+}
+
+bool smr_position_is_untold(const struct smr_conn *conn)
+{
+	return conn->sender && (conn->told != ALL_TOLD ||
+				conn->told_trim < conn->sender->trim_below);
+}
+
+/*
+ * What has arrived counts too, in case this is a second link to the sender.
+ * Nothing more arrives meanwhile, unless the sender has no use for the answer.
+ */
+static bool tell_next(struct smr_conn *conn)
+{
+	const struct smr_sender *sender = conn->sender;
+	const struct smr_run arrived = {0, sender->next}, *run = &arrived;
+
+	if (conn->told >= arrived.end)
+		run = smr_runs_from(&sender->completed, conn->told);
+	if (run ? !smr_recovery_post(conn, SMR_NOTE_HAVE, run->first, run->end) :
+		  !smr_recovery_post(conn, SMR_NOTE_READY, 0, 0))
+		return false;
+	conn->told = run ? run->end : ALL_TOLD;
+	return true;
+}
+
+void smr_position_tell(struct smr_conn *conn)
+{
+	const struct smr_sender *sender = conn->sender;
+
+	if (!sender)
+		return;
+	while (conn->told != ALL_TOLD)
+		if (!tell_next(conn))
+			return;
+	if (conn->told_trim < sender->trim_below &&
+	    smr_recovery_post(conn, SMR_NOTE_TRIM, sender->trim_below, 0))
+		conn->told_trim = sender->trim_below;
+}
+
+void smr_position_hear(struct smr_conn *conn, uint64_t replay_end, int refusal)
+{
+	const struct smr_port *port = conn->port;
+	const union smr_completion failure = {.entry.flags = FI_RECV,
+					      .entry.data = conn->sender->journal,
+					      .error = refusal};
+
+	conn->sender->replay_end = replay_end;
+	if (!refusal)
+		return;
+	SMR_WARN(EP_DATA,
+		 "%s cannot replay from message %" PRIu64 ": %s\n",
+		 conn->sender->name.text, conn->sender->next,
+		 refusal == FI_ENODATA ?
+			 "its journal is trimmed beyond that, or keeps headers "
+			 "only; restore the latest checkpoint" :
+			 "see that process's log");
+	smr_cqueue_append(port->rx_cq, &failure, 1);
+	smr_counter_count(port->counters[SMR_TALLY_RECV], refusal);
+}
+
+uint64_t smr_position_next(const struct smr_sender *sender)
+{
+	return sender->next;
+}
+
+void smr_position_advance(struct smr_conn *conn)
+{
+	struct smr_sender *sender = conn->sender;
+
+	sender->next = smr_runs_skip(&sender->completed, sender->next + 1);
+	/* A replaying sender may be asleep, waiting for room in the queue. */
+	conn->made_room |= sender->next < sender->replay_end;
+}
+
+static void count_completed(struct smr_position *position,
+			    struct smr_sender *sender, uint64_t sequence)
+{
+	position->lost |=
+		!smr_runs_add(&sender->completed, sequence, sequence + 1);
+}
+
+static void catch_up(struct smr_position *position,
+		     const struct smr_cqueue *queue)
+{
+	dlist_foreach(&position->unread, struct unread, unread, entry) {
+		if (unread->queued_at - queue->head < queue->tail - queue->head)
+			return;
+		count_completed(position, unread->sender, unread->sequence);
+		dlist_remove(&unread->entry);
+		bufpool_free(&position->pool, unread);
+	}
+}
+
+void smr_position_complete(const struct smr_envelope *envelope, bool queued)
+{
+	struct smr_position *position = envelope->port->position;
+	const struct smr_cqueue *queue = envelope->port->rx_cq;
+	struct unread *unread;
+
+	if (!queued) {
+		count_completed(position, envelope->sender, envelope->sequence);
+		return;
+	}
+	catch_up(position, queue);
+	unread = bufpool_alloc(&position->pool);
+	if (!unread) {
+		position->lost = true;
+		return;
+	}
+	unread->sender = envelope->sender;
+	unread->sequence = envelope->sequence;
+	unread->queued_at = queue->tail - 1;
+	dlist_append(&position->unread, &unread->entry);
+}
+
+static int bring_up_to_date(struct smr_port *port)
+{
+	int err = smr_port_check(port);
+
+	if (err)
+		return err;
+	if (!port->position) {
+		SMR_WARN(EP_CTRL, "the endpoint keeps no position; restore one "
+				  "before fi_enable, an empty one at first\n");
+		return -FI_EOPBADSTATE;
+	}
+	catch_up(port->position, port->rx_cq);
+	return port->position->lost ? smr_out_of_memory("the position") : 0;
+}
+
+/* The caller's array, and how many runs it would take to say everything. */
+struct listing {
+	struct fi_smr_run *runs;
+	size_t room;
+	size_t count;
+};
+
+static void list_run(struct listing *listing, const struct smr_sender *sender,
+		     struct smr_run run)
+{
+	struct fi_smr_run out = {
+		.journal = sender->journal, .first = run.first, .end = run.end};
+
+	static_assert(sizeof(out.sender) == sizeof(sender->name), "one address");
+	memcpy(out.sender, &sender->name, sizeof(out.sender));
+	if (listing->count < listing->room)
+		listing->runs[listing->count] = out;
+	listing->count++;
+}
+
+int smr_position_read(struct smr_port *port, struct fi_smr_run *runs,
+		      size_t *count)
+{
+	struct listing listing = {runs, *count, 0};
+	int err = bring_up_to_date(port);
+
+	if (err)
+		return err;
+	dlist_foreach(&port->position->senders, struct smr_sender, sender,
+		      entry) {
+		const struct smr_runs *completed = &sender->completed;
+
+		if (!smr_runs_skip(completed, 0))
+			list_run(&listing, sender, (struct smr_run){0, 0});
+		for (size_t i = 0; i < completed->count; i++)
+			list_run(&listing, sender, completed->run[i]);
+	}
+	*count = listing.count;
+	return listing.count > listing.room ? -FI_ETOOSMALL : 0;
+}
+
+static bool has_been_at(struct smr_position *position,
+			const struct fi_smr_run *run)
+{
+	const struct smr_sender *sender = find(position, run->journal);
+
+	return sender && run->first <= run->end &&
+	       smr_runs_skip(&sender->completed, run->first) >= run->end;
+}
+
+int smr_position_trim(struct smr_port *port, const struct fi_smr_run *runs,
+		      size_t count)
+{
+	int err = bring_up_to_date(port);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < count; i++) {
+		if (has_been_at(port->position, &runs[i]))
+			continue;
+		SMR_WARN(EP_CTRL, "a run has messages that were not received "
+				  "here; trim to a position as it was read\n");
+		return -FI_EINVAL;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct smr_sender *sender = find(port->position, runs[i].journal);
+
+		if (!runs[i].first)
+			sender->trim_below = MAX(sender->trim_below, runs[i].end);
+	}
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+		if (conn->retired || !smr_position_is_untold(conn))
+			continue;
+		smr_recovery_schedule(conn);
+		smr_recovery_work(conn);
+	}
+	return 0;
+}
