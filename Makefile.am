@@ -29,6 +29,7 @@ include prov/util/Makefile.include
 include prov/smr/base/Makefile.include
 include prov/smr/heap/Makefile.include
 include prov/smr/region/Makefile.include
+include prov/smr/journal/Makefile.include
 include prov/smr/peer/Makefile.include
 include prov/smr/match/Makefile.include
 include prov/smr/proto/Makefile.include

@@ -103,45 +103,48 @@ static void survives_a_kill(void)
 	FT_CHECK(recorded == received || recorded == received + 1);
 }
 
+static char page[1000];
+
 /* Sends until the journal is full. All that went out must be in it. */
-static void fill(struct ft_ep *ep, off_t limit)
+static void fill(struct ft_ep *ep, off_t limit, long sent)
 {
-	static char bytes[1000];
-	long sent = 0;
 	ssize_t err;
 
-	while (!(err = FT_RETRY(fi_inject(ep->fid, bytes, sizeof(bytes), 0))))
+	while (!(err = FT_RETRY(fi_inject(ep->fid, page, sizeof(page), 0))))
 		sent++;
 	FT_RETURNS(err, -FI_ENOSPC);
 	FT_EQ(ft_journal_count("", "seq"), sent);
 	FT_CHECK(ft_journal_stat().st_size <= limit);
 	FT_CHECK(ft_journal_stat().st_size > limit - 8192);
 	for (; sent; sent--) {
-		FT_OK(fi_recv(ep->fid, bytes, sizeof(bytes), NULL, 0, bytes));
-		ft_await(&ep->rx, bytes);
+		FT_OK(fi_recv(ep->fid, page, sizeof(page), NULL, 0, page));
+		ft_await(&ep->rx, page);
 	}
-	FT_OK(fi_recv(ep->fid, bytes, sizeof(bytes), NULL, 0, bytes));
+	FT_OK(fi_recv(ep->fid, page, sizeof(page), NULL, 0, page));
 	ft_expect_none(&ep->rx);
 }
 
 static void size_limit(void)
 {
-	fill(join(0), 300000);
+	fill(join(0), 300000, 0);
 }
 
 static void file_size_limit(void)
 {
 	const struct rlimit most = {4000000, 4000000};
+	struct ft_ep *ep = join(0);
 
+	/* The region counts as a file too, so contact comes first. */
+	FT_POST(fi_inject(ep->fid, page, sizeof(page), 0));
 	FT_OK(setrlimit(RLIMIT_FSIZE, &most));
-	fill(join(0), (off_t) most.rlim_cur);
+	fill(ep, (off_t) most.rlim_cur, 1);
 }
 
 static void full_disk(void)
 {
 	ft_journal_enable();
 	ft_journal_confine("1M");
-	fill(ft_join(0), 1 << 20);
+	fill(ft_join(0), 1 << 20, 0);
 }
 
 static void unusable_directory(void)

@@ -52,7 +52,9 @@ static size_t length_of(long index)
 {
 	uint64_t state = index, kind = ft_random(&state) % 256;
 
-	return ft_random(&state) % (kind < 2 ? LONGEST : kind < 32 ? 6000 : 100);
+	return ft_random(&state) % (kind < 2  ? LONGEST :
+				    kind < 32 ? 6000 :
+						100);
 }
 
 static long load(atomic_long *count)
@@ -132,7 +134,8 @@ static void save(struct receiver *self)
 				      &state->run_count));
 	shared->checkpoints[spare] = *state;
 	atomic_store_explicit(&shared->current, spare, memory_order_seq_cst);
-	FT_OK(self->journal->trim(self->ep->fid, state->runs, state->run_count));
+	FT_OK(self->journal->trim(self->ep->fid, state->runs,
+				  state->run_count));
 }
 
 static void resume(struct receiver *self, const char *name)
@@ -151,7 +154,8 @@ static void post_receives(struct receiver *self)
 {
 	struct slot *slot;
 
-	for (; self->posted < MESSAGES && (slot = free_slot()); self->posted++) {
+	for (; self->posted < MESSAGES && (slot = free_slot());
+	     self->posted++) {
 		if (self->state.has[self->posted / 8] >> self->posted % 8 & 1)
 			continue;
 		slot->index = self->posted;

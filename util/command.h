@@ -13,5 +13,6 @@ struct command {
 
 extern const struct command run_command;
 extern const struct command bench_command;
+extern const struct command journal_command;
 
 #endif

@@ -76,7 +76,8 @@ static int journal_main(int argc, char **argv)
 	if (options.hex && view != &journal_dump_view)
 		cli_usage_error("--hex applies to dump only");
 	if ((options.peer || options.has_tag) && view == &journal_verify_view)
-		cli_usage_error("verify checks every record, and has no filter");
+		cli_usage_error(
+			"verify checks every record, and has no filter");
 	for (int i = optind + 1; i < argc; i++)
 		good &= journal_walk(argv[i], view, &options);
 	if (view->end)

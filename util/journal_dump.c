@@ -117,7 +117,8 @@ static bool dump_message(struct journal_file *file,
 	const char *to =
 		file->reader.destinations[record->message.destination].name;
 
-	return (file->options->json ? dump_json : dump_text)(file, record, to) &&
+	return (file->options->json ? dump_json : dump_text)(file, record,
+							     to) &&
 	       !ferror(stdout);
 }
 

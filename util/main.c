@@ -14,6 +14,7 @@
 static const struct command *const commands[] = {
 	&run_command,
 	&bench_command,
+	&journal_command,
 };
 
 static void print_help(void)

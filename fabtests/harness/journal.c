@@ -31,8 +31,9 @@ int ft_journal_main(int argc, char **argv, const struct ft_case *cases,
 		return EXIT_FAILURE;
 	}
 	status = ft_main(argc, argv, cases, count);
-	return nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS) ? EXIT_FAILURE :
-								   status;
+	return nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS) ?
+		       EXIT_FAILURE :
+		       status;
 }
 
 static const char *directory(void)

@@ -88,6 +88,31 @@ struct fi_smr_heap_ops {
 			 void **buf, size_t *len);
 };
 
+/* Recovery from senders' journals, on an endpoint: see fi_smr_journal(3). */
+#define FI_SMR_JOURNAL_OPS "smr journal"
+
+/*
+ * Consecutive messages of one sender whose receives have completed. A position
+ * is an array of runs, in which each sender's first starts at 0.
+ */
+struct fi_smr_run {
+	char sender[64];  /* its address */
+	uint64_t journal; /* tells its incarnations apart */
+	uint64_t first;	  /* sequence number */
+	uint64_t end;	  /* one past the last */
+};
+
+struct fi_smr_journal_ops {
+	size_t size;
+
+	int (*restore)(struct fid_ep *ep, const struct fi_smr_run *runs,
+		       size_t count);
+	int (*position)(struct fid_ep *ep, struct fi_smr_run *runs,
+			size_t *count);
+	int (*trim)(struct fid_ep *ep, const struct fi_smr_run *runs,
+		    size_t count);
+};
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,6 +5,7 @@
 
 #include "api/compat.h"
 #include "api/info.h"
+#include "api/journal.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
@@ -94,7 +95,7 @@ static struct fi_ops ep_fid_ops = {
 	.close = ep_close,
 	.bind = smr_ep_bind,
 	.control = ep_control,
-	.ops_open = smr_no_ops_open,
+	.ops_open = smr_journal_ops_open,
 };
 
 static SMR_WITH_SPARE(fi_ops_ep) ep_ops = {

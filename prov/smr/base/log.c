@@ -7,6 +7,14 @@ struct fi_provider smr_provider = {
 	.name = "smr",
 };
 
+void smr_tell_user(const char *line)
+{
+	if (fi_log_enabled(&smr_provider, FI_LOG_WARN, FI_LOG_CORE))
+		SMR_WARN(CORE, "%s\n", line);
+	else
+		fprintf(stderr, "smr: %s\n", line);
+}
+
 struct smr_quoted smr_quote(const char *text, size_t len)
 {
 	struct smr_quoted quoted;

@@ -16,6 +16,9 @@ extern struct fi_provider smr_provider;
 #define SMR_INFO(subsystem, ...) \
 	FI_INFO(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
 
+/* A warning that goes to stderr if logging is off. The line has no newline. */
+void smr_tell_user(const char *line);
+
 struct smr_quoted {
 	char text[320];
 };

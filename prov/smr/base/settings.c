@@ -76,6 +76,15 @@ const struct smr_setting smr_setting_table[] = {
 	 "Directory for the endpoints' sockets, for containers that do not "
 	 "share a network namespace",
 	 .max = PATH_MAX - 1},
+	{SETTING(journal_dir, PATH), NULL,
+	 "Directory in which each endpoint records every message that it sends",
+	 .max = PATH_MAX - 1},
+	{SETTING(journal_limit, SIZE), "0",
+	 "Most disk space for one endpoint's journal, or 0 for no limit",
+	 .max = SSIZE_MAX},
+	{SETTING(journal_headers_only, BOOL), "0",
+	 "Leave payloads out of the journal, which then cannot be replayed",
+	 .choices = booleans},
 	{0},
 };
 
@@ -176,10 +185,7 @@ static void setting_refuse(const struct smr_setting *setting, const char *text)
 		 smr_quote(text, SIZE_MAX).text, values);
 
 	/* With logging off, "no data available" is all the user would see. */
-	if (fi_log_enabled(&smr_provider, FI_LOG_WARN, FI_LOG_CORE))
-		SMR_WARN(CORE, "%s\n", line);
-	else
-		fprintf(stderr, "smr: %s\n", line);
+	smr_tell_user(line);
 }
 
 __attribute__((constructor)) static void settings_set_defaults(void)
@@ -216,10 +222,12 @@ static void settings_read(void)
 			load_status = -FI_EINVAL;
 		}
 	}
-	if (!load_status)
+	if (!load_status) {
 		smr_settings = values;
-	else
+	} else {
 		free((char *) values.dir);
+		free((char *) values.journal_dir);
+	}
 }
 
 int smr_settings_load(void)

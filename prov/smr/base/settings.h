@@ -36,6 +36,9 @@ struct smr_settings {
 	int method;	 /* enum smr_method_setting */
 	int yield;	 /* enum smr_yield_setting */
 	const char *dir; /* NULL if unset */
+	const char *journal_dir;
+	size_t journal_limit;
+	bool journal_headers_only;
 };
 
 enum smr_setting_kind {

@@ -67,8 +67,8 @@ static uint32_t (*kernel)(uint32_t, const void *,
 			  size_t) = smr_checksum_portable;
 
 #ifdef CRC_TARGET
-CRC_TARGET static uint32_t checksum_by_instruction(uint32_t sum,
-						   const void *bytes, size_t len)
+CRC_TARGET static uint32_t
+checksum_by_instruction(uint32_t sum, const void *bytes, size_t len)
 {
 	const uint8_t *at = bytes;
 	uint64_t state = ~sum, word;

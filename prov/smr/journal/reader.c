@@ -42,7 +42,8 @@ static bool check_header(struct smr_reader *reader,
 	uint32_t version = le32toh(header->version);
 	char cause[sizeof(reader->cause)];
 
-	if (memcmp(header->magic, SMR_JOURNAL_MAGIC, sizeof(header->magic)) != 0)
+	if (memcmp(header->magic, SMR_JOURNAL_MAGIC, sizeof(header->magic)) !=
+	    0)
 		return refuse(reader, "not a journal: wrong magic number");
 	if (version > SMR_JOURNAL_VERSION) {
 		reader->offset = offsetof(struct smr_journal_header, version);
@@ -143,7 +144,8 @@ static bool read_record(struct smr_reader *reader, struct smr_record *record)
 
 	if (reader->offset < reader->first_size)
 		result = examine(reader, record);
-	/* A running writer may have overtaken us; if so, this record is done. */
+	/* A running writer may have overtaken us; if so, this record is done.
+	 */
 	if (result == SMR_SCAN_CUT || result == SMR_SCAN_BAD) {
 		if (!measure(reader))
 			return false;

@@ -2,7 +2,8 @@
 #ifndef SMR_JOURNAL_RUNS_H
 #define SMR_JOURNAL_RUNS_H
 
-/* A set of sequence numbers, as sorted runs that do not touch. Zeroed: empty. */
+/* A set of sequence numbers, as sorted runs that do not touch. Zeroed: empty.
+ */
 
 #include <stdbool.h>
 #include <stddef.h>

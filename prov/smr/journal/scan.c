@@ -126,8 +126,8 @@ static bool is_well_formed(uint8_t kind, uint64_t flags, uint64_t len)
 		return false;
 	if (smr_journal_is_message(kind))
 		return !(flags & ~(uint64_t) SMR_JOURNAL_CQ_DATA);
-	return !flags && !(kind == SMR_JOURNAL_GAP ? len % SMR_JOURNAL_ALIGN :
-						     len);
+	return !flags &&
+	       !(kind == SMR_JOURNAL_GAP ? len % SMR_JOURNAL_ALIGN : len);
 }
 
 enum smr_scan_result smr_scan_head(struct smr_scan *scan, uint64_t offset,

@@ -81,13 +81,15 @@ static bool is_unwanted(const struct smr_writer *writer,
 int smr_writer_trim(struct smr_writer *writer,
 		    struct smr_destination *destination)
 {
-	struct stretch stretch = {destination->kept_at, destination->kept_at, 0};
+	struct stretch stretch = {destination->kept_at, destination->kept_at,
+				  0};
 	unsigned left = STEP_RECORDS;
 	struct smr_record record;
 	int err;
 
 	for (; left && stretch.end < writer->end; left--) {
-		if (smr_scan_head(smr_writer_scan(writer), stretch.end, &record))
+		if (smr_scan_head(smr_writer_scan(writer), stretch.end,
+				  &record))
 			return -EIO;
 		if (is_unwanted(writer, &record)) {
 			stretch.end = record.end;

@@ -182,7 +182,8 @@ void smr_writer_close(struct smr_writer *writer)
 	seal(writer, head, sizeof(head), sizeof(head));
 	unmap_window(writer);
 	/* Should this fail, zeros follow the mark, which the format allows. */
-	while (ftruncate(writer->scan.fd, (off_t) writer->end) && errno == EINTR)
+	while (ftruncate(writer->scan.fd, (off_t) writer->end) &&
+	       errno == EINTR)
 		;
 	smr_fd_close(writer->scan.fd);
 	free(writer->destinations);

@@ -89,6 +89,8 @@ static struct smr_greeting greeting_of(const struct smr_station *station,
 			 .alias = station->alias,
 			 .incarnation = station->incarnation,
 			 .incarnation_at = (uintptr_t) &station->incarnation,
+			 .journal = station->journal,
+			 .is_restored = station->is_restored,
 			 .has_fences = smr_service_has_fences()},
 	};
 }

@@ -46,6 +46,8 @@ struct smr_identity {
 	uint64_t ticket;
 	uint32_t channel;
 	uint32_t has_fences;
+	uint64_t journal;     /* in which it records what it sends, or 0 */
+	uint64_t is_restored; /* it will ask for a replay */
 };
 
 struct smr_link {

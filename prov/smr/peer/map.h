@@ -12,6 +12,8 @@
 #include "peer/addr_table.h"
 #include "peer/link.h"
 
+struct smr_recipient;
+
 struct smr_peer {
 	struct smr_link *link; /* to its present incarnation, or NULL */
 	size_t refs;
@@ -21,6 +23,9 @@ struct smr_peer {
 	bool hung_up;	   /* on our last call */
 	uint64_t mourned;  /* since when receives have waited for it in vain */
 	int error; /* -EAGAIN while a send awaits contact, then why it failed */
+
+	struct smr_recipient *recipient; /* once the journal has it */
+	bool owed; /* it has gone, and may come back for a replay */
 
 	/* What completions report, as of that many changes to the table. */
 	bool is_inserted;
@@ -40,6 +45,12 @@ struct smr_map {
 	struct hash_table by_name;
 	struct dlist peers;
 };
+
+/* Whether to keep trying for contact with a peer, though no send asks it. */
+static inline bool smr_peer_is_awaited(const struct smr_peer *peer)
+{
+	return (peer->recvs || peer->owed) && !peer->link;
+}
 
 void smr_map_init(struct smr_map *map);
 void smr_map_destroy(struct smr_map *map);

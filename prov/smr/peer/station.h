@@ -19,6 +19,8 @@ struct smr_station {
 	size_t link_size; /* of its structure that begins with a link */
 	struct smr_keys *keys;
 	bool counts_accesses;
+	bool is_restored; /* these two go into its identity */
+	uint64_t journal;
 	void (*forked)(struct smr_station *station);
 
 	struct smr_region region;

@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "peer/cma.h"
 #include "proto/atomic_op.h"
+#include "proto/recorder.h"
 
 /* After this long without an inject buffer, the ring grows instead. */
 #define STARVATION SMR_SEC
@@ -64,6 +65,13 @@ static void gather(uint8_t *to, const struct iov_list *payload, size_t offset,
 }
 
 /* The receiver polls the first line, so it is written last and all at once. */
+static ALWAYS_INLINE void publish(struct smr_conn *conn, uint32_t count)
+{
+	if (unlikely(conn->unrecorded))
+		smr_recorder_commit(conn);
+	smr_producer_publish(&conn->tx, count);
+}
+
 static int post_inline(struct smr_conn *conn, const struct smr_command *command,
 		       const struct iov_list *tail)
 {
@@ -80,7 +88,7 @@ static int post_inline(struct smr_conn *conn, const struct smr_command *command,
 	if (near)
 		gather(smr_slot_body(slot) + head, tail, 0, near);
 	smr_command_write(slot, command, tail->len);
-	smr_producer_publish(&conn->tx, count);
+	publish(conn, count);
 	return 0;
 }
 
@@ -133,7 +141,7 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
 	command->detail.buffer = (uint8_t) buffer;
 	smr_command_write(slot, command, 0);
-	smr_producer_publish(&conn->tx, count);
+	publish(conn, count);
 	conn->pool_mark = conn->tx.pos;
 	conn->starved = 0;
 	conn->port->usage.pooled++;

@@ -16,6 +16,8 @@
 /* A value that no gate has. */
 #define SMR_GATE_NEVER UINT32_MAX
 
+struct smr_request;
+struct smr_sender;
 struct smr_transfer;
 struct smr_tuner;
 
@@ -64,6 +66,13 @@ struct smr_conn {
 	uint32_t rx_seen;     /* rx.pos when transfers last looked */
 	uint64_t rx_seen_at;  /* since when it has stood there */
 	uint64_t finished_at; /* of the last transfer */
+
+	/* The journal: see recorder.h and recovery.h. */
+	const struct smr_request *unrecorded; /* during its send */
+	struct smr_sender *sender; /* if we count what the peer records */
+	uint64_t told;		   /* of our position, up to this number */
+	uint64_t told_trim;
+	bool recovering;
 
 	struct smr_traffic traffic;
 	struct smr_peer *peer;

@@ -5,6 +5,7 @@
 
 #include "base/fault.h"
 #include "proto/backpressure.h"
+#include "proto/position.h"
 #include "proto/transfer.h"
 
 /*
@@ -336,6 +337,8 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 		.tag = command->op == SMR_OP_TAGGED ? command->tag : 0,
 		.data = command->data,
 		.len = command->detail.len,
+		.sender = conn->sender,
+		.sequence = conn->sender ? smr_position_next(conn->sender) : 0,
 		.op = command->op,
 		.has_data = command->flags & SMR_SLOT_CQ_DATA,
 	};
@@ -351,6 +354,8 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 	} else if (keep(conn, command, &envelope, recv)) {
 		return -FI_ENOMEM;
 	}
+	if (unlikely(envelope.sender))
+		smr_position_advance(conn);
 	conn->traffic.received++;
 	conn->traffic.received_bytes += envelope.len;
 	return 0;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "peer/cma.h"
 #include "proto/command.h"
+#include "proto/replay.h"
 #include "proto/send.h"
 #include "proto/tuner.h"
 #include "region/job.h"
@@ -24,6 +25,10 @@ static enum smr_tally tally_of(uint64_t kind)
 void smr_receipt_issue(struct smr_port *port, const struct smr_receipt *receipt,
 		       int err)
 {
+	if (unlikely(receipt->kind == SMR_KIND_REPLAY)) {
+		smr_replay_finish(receipt->context);
+		return;
+	}
 	if (receipt->wanted || err) {
 		union smr_completion completion = {
 			.entry = {.op_context = receipt->context,

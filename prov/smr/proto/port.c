@@ -9,6 +9,8 @@
 #include "proto/conn.h"
 #include "proto/message.h"
 #include "proto/op.h"
+#include "proto/position.h"
+#include "proto/recorder.h"
 #include "proto/roster.h"
 
 /* Sends every call down a slow path, where smr_port_check() refuses it. */
@@ -52,13 +54,18 @@ int smr_port_open(struct smr_port *port)
 
 	port->station.counts_accesses = port->counters[SMR_TALLY_REMOTE_READ] ||
 					port->counters[SMR_TALLY_REMOTE_WRITE];
-	err = smr_station_open(&port->station);
-	if (err)
+	err = smr_recorder_open(port);
+	if (!err)
+		err = smr_station_open(&port->station);
+	if (err) {
+		smr_recorder_close(port);
 		return err;
+	}
 	port->header = port->station.region.header;
 	port->plain_recvs = port->rx_cq && !port->counters[SMR_TALLY_RECV] &&
-			    !port->config.reports_source;
+			    !port->config.reports_source && !port->position;
 	port->state = SMR_PORT_OPEN;
+	smr_position_announce(port);
 	return 0;
 }
 
@@ -117,6 +124,8 @@ void smr_port_destroy(struct smr_port *port)
 		smr_unlock(held);
 		smr_station_shut(&port->station);
 	}
+	smr_recorder_close(port);
+	smr_position_destroy(port);
 	smr_inbox_destroy(&port->own_inbox);
 	smr_station_destroy(&port->station);
 	smr_map_destroy(&port->map);

@@ -16,6 +16,8 @@
 #define SMR_HOT_MAX 16
 
 struct smr_conn;
+struct smr_position;
+struct smr_recorder;
 
 enum smr_port_state {
 	SMR_PORT_NEW,
@@ -90,6 +92,9 @@ struct smr_port {
 	size_t ops_open;
 	struct hash_table transfers;
 	void *spare_reply;
+
+	struct smr_recorder *recorder; /* NULL unless it keeps a journal */
+	struct smr_position *position; /* NULL unless it was restored */
 
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;

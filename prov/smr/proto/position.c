@@ -135,7 +135,8 @@ void smr_position_announce(struct smr_port *port)
 {
 	if (!port->position)
 		return;
-	dlist_foreach(&port->position->senders, struct smr_sender, sender, entry)
+	dlist_foreach(&port->position->senders, struct smr_sender, sender,
+		      entry)
 		smr_contact_link(&port->station, &sender->name, 0);
 }
 
@@ -191,7 +192,8 @@ static bool tell_next(struct smr_conn *conn)
 
 	if (conn->told >= arrived.end)
 		run = smr_runs_from(&sender->completed, conn->told);
-	if (run ? !smr_recovery_post(conn, SMR_NOTE_HAVE, run->first, run->end) :
+	if (run ? !smr_recovery_post(conn, SMR_NOTE_HAVE, run->first,
+				     run->end) :
 		  !smr_recovery_post(conn, SMR_NOTE_READY, 0, 0))
 		return false;
 	conn->told = run ? run->end : ALL_TOLD;
@@ -216,14 +218,14 @@ void smr_position_hear(struct smr_conn *conn, uint64_t replay_end, int refusal)
 {
 	const struct smr_port *port = conn->port;
 	const union smr_completion failure = {.entry.flags = FI_RECV,
-					      .entry.data = conn->sender->journal,
+					      .entry.data =
+						      conn->sender->journal,
 					      .error = refusal};
 
 	conn->sender->replay_end = replay_end;
 	if (!refusal)
 		return;
-	SMR_WARN(EP_DATA,
-		 "%s cannot replay from message %" PRIu64 ": %s\n",
+	SMR_WARN(EP_DATA, "%s cannot replay from message %" PRIu64 ": %s\n",
 		 conn->sender->name.text, conn->sender->next,
 		 refusal == FI_ENODATA ?
 			 "its journal is trimmed beyond that, or keeps headers "
@@ -316,7 +318,8 @@ static void list_run(struct listing *listing, const struct smr_sender *sender,
 	struct fi_smr_run out = {
 		.journal = sender->journal, .first = run.first, .end = run.end};
 
-	static_assert(sizeof(out.sender) == sizeof(sender->name), "one address");
+	static_assert(sizeof(out.sender) == sizeof(sender->name),
+		      "one address");
 	memcpy(out.sender, &sender->name, sizeof(out.sender));
 	if (listing->count < listing->room)
 		listing->runs[listing->count] = out;
@@ -368,10 +371,12 @@ int smr_position_trim(struct smr_port *port, const struct fi_smr_run *runs,
 		return -FI_EINVAL;
 	}
 	for (size_t i = 0; i < count; i++) {
-		struct smr_sender *sender = find(port->position, runs[i].journal);
+		struct smr_sender *sender =
+			find(port->position, runs[i].journal);
 
 		if (!runs[i].first)
-			sender->trim_below = MAX(sender->trim_below, runs[i].end);
+			sender->trim_below =
+				MAX(sender->trim_below, runs[i].end);
 	}
 	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
 		if (conn->retired || !smr_position_is_untold(conn))

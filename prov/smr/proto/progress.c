@@ -3,6 +3,7 @@
 
 #include "base/fault.h"
 #include "proto/message.h"
+#include "proto/recovery.h"
 #include "proto/roster.h"
 #include "proto/send.h"
 #include "proto/serve.h"
@@ -84,6 +85,8 @@ static int dispatch(struct smr_conn *conn, const struct smr_command *command)
 	case SMR_OP_REPLY:
 		conn->made_room = true;
 		return smr_op_take_reply(conn, command);
+	case SMR_OP_JOURNAL:
+		return smr_recovery_hear(conn, command);
 	case SMR_OP_WRAP:
 		return 0;
 	default:
@@ -273,7 +276,8 @@ static void answer_bells(struct smr_port *port)
 static bool has_work(const struct smr_conn *conn)
 {
 	return !dlist_empty(&conn->streams) || !dlist_empty(&conn->transfers) ||
-	       !dlist_empty(&conn->lazy) || !dlist_empty(&conn->backlog);
+	       !dlist_empty(&conn->lazy) || !dlist_empty(&conn->backlog) ||
+	       conn->recovering;
 }
 
 static bool work_on(struct smr_conn *conn)
@@ -292,6 +296,8 @@ static bool work_on(struct smr_conn *conn)
 		moved |= smr_streams_push(conn);
 	if (!dlist_empty(&conn->transfers))
 		moved |= smr_transfers_advance(conn);
+	if (unlikely(conn->recovering))
+		moved |= smr_recovery_work(conn);
 	if (!dlist_empty(&conn->backlog))
 		moved |= smr_send_backlog(conn);
 	if (has_work(conn) && dlist_empty(&conn->work))
@@ -362,7 +368,8 @@ static bool needs_ticks(const struct smr_port *port)
 		return true;
 	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry)
 		/* Another thread may post a receive while this one sleeps. */
-		if (!peer->link && (peer->recvs || (peer->died && port->guard)))
+		if (smr_peer_is_awaited(peer) ||
+		    (!peer->link && peer->died && port->guard))
 			return true;
 	return false;
 }

@@ -25,9 +25,9 @@ struct smr_recipient {
 
 	/* Of its present incarnation. */
 	enum smr_recipient_phase phase;
-	int refusal;	     /* a positive error */
-	struct smr_runs has; /* what it needs no replay of */
-	uint64_t wanted;     /* the next message to replay... */
+	int refusal;	       /* a positive error */
+	struct smr_runs has;   /* what it needs no replay of */
+	uint64_t wanted;       /* the next message to replay... */
 	struct smr_loan *loan; /* ...and its payload, if long and checked */
 };
 

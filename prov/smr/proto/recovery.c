@@ -26,7 +26,8 @@ int smr_recovery_hear(struct smr_conn *conn, const struct smr_command *note)
 	conn->made_room = true;
 	if (kind < SMR_NOTE_VERDICT && conn->port->recorder)
 		return smr_replay_hear(conn, kind, note->tag, note->data);
-	if (kind != SMR_NOTE_VERDICT || !conn->sender || note->data > UINT16_MAX)
+	if (kind != SMR_NOTE_VERDICT || !conn->sender ||
+	    note->data > UINT16_MAX)
 		return smr_conn_damage(conn, "a note about no journal");
 	smr_position_hear(conn, note->tag, (int) note->data);
 	return 0;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "proto/message.h"
+#include "proto/position.h"
 #include "proto/roster.h"
 
 static struct smr_recv *recv_of(struct smr_match_entry *entry)
@@ -48,6 +49,21 @@ static void report(const struct smr_envelope *envelope,
 	} else if (wanted || completion.error) {
 		smr_cqueue_append(port->rx_cq, &completion, 1);
 	}
+}
+
+/* The report after which a replay would be the message's second coming. */
+static ALWAYS_INLINE void report_last(const struct smr_envelope *envelope,
+				      union smr_completion completion,
+				      bool wanted)
+{
+	const struct smr_cqueue *queue =
+		unlikely(envelope->sender) ? envelope->port->rx_cq : NULL;
+	uint32_t tail = queue ? queue->tail : 0;
+
+	report(envelope, completion, wanted);
+	if (unlikely(envelope->sender) &&
+	    (!completion.error || completion.error == FI_ETRUNC))
+		smr_position_complete(envelope, queue && queue->tail != tail);
 }
 
 /* An entry that concerns a receive alone: its failure or its release. */
@@ -120,7 +136,7 @@ void smr_recv_finish(const struct smr_placement *placement,
 		completion.entry.flags |= FI_MULTI_RECV;
 		releases = false;
 	}
-	report(envelope, completion, wanted);
+	report_last(envelope, completion, wanted);
 	smr_counter_count(port->counters[SMR_TALLY_RECV], completion.error);
 	if (releases)
 		report_bare(port, recv->context, FI_MULTI_RECV, 0);
@@ -221,17 +237,21 @@ static int peek(struct smr_port *port, const struct smr_recv_request *request,
 					 .source = source};
 	struct smr_message *message =
 		smr_message_find(port->inbox, request->op, &wanted);
+	union smr_completion completion;
 
 	if (!message) {
 		report_bare(port, request->context, smr_recv_kind(request->op),
 			    FI_ENOMSG);
 		return 0;
 	}
-	report(&message->envelope,
-	       describe(&message->envelope, request->context), true);
-	if (request->flags & FI_DISCARD)
+	completion = describe(&message->envelope, request->context);
+	if (request->flags & FI_DISCARD) {
+		report_last(&message->envelope, completion, true);
 		smr_message_discard(message);
-	else if (request->flags & FI_CLAIM)
+		return 0;
+	}
+	report(&message->envelope, completion, true);
+	if (request->flags & FI_CLAIM)
 		smr_message_claim(message, request->context);
 	return 0;
 }
@@ -252,8 +272,8 @@ static int claim(struct smr_port *port, const struct smr_recv_request *request)
 	if (request->flags & FI_DISCARD) {
 		completion = describe(&message->envelope, request->context);
 		completion.entry.len = 0;
-		report(&message->envelope, completion,
-		       request->flags & FI_COMPLETION);
+		report_last(&message->envelope, completion,
+			    request->flags & FI_COMPLETION);
 		smr_message_discard(message);
 		return 0;
 	}

@@ -8,6 +8,8 @@
 #include "proto/port.h"
 #include "util/iov.h"
 
+struct smr_sender;
+
 struct smr_recv {
 	struct smr_match_entry match; /* its source is a struct smr_peer */
 	size_t quick_limit; /* messages shorter than this may take the quick way
@@ -41,6 +43,8 @@ struct smr_envelope {
 	uint64_t tag;
 	uint64_t data;
 	size_t len;
+	struct smr_sender *sender; /* if it counts towards a position... */
+	uint64_t sequence;	   /* ...under this number */
 	uint8_t op;
 	bool has_data;
 };

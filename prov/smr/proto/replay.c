@@ -203,13 +203,12 @@ static int resend(struct smr_conn *conn, struct smr_recipient *recipient,
 	err = find_payload(conn, recipient, record, &payload);
 	if (err)
 		return err;
-	smr_request_init(&request,
-			 message->kind == SMR_JOURNAL_TAGGED ? SMR_OP_TAGGED :
-							       SMR_OP_MSG,
-			 SMR_KIND_REPLAY,
-			 message->flags & SMR_JOURNAL_CQ_DATA ?
-				 FI_REMOTE_CQ_DATA :
-				 0);
+	smr_request_init(
+		&request,
+		message->kind == SMR_JOURNAL_TAGGED ? SMR_OP_TAGGED :
+						      SMR_OP_MSG,
+		SMR_KIND_REPLAY,
+		message->flags & SMR_JOURNAL_CQ_DATA ? FI_REMOTE_CQ_DATA : 0);
 	request.context = recipient->loan;
 	request.tag = message->tag;
 	request.data = message->data;
@@ -220,7 +219,8 @@ static int resend(struct smr_conn *conn, struct smr_recipient *recipient,
 		return err;
 	SMR_FAULT("message-replayed");
 	recipient->loan = NULL;
-	recipient->wanted = smr_runs_skip(&recipient->has, recipient->wanted + 1);
+	recipient->wanted =
+		smr_runs_skip(&recipient->has, recipient->wanted + 1);
 	return 0;
 }
 

@@ -2,7 +2,8 @@
 #ifndef SMR_PROTO_REPLAY_H
 #define SMR_PROTO_REPLAY_H
 
-/* The sender's half of recovery: replaying from the journal, and trimming it. */
+/* The sender's half of recovery: replaying from the journal, and trimming it.
+ */
 
 #include "proto/recovery.h"
 

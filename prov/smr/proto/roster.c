@@ -11,7 +11,9 @@
 #include "base/log.h"
 #include "peer/contact.h"
 #include "proto/idle.h"
+#include "proto/position.h"
 #include "proto/progress.h"
+#include "proto/recovery.h"
 #include "proto/recv.h"
 #include "proto/send.h"
 #include "proto/transfer.h"
@@ -48,6 +50,7 @@ static void end_operations(struct smr_conn *conn)
 
 	smr_progress_forget(conn);
 	smr_send_fail_all(conn, SMR_EGONE);
+	smr_recovery_end(conn);
 	smr_transfers_abort(conn);
 	/* A successor's receives are not this incarnation's to fail. */
 	if (died && conn->peer->link == &conn->link) {
@@ -133,7 +136,7 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	struct smr_peer *source = smr_map_get(&port->map, &link->peer.alias);
 
 	if (!peer || !source || !index_channel(port, link->index) ||
-	    !make_way(peer, link)) {
+	    !smr_position_admit(port, link) || !make_way(peer, link)) {
 		if (peer)
 			smr_map_put(&port->map, peer);
 		if (source)
@@ -153,6 +156,7 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	dlist_append(&port->conns, &conn->entry);
 	port->neighbours += is_neighbour(conn);
 	smr_idle_note_neighbours(port->neighbours);
+	smr_recovery_begin(conn);
 	/* Its bell may have rung before we knew the channel. */
 	smr_conn_schedule(conn);
 	return true;
@@ -269,7 +273,7 @@ void smr_roster_tick(struct smr_port *port)
 	}
 	smr_map_refresh(&port->map);
 	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry) {
-		if (peer->recvs && !peer->link)
+		if (smr_peer_is_awaited(peer))
 			smr_roster_watch(port, peer);
 		if (!peer->recvs || !peer->died)
 			peer->mourned = 0;
@@ -281,6 +285,7 @@ void smr_roster_dismiss(struct smr_port *port)
 {
 	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
 		smr_send_fail_all(conn, FI_ECANCELED);
+		smr_recovery_end(conn);
 		do
 			smr_transfers_abort(conn);
 		while (!dlist_empty(&conn->transfers) &&

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "proto/command.h"
 #include "proto/direct.h"
+#include "proto/recorder.h"
 #include "proto/roster.h"
 #include "proto/tuner.h"
 #include "util/topo.h"
@@ -29,7 +30,7 @@ static bool follows_long_access(const struct smr_conn *conn)
 void smr_send_review_gate(struct smr_conn *conn)
 {
 	bool clear = conn->confirmed && dlist_empty(&conn->backlog) &&
-		     !follows_long_access(conn);
+		     !follows_long_access(conn) && !conn->port->recorder;
 
 	conn->quick_gate = clear ? SMR_GATE_POLLED : SMR_GATE_NEVER;
 }
@@ -150,8 +151,7 @@ static int send_awaited(struct smr_conn *conn,
 	return 0;
 }
 
-static int send_message(struct smr_conn *conn,
-			const struct smr_request *request)
+int smr_send_message(struct smr_conn *conn, const struct smr_request *request)
 {
 	struct smr_receipt receipt = smr_receipt_for(request);
 	struct smr_command command;
@@ -191,8 +191,11 @@ static int send_access(struct smr_conn *conn, const struct smr_request *request)
 static int dispatch(struct smr_conn *conn, const struct smr_request *request)
 {
 	conn->fenced |= !!(request->flags & FI_FENCE);
-	return smr_request_is_access(request) ? send_access(conn, request) :
-						send_message(conn, request);
+	if (smr_request_is_access(request))
+		return send_access(conn, request);
+	return unlikely(conn->port->recorder) ?
+		       smr_recorder_send(conn, request) :
+		       smr_send_message(conn, request);
 }
 
 /* Commands are served in order, but an operation may end long after that. */
@@ -255,8 +258,9 @@ void smr_send_fail_all(struct smr_conn *conn, int err)
 {
 	smr_ops_fail(conn, err);
 	smr_streams_cut(conn);
+	/* With a journal, SMR_EGONE promises that a message is in it. */
 	dlist_foreach(&conn->backlog, struct held_request, held, entry)
-		drop(conn, held, err);
+		drop(conn, held, conn->port->recorder ? FI_ECANCELED : err);
 	free(conn->tuner);
 	conn->tuner = NULL;
 }

@@ -12,6 +12,9 @@
  */
 int smr_send(struct smr_port *port, const struct smr_request *request);
 
+/* The part of that which follows all checks, fences and the journal. */
+int smr_send_message(struct smr_conn *conn, const struct smr_request *request);
+
 /* Tries what a fence has held back. False if nothing could go. */
 bool smr_send_backlog(struct smr_conn *conn);
 

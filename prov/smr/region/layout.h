@@ -32,10 +32,11 @@ enum smr_opcode {
 	SMR_OP_WRITE,
 	SMR_OP_READ,
 	SMR_OP_ATOMIC,
-	SMR_OP_NOTICE, /* of an access that the initiator made by itself */
-	SMR_OP_DATA,   /* a piece of a long payload */
-	SMR_OP_REPLY,  /* a piece of what a read or an atomic fetched */
-	SMR_OP_WRAP,   /* the next command is in slot 0 */
+	SMR_OP_NOTICE,	/* of an access that the initiator made by itself */
+	SMR_OP_DATA,	/* a piece of a long payload */
+	SMR_OP_REPLY,	/* a piece of what a read or an atomic fetched */
+	SMR_OP_JOURNAL, /* a note about replay or trimming */
+	SMR_OP_WRAP,	/* the next command is in slot 0 */
 	SMR_OP_COUNT,
 };
 
