@@ -14,6 +14,7 @@
 #include "peer/life.h"
 
 #define EVENT_BATCH 16
+#define DRAIN_US 1000
 
 /* Keeps a start from overlapping a stop, which must drop the lock to join. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
@@ -29,7 +30,7 @@ static struct {
 	int epoll;
 	int stop;
 	bool running;
-	bool has_fences;
+	_Atomic bool has_fences; /* relaxed: it guards no data */
 } service;
 
 void smr_service_lock(void)
@@ -54,12 +55,14 @@ int smr_service_life_fd(void)
 
 bool smr_service_has_fences(void)
 {
-	return service.has_fences;
+	return atomic_load_explicit(&service.has_fences, memory_order_relaxed);
 }
 
 void smr_fence_everywhere(void)
 {
-	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+	/* If a filter has come since, time must drain the store buffers. */
+	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0))
+		usleep(DRAIN_US);
 }
 
 bool smr_service_await(uint64_t deadline)
@@ -168,8 +171,11 @@ static int start(void)
 	if (err)
 		return err;
 	/* Before the thread exists, when registering is still cheap. */
-	service.has_fences = !syscall(
-		SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
+	atomic_store_explicit(&service.has_fences,
+			      !syscall(SYS_membarrier,
+				       MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED,
+				       0, 0),
+			      memory_order_relaxed);
 	service.epoll = SMR_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
 	service.stop = SMR_FD_OPEN(eventfd(0, EFD_CLOEXEC));
 	err = MIN(service.epoll, service.stop);

@@ -162,7 +162,7 @@ static int post_short(struct smr_conn *conn, struct smr_command *command,
 	if (err)
 		err = post_pooled(conn, command, payload);
 	if (!err)
-		smr_distance_sample(&conn->distance, conn->link.out.channel);
+		smr_distance_sample(&conn->distance, conn->link.out.header);
 	return err;
 }
 

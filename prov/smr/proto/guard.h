@@ -7,6 +7,11 @@
  * queue merges their guards, so all that a call touches lies under one lock,
  * while endpoints with queues of their own share none.
  *
+ * An atomic exchange would wait for the last message's store to reach the peer.
+ * So a thread that has had a guard to itself for a while becomes its favourite,
+ * and locks with a plain store to the guard's twin, which lies right after it.
+ * The first other thread to come ends that for good, and pays for the fence.
+ *
  * NULL stands for no locking.
  */
 
@@ -19,6 +24,9 @@ struct smr_guard {
 	_Atomic bool locked; /* for good, once merged into another */
 	_Atomic unsigned waiters;
 	struct smr_guard *_Atomic merged_into;
+	void *_Atomic favourite;
+	void *last_user;
+	unsigned streak; /* turns of that thread; no more after a favour */
 	unsigned refs;
 	unsigned members;
 };
@@ -29,7 +37,7 @@ void smr_guard_destroy(struct smr_guard *guard);
 /* From now on, locking either guard locks both. The caller holds neither. */
 void smr_guard_merge(struct smr_guard *a, struct smr_guard *b);
 
-struct smr_guard *smr_guard_wait(struct smr_guard *guard);
+struct smr_guard *smr_guard_take(struct smr_guard *guard);
 
 static ALWAYS_INLINE struct smr_guard *smr_guard_root(struct smr_guard *guard)
 {
@@ -42,25 +50,39 @@ static ALWAYS_INLINE struct smr_guard *smr_guard_root(struct smr_guard *guard)
 	return guard;
 }
 
-static ALWAYS_INLINE bool smr_guard_try(struct smr_guard *root)
+static ALWAYS_INLINE bool smr_guard_favours_me(struct smr_guard *root)
 {
-	/* Acquire, from smr_unlock(). */
-	return !atomic_exchange_explicit(&root->locked, true,
-					 memory_order_acquire);
+	/* Relaxed: the favourite was chosen by this thread, under the lock. */
+	return atomic_load_explicit(&root->favourite, memory_order_relaxed) ==
+	       __builtin_thread_pointer();
 }
 
 /* Gives what to unlock. */
 static ALWAYS_INLINE struct smr_guard *smr_lock(struct smr_guard *guard)
 {
+	struct smr_guard *twin;
+
 	if (!guard)
 		return NULL;
 	guard = smr_guard_root(guard);
-	return likely(smr_guard_try(guard)) ? guard : smr_guard_wait(guard);
+	if (smr_guard_favours_me(guard)) {
+		twin = guard + 1;
+		/* Relaxed: end_favour() has the fence between these two. */
+		atomic_store_explicit(&twin->locked, true,
+				      memory_order_relaxed);
+		atomic_signal_fence(memory_order_seq_cst);
+		if (likely(smr_guard_favours_me(guard)))
+			return twin;
+		/* Release, to end_favour(): what we did while favoured. */
+		atomic_store_explicit(&twin->locked, false,
+				      memory_order_release);
+	}
+	return smr_guard_take(guard);
 }
 
 static ALWAYS_INLINE void smr_unlock(struct smr_guard *held)
 {
-	/* Release, to smr_guard_try(). */
+	/* Release, to try_lock() and end_favour(). */
 	if (held)
 		atomic_store_explicit(&held->locked, false,
 				      memory_order_release);

@@ -155,9 +155,9 @@ static void learn(struct smr_op *op, uint64_t cost)
 
 	smr_tuner_record(conn->tuner, len, op->method, cost);
 	if (len >= ALWAYS_MEASURE_FROM)
-		smr_distance_measure(&conn->distance, conn->link.out.channel);
+		smr_distance_measure(&conn->distance, conn->link.out.header);
 	else
-		smr_distance_sample(&conn->distance, conn->link.out.channel);
+		smr_distance_sample(&conn->distance, conn->link.out.header);
 }
 
 static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)

@@ -124,7 +124,7 @@ static NOINLINE bool serve_slowly(struct smr_conn *conn, struct smr_slot *slot)
 	if (!deliver_quick(conn, conn->port, slot, true) &&
 	    !serve_command(conn, slot))
 		return false;
-	smr_distance_signal(conn->link.in, conn->rx.pos);
+	smr_distance_signal(conn->port->header, conn->rx.pos);
 	/* A few such commands fill the ring, so the sender needs it back soon.
 	 */
 	if (conn->rx.pos - before > SMR_RING_COMMAND_SLOTS)

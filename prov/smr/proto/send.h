@@ -97,7 +97,7 @@ static ALWAYS_INLINE bool smr_send_wide(struct smr_conn *conn,
 	copy_small(slot->body, message.buf, SMR_SLOT_BODY);
 	smr_producer_publish(&conn->tx, count);
 	if (!is_short)
-		smr_distance_sample(&conn->distance, conn->link.out.channel);
+		smr_distance_sample(&conn->distance, conn->link.out.header);
 	return true;
 }
 

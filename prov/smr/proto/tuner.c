@@ -13,15 +13,14 @@
 #define TRIAL_MIN 4u
 #define TRIAL_MAX 64u
 
+/* After this many payloads, a trial that goes badly is cut short. */
+#define EARLY_SAMPLES 5
+
 /* A loser rests until its trials cost about one part in this many. */
 #define PATIENCE 128u
 
 /* A trial that finds no idle moment goes ahead after this many payloads. */
 #define OVERDUE_MAX 256
-
-/* Plain CMA is what the split method becomes when the sender does not help. */
-static const enum smr_method candidates[] = {
-	SMR_METHOD_SAR, SMR_METHOD_SAR_STREAM, SMR_METHOD_CMA_SPLIT};
 
 static unsigned class_of(size_t len)
 {
@@ -42,16 +41,17 @@ static bool is_open(enum smr_method method, struct smr_outlook outlook)
 	/* Between far cores, ordinary stores lose by a factor of three. */
 	if (method == SMR_METHOD_SAR)
 		return !outlook.far;
-	return method != SMR_METHOD_CMA_SPLIT || outlook.may_cma;
+	return method == SMR_METHOD_SAR_STREAM || outlook.may_cma;
 }
 
 static void start(struct smr_size_class *sizes, size_t len,
 		  struct smr_outlook outlook)
 {
-	bool prefer_cma = sizes->started ? sizes->best == SMR_METHOD_CMA_SPLIT :
+	bool prefer_cma = sizes->started ? sizes->best >= SMR_METHOD_CMA :
 					   len >= CMA_FIRST_FROM;
 
-	*sizes = (struct smr_size_class){.started = true, .far = outlook.far};
+	*sizes = (struct smr_size_class){
+		.trial = SMR_METHOD_CMA, .started = true, .far = outlook.far};
 	if (prefer_cma && outlook.may_cma)
 		sizes->best = SMR_METHOD_CMA_SPLIT;
 	else if (outlook.far)
@@ -60,24 +60,28 @@ static void start(struct smr_size_class *sizes, size_t len,
 		sizes->methods[method].rest = trial_length(class_of(len));
 }
 
-/*
- * Counts down the rests, and gives a method whose trial is due, or -1. Two that
- * are due take turns.
- */
+/* Plain CMA comes last: it wins only when the sender is busy receiving. */
+static const uint8_t next_in_turn[SMR_METHOD_COUNT] = {
+	[SMR_METHOD_CMA] = SMR_METHOD_CMA_SPLIT,
+	[SMR_METHOD_CMA_SPLIT] = SMR_METHOD_SAR,
+	[SMR_METHOD_SAR] = SMR_METHOD_SAR_STREAM,
+	[SMR_METHOD_SAR_STREAM] = SMR_METHOD_CMA,
+};
+
+/* Counts down the rests, and gives the next method that is due, or -1. */
 static int due_for_trial(struct smr_size_class *sizes,
 			 struct smr_outlook outlook)
 {
+	uint8_t method = sizes->trial;
 	int due = -1;
 
-	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
-		enum smr_method method = candidates[i];
-		struct smr_method_record *record = &sizes->methods[method];
-
+	for (int i = 0; i < SMR_METHOD_COUNT; i++) {
+		method = next_in_turn[method];
 		if (method == sizes->best || !is_open(method, outlook))
 			continue;
-		if (record->rest)
-			record->rest--;
-		else if (due < 0 || method != sizes->trial)
+		if (sizes->methods[method].rest)
+			sizes->methods[method].rest--;
+		else if (due < 0)
 			due = method;
 	}
 	return due;
@@ -154,6 +158,18 @@ static void watch_for_drift(struct smr_size_class *sizes)
 	sizes->drifting = off && !sizes->drifting;
 }
 
+/* Whether even the best of a trial's first payloads shows it to be lost. */
+static bool is_hopeless(const struct smr_size_class *sizes,
+			enum smr_method method)
+{
+	const struct smr_method_record *record = &sizes->methods[method];
+	uint32_t best_cost = sizes->methods[sizes->best].cost;
+
+	return sizes->trial_left && sizes->trial == method && best_cost &&
+	       record->samples == EARLY_SAMPLES &&
+	       record->least > best_cost + best_cost / 2;
+}
+
 /* The first samples warm the caches, and the worst may be an interruption. */
 void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		      enum smr_method method, uint64_t ns)
@@ -161,16 +177,24 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 	unsigned class = class_of(len), length = trial_length(class);
 	struct smr_size_class *sizes = &tuner->classes[class];
 	struct smr_method_record *record = &sizes->methods[method];
-	uint64_t cost = MIN(MIN(ns, UINT32_MAX) * COST_UNIT / len, COST_MAX);
+	uint32_t cost =
+		(uint32_t) MIN(MIN(ns, UINT32_MAX) * COST_UNIT / len, COST_MAX);
 
-	if (++record->samples <= length / 4)
+	record->least = record->samples ? MIN(record->least, cost) : cost;
+	if (++record->samples > length / 4) {
+		record->sum += cost;
+		record->worst = MAX(record->worst, cost);
+	}
+	if (is_hopeless(sizes, method)) {
+		sizes->trial_left = 0;
+		record->cost = record->least;
+	} else if (record->samples == length) {
+		record->cost = (record->sum - record->worst) /
+				       (length - length / 4 - 1) +
+			       1;
+	} else {
 		return;
-	record->sum += (uint32_t) cost;
-	record->worst = MAX(record->worst, (uint32_t) cost);
-	if (record->samples < length)
-		return;
-	record->cost =
-		(record->sum - record->worst) / (length - length / 4 - 1) + 1;
+	}
 	record->samples = record->sum = record->worst = 0;
 	if (method == sizes->best)
 		watch_for_drift(sizes);

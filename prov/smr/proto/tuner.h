@@ -22,6 +22,7 @@ struct smr_method_record {
 	uint32_t rest; /* payloads until its next trial */
 	uint32_t samples;
 	uint32_t sum;
+	uint32_t least;
 	uint32_t worst;
 };
 

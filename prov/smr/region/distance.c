@@ -14,7 +14,7 @@
 
 /* Times a load of the beacon, which the peer has lately written. */
 void smr_distance_measure(struct smr_distance *distance,
-			  struct smr_channel *channel)
+			  struct smr_header *header)
 {
 	uint64_t start, ready, end;
 	uint32_t beacon;
@@ -25,7 +25,7 @@ void smr_distance_measure(struct smr_distance *distance,
 	start = smr_now();
 	ready = smr_now();
 	/* Relaxed: only the time matters. */
-	beacon = atomic_load_explicit(&channel->beacon, memory_order_relaxed);
+	beacon = atomic_load_explicit(&header->beacon, memory_order_relaxed);
 	end = smr_now();
 	took = (int64_t) (end - ready) - (int64_t) (ready - start);
 	distance->skip = 1;

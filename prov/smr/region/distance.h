@@ -20,22 +20,22 @@ struct smr_distance {
 };
 
 /* For the owner: takes the beacon's line into its cache. */
-static inline void smr_distance_signal(struct smr_channel *channel,
+static inline void smr_distance_signal(struct smr_header *header,
 				       uint32_t value)
 {
 	/* Relaxed: only the line matters. */
-	atomic_store_explicit(&channel->beacon, value, memory_order_relaxed);
+	atomic_store_explicit(&header->beacon, value, memory_order_relaxed);
 }
 
 void smr_distance_measure(struct smr_distance *distance,
-			  struct smr_channel *channel);
+			  struct smr_header *header);
 
 /* Measures now and then. Call it when the time that takes delays nobody. */
 static inline void smr_distance_sample(struct smr_distance *distance,
-				       struct smr_channel *channel)
+				       struct smr_header *header)
 {
 	if (unlikely(!distance->skip--))
-		smr_distance_measure(distance, channel);
+		smr_distance_measure(distance, header);
 }
 
 #endif

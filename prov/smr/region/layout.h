@@ -157,8 +157,6 @@ struct smr_channel {
 	/* The sender writes these seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t writing; /* key entry + 1 */
 	_Atomic uint32_t ring_pages; /* taken from the header's count */
-	/* The owner changes this, and the sender now and then times a load. */
-	_Atomic uint32_t beacon;
 
 	/* The owner writes these often, and the sender reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t command_head;
@@ -202,6 +200,12 @@ struct smr_header {
 	alignas(2 * CACHE_LINE) _Atomic uint64_t summary;
 	_Atomic uint32_t sleep; /* 0, or which sleep of the owner this is */
 	_Atomic uint64_t bells[SMR_BELL_WORDS];
+
+	/*
+	 * The owner changes this, and a sender now and then times a load of it.
+	 * It lies apart from all that might make a processor prefetch it.
+	 */
+	alignas(2048) _Atomic uint32_t beacon;
 
 	alignas(4096) struct smr_buffer_lease
 		leases[SMR_BANKS][SMR_BANK_BUFFERS];
