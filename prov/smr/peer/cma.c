@@ -45,6 +45,9 @@ static int outcome(struct smr_link *link, ssize_t copied, size_t len)
 int smr_cma_read(struct smr_link *link, const struct iov_list *local,
 		 const struct iov_list *remote)
 {
+	/* A dead peer's PID may be reused. */
+	if (smr_life_ended(link->life))
+		return -ESRCH;
 	return outcome(link,
 		       process_vm_readv(link->pid, local->iov, local->count,
 					remote->iov, remote->count, 0),
@@ -54,7 +57,6 @@ int smr_cma_read(struct smr_link *link, const struct iov_list *local,
 int smr_cma_write(struct smr_link *link, const struct iov_list *local,
 		  const struct iov_list *remote)
 {
-	/* A dead peer's PID may be reused. */
 	if (smr_life_ended(link->life))
 		return -ESRCH;
 	return outcome(link,
