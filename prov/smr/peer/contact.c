@@ -52,7 +52,7 @@ void smr_calls_end(struct smr_station *station)
 		smr_call_end(call);
 }
 
-/* Takes over fd, and makes sure that the other end is this user's. */
+/* Makes sure that the other end is this user's, and then takes over fd. */
 static int call_begin(struct smr_station *station, int fd,
 		      void (*ready)(struct smr_watch *),
 		      struct smr_call **begun)
@@ -67,7 +67,6 @@ static int call_begin(struct smr_station *station, int fd,
 	}
 	if (err || !call) {
 		free(call);
-		smr_fd_close(fd);
 		return err;
 	}
 	call->station = station;
@@ -297,29 +296,32 @@ static int accept_one(const struct smr_station *station)
 				   SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-/* Left in the backlog, the caller would wait and this thread would spin. */
-static void turn_away(struct smr_station *station, int err)
+static void turn_away(const struct smr_station *station, int fd, int err)
 {
-	int fd;
-
-	smr_fd_close(station->spare_fd);
-	fd = accept_one(station);
 	if (fd >= 0 && smr_socket_identify(fd) >= 0)
 		refuse(station, fd, err);
 	smr_fd_close(fd);
-	smr_contact_reserve_fd(station);
 }
 
 void smr_contact_accept(struct smr_watch *listener)
 {
 	struct smr_station *station =
 		owner_of(listener, struct smr_station, listener);
-	int fd = accept_one(station);
+	int err, fd = accept_one(station);
 	struct smr_call *call;
 
-	if (fd == -EMFILE || fd == -ENFILE)
-		turn_away(station, fd);
-	else if (fd >= 0 && !call_begin(station, fd, answer, &call))
+	/* Left in the backlog, the caller would wait and we would spin. */
+	if (fd == -EMFILE || fd == -ENFILE) {
+		smr_fd_close(station->spare_fd);
+		turn_away(station, accept_one(station), fd);
+		smr_contact_reserve_fd(station);
+	}
+	if (fd < 0)
+		return;
+	err = call_begin(station, fd, answer, &call);
+	if (err)
+		turn_away(station, fd, err);
+	else
 		answer(&call->watch);
 }
 
@@ -344,15 +346,18 @@ static int dial(struct smr_station *station, const struct smr_name *name,
 {
 	unsigned open_calls = trim_calls(station);
 	struct smr_socket_address address;
-	int fd;
+	int err, fd;
 
 	if (open_calls >= CALLS_MAX)
 		return -EAGAIN;
 	smr_address_of_name(&address, name);
-	fd = smr_socket_connect(&address);
+	fd = smr_socket_connect(&address, SOCK_SEQPACKET);
 	if (fd < 0)
 		return fd == -EMFILE && open_calls ? -EAGAIN : fd;
-	return call_begin(station, fd, hear_answer, call);
+	err = call_begin(station, fd, hear_answer, call);
+	if (err)
+		smr_fd_close(fd);
+	return err;
 }
 
 static int ask(struct smr_call *call, struct smr_link *link,

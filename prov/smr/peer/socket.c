@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -75,7 +76,7 @@ void smr_address_of_alarm(struct smr_socket_address *address,
 	place(address, 'a', incarnation, "");
 }
 
-static int connect_to(const struct smr_socket_address *address, int type)
+int smr_socket_connect(const struct smr_socket_address *address, int type)
 {
 	int err, fd = open_socket(type);
 
@@ -88,15 +89,15 @@ static int connect_to(const struct smr_socket_address *address, int type)
 	return err == -ENOENT ? -ECONNREFUSED : err;
 }
 
-int smr_socket_connect(const struct smr_socket_address *address)
+bool smr_socket_is_deleted(const struct smr_socket_address *address)
 {
-	return connect_to(address, SOCK_SEQPACKET);
+	return access(address->un.sun_path, F_OK) && errno == ENOENT;
 }
 
 /* A listener's file answers a datagram socket with EPROTOTYPE. */
 bool smr_socket_is_vacant(const struct smr_socket_address *address)
 {
-	int fd = connect_to(address, SOCK_DGRAM);
+	int fd = smr_socket_connect(address, SOCK_DGRAM);
 
 	smr_fd_close(fd);
 	return fd == -ECONNREFUSED;
@@ -160,56 +161,58 @@ static int bind_to(int fd, const struct smr_socket_address *address)
 
 static int bind_file(int fd, const struct smr_socket_address *address)
 {
-	size_t room = sizeof(address->un.sun_path) - FILE_NAME_LEN - 2;
-	int dir, err;
+	int dir = lock_dir(), err = bind_to(fd, address);
 
-	if (strlen(smr_settings.dir) > room) {
-		SMR_WARN(EP_CTRL,
-			 "FI_SMR_DIR is too long for a socket's path; choose "
-			 "one of at most %zu characters\n",
-			 room);
-		return -EINVAL;
-	}
-	dir = lock_dir();
-	err = bind_to(fd, address);
 	if (err == -EADDRINUSE && smr_socket_is_vacant(address) &&
 	    !unlink(address->un.sun_path))
 		err = bind_to(fd, address);
 	smr_fd_close(dir);
-	if (err && err != -EADDRINUSE)
-		SMR_WARN(EP_CTRL,
-			 "cannot make a socket under FI_SMR_DIR: %s; it must "
-			 "be a directory that this user can write\n",
-			 smr_explain(err));
 	return err;
 }
 
-int smr_socket_bind(const struct smr_socket_address *address, int type)
+int smr_socket_try_bind(const struct smr_socket_address *address, int type)
 {
 	int err, fd = open_socket(type);
 
 	if (fd < 0)
 		return fd;
 	err = smr_settings.dir ? bind_file(fd, address) : bind_to(fd, address);
-	if (err) {
-		smr_fd_close(fd);
-		return err;
-	}
-	if (type == SOCK_SEQPACKET && listen(fd, SOMAXCONN)) {
+	if (!err && type == SOCK_SEQPACKET && listen(fd, SOMAXCONN))
 		err = -errno;
+	if (err)
 		smr_socket_unbind(address, fd);
-		return err;
+	return err ? err : fd;
+}
+
+int smr_socket_bind(const struct smr_socket_address *address, int type)
+{
+	size_t room = sizeof(address->un.sun_path) - FILE_NAME_LEN - 2;
+	int fd;
+
+	if (smr_settings.dir && strlen(smr_settings.dir) > room) {
+		SMR_WARN(EP_CTRL,
+			 "FI_SMR_DIR is too long for a socket's path; choose "
+			 "one of at most %zu characters\n",
+			 room);
+		return -EINVAL;
 	}
+	if (type == SOCK_SEQPACKET)
+		smr_user_review();
+	fd = smr_socket_try_bind(address, type);
+	if (fd < 0 && smr_settings.dir && fd != -EADDRINUSE && fd != -EMFILE)
+		SMR_WARN(EP_CTRL,
+			 "cannot make a socket under FI_SMR_DIR: %s; it must "
+			 "be a directory that this user can write\n",
+			 smr_explain(fd));
 	return fd;
 }
 
+/* If our file was deleted, the one there now may be another endpoint's. */
 void smr_socket_unbind(const struct smr_socket_address *address, int fd)
 {
-	if (fd < 0)
-		return;
-	if (address->un.sun_path[0])
-		unlink(address->un.sun_path);
 	smr_fd_close(fd);
+	if (fd >= 0 && address->un.sun_path[0])
+		remove_if_stale(address);
 }
 
 int smr_socket_identify(int fd)
@@ -220,6 +223,20 @@ int smr_socket_identify(int fd)
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len))
 		return -errno;
 	return smr_user_is_self(peer.uid) ? peer.pid : -EACCES;
+}
+
+/* This passes as peers answer, unless they are stopped. */
+static int too_many_in_flight(void)
+{
+	static atomic_flag told = ATOMIC_FLAG_INIT;
+
+	/* Relaxed: the flag guards no data. */
+	if (!atomic_flag_test_and_set_explicit(&told, memory_order_relaxed))
+		SMR_WARN(EP_CTRL,
+			 "first contact waits, as this user has too many "
+			 "descriptors in flight; if that lasts, raise "
+			 "RLIMIT_NOFILE (ulimit -n)\n");
+	return -EAGAIN;
 }
 
 int smr_socket_send(int fd, const void *data, size_t len,
@@ -241,8 +258,7 @@ int smr_socket_send(int fd, const void *data, size_t len,
 	}
 	if (sendmsg(fd, &message, MSG_NOSIGNAL) >= 0)
 		return 0;
-	/* This user has too many descriptors in flight, for the moment. */
-	return errno == ETOOMANYREFS ? -EAGAIN : -errno;
+	return errno == ETOOMANYREFS ? too_many_in_flight() : -errno;
 }
 
 static int adopt_fds(struct msghdr *message, struct smr_fds *fds)

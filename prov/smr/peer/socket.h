@@ -37,6 +37,11 @@ void smr_address_of_alarm(struct smr_socket_address *address,
 
 /* A SOCK_SEQPACKET socket that listens, or a SOCK_DGRAM one. Logs failure. */
 int smr_socket_bind(const struct smr_socket_address *address, int type);
+
+/* The same in silence, for an address that has been bound before. */
+int smr_socket_try_bind(const struct smr_socket_address *address, int type);
+
+/* Closes fd, which must be the socket's last descriptor. */
 void smr_socket_unbind(const struct smr_socket_address *address, int fd);
 
 /* Removes what dead endpoints left under FI_SMR_DIR. */
@@ -45,7 +50,10 @@ void smr_socket_sweep(void);
 /* Whether it is certain that nobody has the address. Its owner sees nothing. */
 bool smr_socket_is_vacant(const struct smr_socket_address *address);
 
-int smr_socket_connect(const struct smr_socket_address *address);
+/* Whether an address under FI_SMR_DIR has no file. */
+bool smr_socket_is_deleted(const struct smr_socket_address *address);
+
+int smr_socket_connect(const struct smr_socket_address *address, int type);
 
 /* The other end's PID as seen from here, 0 if hidden; -EACCES if not ours. */
 int smr_socket_identify(int fd);

@@ -50,6 +50,7 @@ static void tick(struct smr_service_client *client)
 {
 	struct smr_station *station = station_of(client);
 
+	smr_upkeep_tick(station);
 	/* Relaxed: the bell releases it. */
 	atomic_store_explicit(&station->tick_due, true, memory_order_relaxed);
 	if (smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION) &&
@@ -124,6 +125,7 @@ void smr_station_init(struct smr_station *station, const struct smr_name *name)
 		.alias = *name,
 		.alarm = -1,
 		.spare_fd = -1,
+		.upkeep = {.knocker = -1, .relay.fd = -1},
 		.listener = {.fd = -1, .ready = smr_contact_accept},
 		.client = {.tick = tick, .forked = forked},
 	};
@@ -170,9 +172,10 @@ static void close_alarm(struct smr_station *station)
 	struct smr_socket_address address;
 
 	smr_address_of_alarm(&address, station->incarnation);
-	smr_socket_unbind(&address, station->alarm);
+	smr_fd_close(station->upkeep.knocker);
 	smr_fd_close(station->spare_fd);
-	station->alarm = station->spare_fd = -1;
+	smr_socket_unbind(&address, station->alarm);
+	station->alarm = station->spare_fd = station->upkeep.knocker = -1;
 }
 
 static int open_alarm(struct smr_station *station)
@@ -217,6 +220,8 @@ int smr_station_open(struct smr_station *station)
 	smr_cma_prepare();
 	err = open_alarm(station);
 	if (!err)
+		err = smr_upkeep_open(station);
+	if (!err)
 		err = start_answering(station);
 	if (!err)
 		return 0;
@@ -235,7 +240,7 @@ static uint32_t announced(const struct smr_link *link)
 void smr_station_shut(struct smr_station *station)
 {
 	smr_service_lock();
-	smr_service_unwatch(&station->listener);
+	smr_upkeep_stop(station);
 	smr_calls_end(station);
 	station->closed = true;
 	smr_service_unlock();

@@ -13,6 +13,7 @@
 #include "peer/link.h"
 #include "peer/service.h"
 #include "peer/socket.h"
+#include "peer/upkeep.h"
 
 struct smr_station {
 	/* Set by the owner before smr_station_open(). */
@@ -38,6 +39,7 @@ struct smr_station {
 	struct smr_service_client client;
 	struct smr_watch listener;
 	struct smr_socket_address address;
+	struct smr_upkeep upkeep;
 	struct dlist links;
 	struct hash_table links_by_name;
 	struct dlist news;

@@ -1,13 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/user.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define DEFAULT_OVERFLOW_UID 65534
+#define NO_UID ((uid_t) -1)
 #define LINE_SIZE 64
+
+/* Relaxed: the service lock orders a review before its endpoint's calls. */
+static _Atomic uid_t doubtful = DEFAULT_OVERFLOW_UID;
 
 struct uid_range {
 	unsigned long inner;
@@ -60,15 +65,19 @@ uid_t smr_user_outer_id(void)
 
 /*
  * Every user that our namespace does not map shows as the overflow uid, so it
- * proves nothing unless all are mapped. Callers hold the service lock.
+ * proves nothing unless all are mapped.
  */
+void smr_user_review(void)
+{
+	uid_t uid = overflow_uid();
+
+	if (range_of(uid).count == UINT32_MAX)
+		uid = NO_UID;
+	atomic_store_explicit(&doubtful, uid, memory_order_relaxed);
+}
+
 bool smr_user_is_self(uid_t uid)
 {
-	static uid_t overflow;
-
-	if (uid != geteuid())
-		return false;
-	if (!overflow)
-		overflow = overflow_uid();
-	return uid != overflow || range_of(uid).count == UINT32_MAX;
+	return uid == geteuid() &&
+	       uid != atomic_load_explicit(&doubtful, memory_order_relaxed);
 }

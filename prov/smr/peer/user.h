@@ -10,6 +10,9 @@
 /* Our uid outside our user namespace: it keeps users' names apart. */
 uid_t smr_user_outer_id(void);
 
+/* Reads /proc now, since a handshake may have no descriptor to spare. */
+void smr_user_review(void);
+
 /* Whether a uid from SO_PEERCRED is certainly ours. */
 bool smr_user_is_self(uid_t uid);
 
