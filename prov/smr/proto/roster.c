@@ -21,6 +21,9 @@
 /* A first send sleeps this long for the handshake before it gives -EAGAIN. */
 #define CONTACT_WAIT (2 * SMR_MSEC)
 
+/* How many more peers a first send looks at, to call those that are awaited. */
+#define CALLS_AHEAD 15
+
 /* How long a receive posted for a dead peer waits for it to be restarted. */
 #define RESTART_GRACE (2 * SMR_TICK)
 
@@ -216,15 +219,36 @@ static int explain_failure(struct smr_peer *peer, int err)
 	return err;
 }
 
+/*
+ * The next tick would call the peers that receives are directed at. Doing it
+ * now lets one turn on the core serve many handshakes.
+ */
+static void call_ahead(struct smr_port *port, struct smr_peer *first)
+{
+	struct dlist *at = first->entry.next;
+
+	for (int i = 0; i < CALLS_AHEAD && at != &first->entry;
+	     i++, at = at->next) {
+		struct smr_peer *peer = owner_of(at, struct smr_peer, entry);
+
+		if (at != &port->map.peers && peer->recvs && !peer->link)
+			smr_contact_link(&port->station, &peer->name, 0);
+	}
+}
+
 static int call(struct smr_port *port, struct smr_peer *peer)
 {
 	int err = peer->error;
 
 	if (!err || err == -EAGAIN) {
+		bool is_first_try = !err;
+
 		peer->error = -EAGAIN;
 		err = smr_contact_link(&port->station, &peer->name,
 				       smr_now() + CONTACT_WAIT);
 		smr_roster_take_news(port);
+		if (is_first_try && !err)
+			call_ahead(port, peer);
 		err = err ? err : peer->error;
 	}
 	if (peer->link)
