@@ -34,19 +34,21 @@ static void open_domain(struct rig *rig)
 	RIG_CHECK(!fi_domain(rig->fabric, rig->info, &rig->domain, NULL));
 }
 
-void rig_open(struct rig *rig, const struct smr_name *name)
+void rig_open(struct rig *rig)
 {
 	struct fi_cq_attr cq_attr = {.format = FI_CQ_FORMAT_TAGGED,
 				     .wait_obj = FI_WAIT_UNSPEC};
 	struct fi_av_attr av_attr = {.type = FI_AV_TABLE};
 
-	if (name)
-		rig->name = *name;
-	else
-		smr_name_generate(&rig->name);
+	smr_name_generate(&rig->name);
 	open_domain(rig);
 	RIG_CHECK(!fi_av_open(rig->domain, &av_attr, &rig->av, NULL));
 	RIG_CHECK(!fi_cq_open(rig->domain, &cq_attr, &rig->cq, NULL));
+	rig_start(rig);
+}
+
+void rig_start(struct rig *rig)
+{
 	RIG_CHECK(!fi_endpoint(rig->domain, rig->info, &rig->ep, NULL));
 	RIG_CHECK(!fi_setname(&rig->ep->fid, &rig->name, sizeof(rig->name)));
 	RIG_CHECK(!fi_ep_bind(rig->ep, &rig->av->fid, 0));
@@ -55,9 +57,14 @@ void rig_open(struct rig *rig, const struct smr_name *name)
 	rig->port = smr_handle_of(rig->ep)->port;
 }
 
-void rig_close(struct rig *rig)
+void rig_stop(struct rig *rig)
 {
 	RIG_CHECK(!fi_close(&rig->ep->fid));
+}
+
+void rig_close(struct rig *rig)
+{
+	rig_stop(rig);
 	RIG_CHECK(!fi_close(&rig->cq->fid));
 	RIG_CHECK(!fi_close(&rig->av->fid));
 	RIG_CHECK(!fi_close(&rig->domain->fid));

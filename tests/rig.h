@@ -38,9 +38,12 @@ struct rig_route {
 __attribute__((noreturn)) void rig_fail(const char *text, const char *file,
 					int line);
 
-/* Generates a name if given none. */
-void rig_open(struct rig *rig, const struct smr_name *name);
+void rig_open(struct rig *rig);
 void rig_close(struct rig *rig);
+
+/* The endpoint alone, under the same name, which is quicker. */
+void rig_start(struct rig *rig);
+void rig_stop(struct rig *rig);
 
 fi_addr_t rig_insert(struct rig *rig, const struct smr_name *name);
 

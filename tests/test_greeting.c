@@ -22,7 +22,7 @@ static void setup(void)
 					 .from.ticket = 1};
 	smr_name_generate(&greeting.from.name);
 	greeting.from.alias = greeting.from.name;
-	rig_open(&endpoint, NULL);
+	rig_open(&endpoint);
 }
 
 static void teardown(void)

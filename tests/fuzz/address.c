@@ -66,7 +66,7 @@ void fuzz_one(struct fuzz_input *input)
 	struct smr_name name;
 
 	if (!rig.ep)
-		rig_open(&rig, NULL);
+		rig_open(&rig);
 	if (!smr_name_parse(&name, (const char *) whole.at, whole.left))
 		check_name(&name);
 	if (!smr_node_resolve(*node ? node : NULL, service, &name))

@@ -21,7 +21,7 @@ static void open_once(void)
 {
 	if (endpoint.ep)
 		return;
-	rig_open(&endpoint, NULL);
+	rig_open(&endpoint);
 	RIG_CHECK(!smr_region_create(&region));
 	RIG_CHECK(!smr_region_add_channel(&region));
 	RIG_CHECK(!smr_life_create(&life));

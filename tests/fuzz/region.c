@@ -271,7 +271,7 @@ static void (*const steps[])(struct fuzz_input *input) = {
 
 static void party_open(struct party *party)
 {
-	rig_open(&party->rig, NULL);
+	rig_open(&party->rig);
 	for (size_t i = 0; i < ARRAY_SIZE(party->memory); i++)
 		party->memory[i] =
 			(struct iovec){calloc(1, MEMORY_SIZE), MEMORY_SIZE};
@@ -280,12 +280,10 @@ static void party_open(struct party *party)
 		FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0, &party->mr, NULL));
 }
 
-static void party_close(struct party *party)
+static void party_stop(struct party *party)
 {
-	RIG_CHECK(!fi_close(&party->mr->fid));
-	rig_close(&party->rig);
-	for (size_t i = 0; i < ARRAY_SIZE(party->memory); i++)
-		free(party->memory[i].iov_base);
+	rig_stop(&party->rig);
+	RIG_CHECK(!fi_av_remove(party->rig.av, &party->to_other.addr, 1, 0));
 }
 
 /* The rogue first mends what would make its own close wait or go astray. */
@@ -330,17 +328,21 @@ void fuzz_one(struct fuzz_input *input)
 {
 	fi_addr_t from_bystander;
 
-	if (!bystander.ep)
-		rig_open(&bystander, NULL);
-	party_open(&victim);
-	party_open(&rogue);
+	if (bystander.ep) {
+		rig_start(&victim.rig);
+		rig_start(&rogue.rig);
+	} else {
+		rig_open(&bystander);
+		party_open(&victim);
+		party_open(&rogue);
+	}
 	from_bystander = rig_connect(&bystander, &victim.rig).addr;
 	rogue.to_other = rig_connect(&rogue.rig, &victim.rig);
 	victim.to_other = rig_connect(&victim.rig, &rogue.rig);
 	play(input);
-	party_close(&rogue);
+	party_stop(&rogue);
 	check_aftermath(from_bystander);
-	party_close(&victim);
+	party_stop(&victim);
 	RIG_CHECK(!fi_av_remove(bystander.av, &from_bystander, 1, 0));
 	smr_roster_tick(bystander.port);
 }

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <criterion/criterion.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include "proto/guard.h"
+
+#define GUARDS 4
+#define ROUNDS 20000
+
+static struct smr_guard *guards[GUARDS];
+static unsigned counts[GUARDS], total;
+
+static void setup(void)
+{
+	for (int i = 0; i < GUARDS; i++)
+		cr_assert_not_null(guards[i] = smr_guard_create());
+}
+
+static void teardown(void)
+{
+	for (int i = 0; i < GUARDS; i++)
+		smr_guard_destroy(guards[i]);
+}
+
+TestSuite(guard, .init = setup, .fini = teardown);
+
+static bool is_free(struct smr_guard *guard)
+{
+	struct smr_guard *root = smr_guard_root(guard);
+
+	if (!smr_guard_try(root))
+		return false;
+	smr_unlock(root);
+	return true;
+}
+
+Test(guard, none_means_no_locking)
+{
+	cr_expect_null(smr_lock(NULL));
+	cr_expect_not(smr_guard_is_wanted(NULL));
+	smr_guard_merge(guards[0], NULL);
+	cr_expect(is_free(guards[0]));
+}
+
+Test(guard, locks_all_that_were_merged_and_no_other)
+{
+	smr_guard_merge(guards[0], guards[1]);
+	smr_guard_merge(guards[2], guards[1]);
+	smr_guard_merge(guards[0], guards[2]);
+	for (int i = 0; i < 3; i++) {
+		struct smr_guard *held = smr_lock(guards[i]);
+
+		for (int other = 0; other < GUARDS; other++)
+			cr_expect_eq(is_free(guards[other]), other == 3);
+		smr_unlock(held);
+	}
+}
+
+Test(guard, works_after_the_one_it_was_merged_into_is_destroyed)
+{
+	struct smr_guard *held;
+
+	smr_guard_merge(guards[0], guards[1]);
+	smr_guard_merge(guards[2], guards[3]);
+	smr_guard_merge(guards[0], guards[2]);
+	for (int i = 0; i < 3; i++) {
+		smr_guard_destroy(guards[i]);
+		guards[i] = NULL;
+	}
+	held = smr_lock(guards[3]);
+	cr_expect_not(is_free(guards[3]));
+	smr_unlock(held);
+	cr_expect(is_free(guards[3]));
+}
+
+static void *lock_once(void *guard)
+{
+	smr_unlock(smr_lock(guard));
+	return NULL;
+}
+
+Test(guard, the_holder_sees_that_a_thread_waits)
+{
+	struct smr_guard *held = smr_lock(guards[0]);
+	pthread_t thread;
+
+	cr_expect_not(smr_guard_is_wanted(held));
+	cr_assert(!pthread_create(&thread, NULL, lock_once, guards[0]));
+	while (!smr_guard_is_wanted(held))
+		sched_yield();
+	smr_unlock(held);
+	pthread_join(thread, NULL);
+	cr_expect_not(smr_guard_is_wanted(held));
+}
+
+/* Only its own guard is ever locked, yet after the merge it covers the total.
+ */
+static void *count_and_merge(void *count)
+{
+	struct smr_guard *own = guards[(unsigned *) count - counts];
+
+	for (int i = 0; i < 2 * ROUNDS; i++) {
+		struct smr_guard *held;
+
+		if (i == ROUNDS)
+			smr_guard_merge(own, guards[0]);
+		held = smr_lock(own);
+		++*(unsigned *) count;
+		if (i >= ROUNDS)
+			total++;
+		smr_unlock(held);
+	}
+	return NULL;
+}
+
+Test(guard, excludes_threads_that_merge_while_others_lock)
+{
+	pthread_t threads[GUARDS];
+
+	for (int i = 0; i < GUARDS; i++)
+		cr_assert(!pthread_create(&threads[i], NULL, count_and_merge,
+					  &counts[i]));
+	for (int i = 0; i < GUARDS; i++) {
+		pthread_join(threads[i], NULL);
+		cr_expect_eq(counts[i], 2 * ROUNDS);
+	}
+	cr_expect_eq(total, GUARDS * ROUNDS);
+}

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Orders of events between whole endpoints, played from one thread. */
+#include <poll.h>
+
+#include "plugin.h"
+#include "proto/progress.h"
+#include "proto/roster.h"
+#include "proto/send.h"
+#include "rig.h"
+
+#define KEY 7
+
+static struct rig owner, sender;
+
+static void setup(void)
+{
+	plugin_setup();
+	rig_open(&owner);
+	rig_open(&sender);
+}
+
+static void teardown(void)
+{
+	rig_close(&sender);
+	rig_close(&owner);
+	plugin_teardown();
+}
+
+TestSuite(interleave, .init = setup, .fini = teardown);
+
+static void send_number(struct rig *from, fi_addr_t to, uint64_t number)
+{
+	cr_assert_eq(fi_inject(from->ep, &number, sizeof(number), to), 0);
+}
+
+/* It must have been published and rung for already. */
+static uint64_t receive_number(struct rig *rig)
+{
+	struct fi_cq_err_entry done;
+	uint64_t number = UINT64_MAX;
+
+	cr_assert_eq(fi_recv(rig->ep, &number, sizeof(number), NULL,
+			     FI_ADDR_UNSPEC, NULL),
+		     0);
+	cr_assert(rig_poll(rig, &done));
+	cr_assert_eq(done.err, 0);
+	return number;
+}
+
+static bool is_woken(const struct rig *rig)
+{
+	struct pollfd alarm = {rig->port->station.alarm, POLLIN, 0};
+
+	return poll(&alarm, 1, 0) == 1;
+}
+
+static void fall_asleep(struct rig *rig)
+{
+	while (!smr_progress_arm(rig->port))
+		;
+}
+
+static bool is_polled(const struct smr_conn *conn)
+{
+	return smr_gate_load(conn->link.out.channel) & SMR_GATE_POLLED;
+}
+
+/* As if the sender had stopped, or had not yet seen its gate clear. */
+static void publish_unrung(struct smr_conn *conn, uint64_t number)
+{
+	cr_assert_not_null(smr_producer_reserve(&conn->tx, 1));
+	smr_send_quick(conn, (struct smr_quick_message){.op = SMR_OP_MSG,
+							.buf = &number,
+							.len = sizeof(number)});
+}
+
+Test(interleave, a_polled_sender_rings_again_once_the_owner_sleeps)
+{
+	struct rig_route route = rig_connect(&sender, &owner);
+
+	send_number(&sender, route.addr, 1);
+	cr_assert_eq(receive_number(&owner), 1);
+	cr_assert(is_polled(route.conn));
+	fall_asleep(&owner);
+	cr_assert_not(is_polled(route.conn));
+	cr_assert_not(is_woken(&owner));
+	send_number(&sender, route.addr, 2);
+	cr_assert(is_woken(&owner));
+	cr_assert_eq(receive_number(&owner), 2);
+}
+
+Test(interleave, the_last_look_before_sleep_finds_what_came_unrung)
+{
+	struct rig_route route = rig_connect(&sender, &owner);
+
+	send_number(&sender, route.addr, 1);
+	cr_assert_eq(receive_number(&owner), 1);
+	publish_unrung(route.conn, 2);
+	cr_assert_not(smr_progress_arm(owner.port));
+	cr_assert_eq(receive_number(&owner), 2);
+}
+
+Test(interleave, the_tick_finds_what_a_stopped_sender_did_not_ring_for)
+{
+	struct rig_route route = rig_connect(&sender, &owner);
+
+	rig_progress(&owner);
+	publish_unrung(route.conn, 1);
+	smr_roster_tick(owner.port);
+	cr_assert_eq(receive_number(&owner), 1);
+}
+
+Test(interleave, a_demoted_sender_is_polled_for_one_more_period)
+{
+	struct rig others[SMR_HOT_MAX / 2];
+	struct rig_route route;
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		rig_open(&others[i]);
+		send_number(&others[i], rig_connect(&others[i], &owner).addr,
+			    i);
+		cr_assert_eq(receive_number(&owner), i);
+	}
+	route = rig_connect(&sender, &owner);
+	send_number(&sender, route.addr, 100);
+	cr_assert_eq(receive_number(&owner), 100);
+	while (is_polled(route.conn))
+		rig_progress(&owner);
+	publish_unrung(route.conn, 101);
+	cr_assert_eq(receive_number(&owner), 101);
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		rig_close(&others[i]);
+}
+
+/* The later one gets the lower channel, whose bell is answered first. */
+Test(interleave, closed_incarnations_of_a_name_are_heard_in_order)
+{
+	struct rig earlier;
+	fi_addr_t addr;
+
+	rig_open(&earlier);
+	rig_connect(&earlier, &owner);
+	addr = rig_connect(&sender, &owner).addr;
+	rig_close(&earlier);
+	rig_progress(&owner);
+	for (uint64_t life = 0; life < 2; life++) {
+		send_number(&sender, addr, life);
+		rig_stop(&sender);
+		rig_start(&sender);
+		addr = life ? addr : rig_connect(&sender, &owner).addr;
+	}
+	cr_assert_eq(receive_number(&owner), 0);
+	cr_assert_eq(receive_number(&owner), 1);
+}
+
+Test(interleave, a_target_that_sleeps_on_a_full_queue_is_woken_to_reply)
+{
+	struct rig_route back = rig_connect(&owner, &sender);
+	struct rig_route route = rig_connect(&sender, &owner);
+	char source[100] = "fetched", result[sizeof(source)];
+	struct fi_cq_err_entry done;
+	struct fid_mr *mr;
+
+	cr_assert_eq(fi_mr_reg(owner.domain, source, sizeof(source),
+			       FI_REMOTE_READ, 0, KEY, 0, &mr, NULL),
+		     0);
+	while (!fi_inject(owner.ep, NULL, 0, back.addr))
+		;
+	cr_assert_eq(fi_read(sender.ep, result, sizeof(result), NULL,
+			     route.addr, 0, KEY, NULL),
+		     0);
+	fall_asleep(&owner);
+	cr_assert_not(dlist_empty(&back.conn->streams));
+	rig_progress(&sender);
+	cr_assert(is_woken(&owner));
+	while (!rig_poll(&sender, &done))
+		rig_progress(&owner);
+	cr_assert_eq(done.err, 0);
+	cr_assert_str_eq(result, source);
+	cr_assert_eq(fi_close(&mr->fid), 0);
+}
+
+/* A receive's FI_EADDRNOTAVAIL is followed by a second entry: the name. */
+Test(interleave, no_error_code_from_a_peer_upsets_the_completion_queue)
+{
+	struct rig_route route = rig_connect(&sender, &owner);
+	struct rig_route back = rig_connect(&owner, &sender);
+	struct fi_msg msg = {.addr = route.addr};
+	struct fi_cq_err_entry done;
+
+	for (uint16_t code = 1; code < 2 * FI_ERRNO_OFFSET; code++) {
+		cr_assert_eq(fi_sendmsg(sender.ep, &msg, FI_MATCH_COMPLETE), 0);
+		smr_conn_respond(back.conn, (struct smr_answer){.code = code});
+		cr_assert(rig_poll(&sender, &done));
+		cr_assert_eq(done.err, code);
+		cr_assert_not(rig_poll(&sender, &done), "after code %u", code);
+		rig_progress(&owner);
+	}
+}

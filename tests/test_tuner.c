@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The tuner against a made-up machine. The bounds leave room for retuning. */
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "fault.h"
+#include "proto/tuner.h"
+
+#define KIB ((size_t) 1024)
+#define SETTLING 20000
+#define WATCHED 40000
+
+static const size_t lengths[] = {16 * KIB, 100 * KIB, 1024 * KIB, 65536 * KIB};
+static const enum smr_method candidates[] = {
+	SMR_METHOD_SAR, SMR_METHOD_SAR_STREAM, SMR_METHOD_CMA_SPLIT};
+
+static struct smr_tuner tuner;
+static uint64_t seed = 1;
+
+static struct smr_outlook outlook = {.may_cma = true, .idle = true};
+static uint64_t ns_per_kib[SMR_METHOD_COUNT];
+
+struct tally {
+	unsigned uses[SMR_METHOD_COUNT];
+	unsigned changes; /* of the method used most, in each thousand */
+};
+
+static void favour(enum smr_method winner, uint64_t best, uint64_t others)
+{
+	for (unsigned method = 0; method < SMR_METHOD_COUNT; method++)
+		ns_per_kib[method] = method == winner ? best : others;
+}
+
+/* Costs vary by 3% either way, and now and then by an interruption. */
+static enum smr_method transfer(size_t len)
+{
+	enum smr_method method = smr_tuner_choose(&tuner, len, outlook);
+	uint64_t ns = ns_per_kib[method] * (len / KIB) *
+		      (970 + random_below(&seed, 61)) / 1000;
+
+	smr_tuner_record(&tuner, len, method,
+			 random_below(&seed, 1000) ? ns : 10 * ns);
+	return method;
+}
+
+static struct tally run(size_t len, unsigned count)
+{
+	struct tally tally = {0};
+	unsigned leader = 0;
+
+	for (unsigned round = 0; round < count / 1000; round++) {
+		unsigned uses[SMR_METHOD_COUNT] = {0}, before = leader;
+
+		for (int i = 0; i < 1000; i++)
+			uses[transfer(len)]++;
+		for (unsigned method = 0; method < SMR_METHOD_COUNT; method++) {
+			tally.uses[method] += uses[method];
+			leader = uses[method] > uses[leader] ? method : leader;
+		}
+		tally.changes += round && leader != before;
+	}
+	return tally;
+}
+
+static void expect_to_settle_on(enum smr_method winner, size_t len)
+{
+	unsigned uses;
+
+	run(len, SETTLING);
+	uses = run(len, WATCHED).uses[winner];
+	cr_expect_gt(uses, WATCHED / 10 * 9, "method %d, %zu bytes: %u uses",
+		     winner, len, uses);
+}
+
+Test(tuner, converges_on_the_cheapest_method)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+		memset(&tuner, 0, sizeof(tuner));
+		favour(candidates[i], 100, 150);
+		for (size_t size = 0; size < ARRAY_SIZE(lengths); size++)
+			expect_to_settle_on(candidates[i], lengths[size]);
+	}
+}
+
+Test(tuner, converges_with_never_an_idle_moment)
+{
+	outlook.idle = false;
+	favour(SMR_METHOD_SAR, 100, 150);
+	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
+}
+
+Test(tuner, follows_when_the_best_method_gets_slower)
+{
+	for (size_t size = 0; size < ARRAY_SIZE(lengths); size++) {
+		favour(SMR_METHOD_SAR, 100, 200);
+		run(lengths[size], SETTLING);
+		favour(SMR_METHOD_CMA_SPLIT, 200, 400);
+		expect_to_settle_on(SMR_METHOD_CMA_SPLIT, lengths[size]);
+	}
+}
+
+Test(tuner, follows_when_only_a_loser_gets_faster)
+{
+	for (size_t size = 0; size < ARRAY_SIZE(lengths); size++) {
+		favour(SMR_METHOD_SAR, 100, 150);
+		run(lengths[size], SETTLING);
+		favour(SMR_METHOD_SAR_STREAM, 50, 100);
+		expect_to_settle_on(SMR_METHOD_SAR_STREAM, lengths[size]);
+	}
+}
+
+Test(tuner, follows_when_the_cores_move_apart_and_back)
+{
+	for (int move = 0; move < 3; move++) {
+		enum smr_method winner =
+			move % 2 ? SMR_METHOD_SAR_STREAM : SMR_METHOD_SAR;
+
+		outlook.far = move % 2;
+		favour(winner, 100, 200);
+		expect_to_settle_on(winner, 1024 * KIB);
+	}
+}
+
+Test(tuner, does_not_oscillate_between_methods_that_cost_alike)
+{
+	favour(SMR_METHOD_SAR, 100, 101);
+	for (size_t size = 0; size < ARRAY_SIZE(lengths); size++)
+		cr_expect_leq(run(lengths[size], WATCHED).changes, 2,
+			      "%zu bytes", lengths[size]);
+}
+
+Test(tuner, sizes_learn_apart)
+{
+	favour(SMR_METHOD_SAR, 100, 200);
+	run(16 * KIB, SETTLING);
+	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
+	run(1024 * KIB, SETTLING);
+	favour(SMR_METHOD_SAR, 100, 200);
+	cr_expect_gt(run(16 * KIB, 1000).uses[SMR_METHOD_SAR], 900);
+}
+
+Test(tuner, never_chooses_cma_once_it_is_refused)
+{
+	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
+	for (int before = 0; before < 100; before++) {
+		struct tally tally;
+
+		memset(&tuner, 0, sizeof(tuner));
+		outlook.may_cma = true;
+		for (int i = 0; i < before; i++)
+			transfer(lengths[1 + before % 2]);
+		outlook.may_cma = false;
+		tally = run(lengths[1 + before % 2], 2000);
+		cr_assert_eq(tally.uses[SMR_METHOD_CMA_SPLIT], 0);
+		cr_assert_eq(tally.uses[SMR_METHOD_CMA], 0);
+	}
+}
+
+Test(tuner, recovers_from_costs_that_a_damaged_peer_made_up)
+{
+	for (int i = 0; i < 300; i++)
+		smr_tuner_record(&tuner, 1024 * KIB,
+				 smr_tuner_choose(&tuner, 1024 * KIB, outlook),
+				 random_below(&seed, 2) ? 1 : UINT64_MAX);
+	favour(SMR_METHOD_SAR, 100, 200);
+	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
+}
