@@ -234,7 +234,7 @@ static void bad_addresses(void)
 	refuse_address(ep, name, FI_EINVAL);
 	memset(name + strlen(name), 'x', FT_NAME_SIZE);
 	refuse_address(ep, name, FI_EINVAL);
-	refuse_address(ep, strcpy(name, "fi_shm://other"), FI_EINVAL);
+	refuse_address(ep, strcpy(name, "fi_tcp://other"), FI_EINVAL);
 	refuse_address(ep, strcpy(name, "fi_smr://a\033[2J"), FI_EINVAL);
 
 	host = strchr(strcpy(name, ep->name), '@');

@@ -181,12 +181,13 @@ Test(av, user_ids_come_with_the_insert_or_after_it)
 
 Test(av, bad_arguments_are_refused)
 {
-	struct fi_av_attr named = {.name = "a"}, async = {.flags = FI_EVENT};
+	struct fi_av_attr nameless = {.flags = FI_READ},
+			  async = {.flags = FI_EVENT};
 	const char *text = "fi_smr://a";
 	struct fid_av *other;
 
-	cr_expect_eq(fi_av_open(plugin.domain, &named, &other, NULL),
-		     -FI_ENOSYS);
+	cr_expect_eq(fi_av_open(plugin.domain, &nameless, &other, NULL),
+		     -FI_EINVAL);
 	cr_expect_eq(fi_av_open(plugin.domain, &async, &other, NULL),
 		     -FI_ENOSYS);
 	cr_expect_eq(fi_av_open(plugin.domain, NULL, &other, NULL), -FI_EINVAL);

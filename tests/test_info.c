@@ -71,7 +71,10 @@ Test(info, a_survey_lists_everything_and_serves_as_hints)
 
 	fi_freeinfo(hints);
 	cr_assert_eq(fi_getinfo(0, NULL, NULL, 0, NULL, &hints), 0);
-	cr_expect_null(hints->next);
+	cr_expect_eq(hints->ep_attr->type, FI_EP_RDM);
+	cr_expect_eq(hints->next->ep_attr->type, FI_EP_MSG);
+	cr_expect_eq(hints->next->next->ep_attr->type, FI_EP_DGRAM);
+	cr_expect_null(hints->next->next->next);
 	cr_expect_eq(hints->caps & (listed | FI_SOURCE_ERR), listed);
 	cr_expect(hints->tx_attr->msg_order & FI_ORDER_RMA_WAW);
 	cr_expect_eq(hints->domain_attr->mr_mode, 0);
@@ -127,11 +130,11 @@ static void expect_refusal(const char *reason)
 Test(info, each_refusal_names_the_field)
 {
 	REFUSED(caps, FI_MSG | FI_HMEM);
-	REFUSED(addr_format, FI_SOCKADDR_IN);
+	REFUSED(addr_format, FI_SOCKADDR_IB);
 	REFUSED(ep_attr->type, FI_EP_SOCK_STREAM);
 	REFUSED(ep_attr->protocol, FI_PROTO_SHM);
 	REFUSED(ep_attr->max_msg_size, SIZE_MAX);
-	REFUSED(ep_attr->tx_ctx_cnt, FI_SHARED_CONTEXT);
+	REFUSED(ep_attr->tx_ctx_cnt, SMR_CONTEXTS_MAX + 1);
 	REFUSED(tx_attr->caps, FI_MULTICAST);
 	REFUSED(tx_attr->op_flags, FI_COMMIT_COMPLETE);
 	REFUSED(tx_attr->comp_order, FI_ORDER_SAS);
@@ -208,21 +211,6 @@ Test(info, other_nodes_and_bad_services_are_refused)
 	memset(service, 'x', sizeof(service) - 1);
 	cr_expect_eq(plugin_getinfo(NULL, service, FI_SOURCE), -FI_ENODATA);
 	cr_expect(plugin_logged("too long"));
-}
-
-Test(info, each_endpoint_of_one_info_gets_its_own_name)
-{
-	struct smr_name a, b;
-
-	cr_assert_eq(plugin_getinfo("localhost", NULL, FI_SOURCE), 0);
-	cr_assert_eq(smr_info_source(answer, &a), 0);
-	cr_assert_eq(smr_info_source(answer, &b), 0);
-	cr_expect(smr_name_is_generated(&a) && !smr_name_equal(&a, &b));
-	strcpy(answer->src_addr, "fi_smr://mine");
-	cr_assert_eq(smr_info_source(answer, &a), 0);
-	cr_expect_str_eq(a.text, "fi_smr://mine");
-	strcpy(answer->src_addr, "mine");
-	cr_expect_eq(smr_info_source(answer, &a), -FI_EINVAL);
 }
 
 Test(info, a_rewritten_info_is_checked_again)

@@ -8,12 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/addr.h"
 #include "api/compat.h"
-#include "api/node.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
+#include "peer/addr_share.h"
 #include "util/compiler.h"
+
+#define CONTEXT_BITS_MAX 32
 
 /* One insert call, whose addresses succeed or fail one by one. */
 struct batch {
@@ -47,6 +50,19 @@ static int av_explain(int ret, fi_addr_t addr)
 	return ret;
 }
 
+static int av_check_writable(const struct smr_av *av)
+{
+	return av->read_only ? av_refuse(-FI_EPERM, "the address vector was "
+						    "opened with FI_READ") :
+			       0;
+}
+
+static int av_refuse_ids(void)
+{
+	return av_refuse(-FI_EBADFLAGS,
+			 "a shared address vector has no user ids");
+}
+
 static int batch_check(const struct batch *batch, size_t count)
 {
 	uint64_t flags = batch->flags;
@@ -67,21 +83,26 @@ static int batch_check(const struct batch *batch, size_t count)
 		return av_refuse(-FI_EINVAL,
 				 "the address vector was opened with "
 				 "FI_AV_USER_ID: use fi_av_set_user_id");
-	return 0;
+	if (flags & FI_AV_USER_ID && batch->av->table.share)
+		return av_refuse_ids();
+	return av_check_writable(batch->av);
 }
 
-/* Settles the next address: a name, or the error met in reading it. */
-static void batch_add(struct batch *batch, const struct smr_name *name, int ret)
+/* Settles the next address, or the error met in reading it. */
+static void batch_add(struct batch *batch, const struct smr_addr *peer, int ret)
 {
 	static const fi_addr_t no_id = FI_ADDR_NOTAVAIL;
 	const fi_addr_t *id = batch->av->ids_set_later ? &no_id : NULL;
+	struct smr_addr_table *table = &batch->av->table;
 	fi_addr_t addr = FI_ADDR_NOTAVAIL;
 	size_t i = batch->done++;
 
 	if (batch->flags & FI_AV_USER_ID)
 		id = &batch->addrs[i];
 	if (!ret)
-		ret = smr_addr_table_insert(&batch->av->table, name, id, &addr);
+		ret = table->share ?
+			      smr_addr_share_insert(table->share, peer, &addr) :
+			      smr_addr_table_add(table, peer, id, &addr);
 	if (batch->addrs)
 		batch->addrs[i] = addr;
 	if (batch->flags & FI_SYNC_ERR)
@@ -89,28 +110,12 @@ static void batch_add(struct batch *batch, const struct smr_name *name, int ret)
 	batch->inserted += !ret;
 }
 
-/*
- * Finds the next of several strings, packed or padded. Padding ends at the size
- * of a name, so that an empty slot is an error and does not shift the others.
- * After an overlong string there is no telling, which gives NULL.
- */
-static const char *text_next(const char *text)
-{
-	size_t at = strnlen(text, SMR_NAME_SIZE);
-
-	if (at == SMR_NAME_SIZE)
-		return NULL;
-	while (at < SMR_NAME_SIZE && !text[at])
-		at++;
-	return text + at;
-}
-
 static int av_insert(struct fid_av *fid, const void *names, size_t count,
 		     fi_addr_t *addrs, uint64_t flags, void *context)
 {
 	struct batch batch = {av_of(fid), addrs, flags, .statuses = context};
-	const char *text = names;
-	struct smr_name name;
+	uint32_t format = batch.av->domain->addr_format;
+	struct smr_addr peer;
 	int ret = batch_check(&batch, count);
 
 	if (ret)
@@ -119,11 +124,12 @@ static int av_insert(struct fid_av *fid, const void *names, size_t count,
 		return av_refuse(-FI_EINVAL, "the addresses are missing");
 
 	for (size_t i = 0; i < count; i++) {
-		if (i && text)
-			text = text_next(text);
-		ret = text ? smr_name_parse(&name, text, SMR_NAME_SIZE) :
-			     -FI_EINVAL;
-		batch_add(&batch, &name, ret);
+		if (i && names)
+			names = smr_addr_next(format, names);
+		ret = names ? smr_addr_read_peer(format, names, SIZE_MAX,
+						 &peer) :
+			      -FI_EINVAL;
+		batch_add(&batch, &peer, ret);
 	}
 	return batch.inserted;
 }
@@ -131,13 +137,14 @@ static int av_insert(struct fid_av *fid, const void *names, size_t count,
 static void batch_add_service(struct batch *batch, const char *node,
 			      const char *service)
 {
-	struct smr_name name;
-	int ret = smr_node_resolve(node, service, &name);
+	struct smr_addr peer;
+	int ret = smr_addr_resolve(batch->av->domain->addr_format, node,
+				   service, &peer);
 
-	if (!ret && smr_name_equal(&name, &smr_name_any))
+	if (!ret && smr_addr_is_any(&peer))
 		ret = av_refuse(-FI_EINVAL, "a machine alone names no "
 					    "endpoint: give a service too");
-	batch_add(batch, &name, ret);
+	batch_add(batch, &peer, ret);
 }
 
 static int av_insertsvc(struct fid_av *fid, const char *node,
@@ -199,44 +206,38 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 		     uint64_t flags)
 {
 	struct smr_addr_table *table = &av_of(fid)->table;
-	int ret = 0;
+	int ret = av_check_writable(av_of(fid));
 
+	if (ret)
+		return ret;
 	if (flags)
 		return av_refuse(-FI_EBADFLAGS, "fi_av_remove takes no flags");
 	for (size_t i = 0; i < count; i++) {
-		if (smr_addr_table_remove(table, addrs[i]))
+		if (table->share ?
+			    smr_addr_share_remove(table->share, addrs[i]) :
+			    smr_addr_table_remove(table, addrs[i]))
 			ret = av_explain(-FI_EINVAL, addrs[i]);
 	}
 	return ret;
 }
 
-void smr_av_copy_name(const struct smr_name *name, void *buf, size_t *len)
-{
-	if (buf)
-		memcpy(buf, name, MIN(*len, sizeof(*name)));
-	*len = sizeof(*name);
-}
-
 static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *buf, size_t *len)
 {
-	struct smr_name name;
-	int ret = smr_addr_table_name(&av_of(fid)->table, addr, &name);
+	struct smr_av *av = av_of(fid);
+	struct smr_addr peer;
+	int ret = smr_addr_table_lookup(&av->table, addr, &peer);
 
+	/* Unlike fi_getname, this call succeeds with part of an address. */
 	if (!ret)
-		smr_av_copy_name(&name, buf, len);
+		smr_addr_write(av->domain->addr_format, &peer, buf, len);
 	return av_explain(ret, addr);
 }
 
-/* The address need not be valid, and the result is always fit to print. */
 static const char *av_straddr(struct fid_av *fid, const void *addr, char *buf,
 			      size_t *len)
 {
-	const char *raw = addr;
-	char text[SMR_NAME_SIZE] = "";
-
-	for (size_t i = 0; i < sizeof(text) - 1 && raw[i]; i++)
-		text[i] = raw[i] >= ' ' && raw[i] <= '~' ? raw[i] : '?';
-	*len = snprintf(buf, buf ? *len : 0, "%s", text) + 1;
+	*len = 1 + smr_addr_print(av_of(fid)->domain->addr_format, addr, buf,
+				  buf ? *len : 0);
 	return buf;
 }
 
@@ -263,6 +264,8 @@ static int av_close(struct fid *fid)
 
 	if (ret)
 		return ret;
+	if (av->table.share)
+		smr_addr_share_close(av->table.share);
 	smr_addr_table_destroy(&av->table);
 	smr_ref_put(&av->domain->refs);
 	free(av);
@@ -294,22 +297,36 @@ static int av_check_attr(const struct fi_av_attr *attr)
 		return av_refuse(-FI_EINVAL,
 				 "fi_av_open needs attributes with "
 				 "the type FI_AV_TABLE or FI_AV_MAP");
-	if (attr->name || attr->flags & FI_READ)
-		return av_refuse(-FI_ENOSYS,
-				 "address vectors cannot be shared: "
-				 "open one without a name");
+	if ((unsigned int) attr->rx_ctx_bits > CONTEXT_BITS_MAX)
+		return av_refuse(-FI_EINVAL, "rx_ctx_bits is from 0 to 32");
+	if (!attr->name && attr->flags & FI_READ)
+		return av_refuse(-FI_EINVAL, "FI_READ needs the name of a "
+					     "shared address vector");
+	if (attr->name && attr->flags & FI_AV_USER_ID)
+		return av_refuse_ids();
 	if (attr->flags & FI_EVENT)
 		return av_refuse(-FI_ENOSYS,
 				 "inserts are synchronous: open the "
 				 "address vector without FI_EVENT");
-	if (attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID))
+	if (attr->flags & ~(FI_READ | FI_SYMMETRIC | FI_AV_USER_ID))
 		return av_refuse(-FI_EBADFLAGS,
-				 "fi_av_open takes no flags but FI_SYMMETRIC "
-				 "and FI_AV_USER_ID");
+				 "fi_av_open takes no flags but FI_READ, "
+				 "FI_SYMMETRIC and FI_AV_USER_ID");
 	return 0;
 }
 
-/* A map is a table too, and the count is ignored: the table grows. */
+/* An fi_addr_t means the same wherever the vector is mapped. */
+static int av_share(struct smr_av *av, struct fi_av_attr *attr)
+{
+	size_t count = av->read_only ? 0 : MAX(attr->count, 1);
+	int ret = smr_addr_share_open(attr->name, count, &av->table);
+
+	if (!ret)
+		attr->map_addr = smr_addr_share_array(av->table.share);
+	return ret;
+}
+
+/* A map is a table too. Only a shared one needs the count: the rest grow. */
 int smr_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 		struct fid_av **out, void *context)
 {
@@ -328,7 +345,15 @@ int smr_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	av->fid.ops = &av_ops.ops;
 	av->domain = owner_of(domain, struct smr_domain, fid);
 	av->ids_set_later = attr->flags & FI_AV_USER_ID;
+	av->read_only = attr->flags & FI_READ;
 	smr_addr_table_init(&av->table);
+	av->table.context_bits = attr->rx_ctx_bits;
+	ret = attr->name ? av_share(av, attr) : 0;
+	if (ret) {
+		smr_addr_table_destroy(&av->table);
+		free(av);
+		return ret;
+	}
 	smr_ref_get(&av->domain->refs);
 	*out = &av->fid;
 	return 0;

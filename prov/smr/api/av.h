@@ -10,13 +10,11 @@ struct smr_av {
 	struct smr_domain *domain;
 	atomic_int refs; /* endpoints bound to it */
 	struct smr_addr_table table;
+	bool read_only;
 	bool ids_set_later; /* opened with FI_AV_USER_ID */
 };
 
 int smr_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 		struct fid_av **av, void *context);
-
-/* Copies as much of a name as fits, and sets *len to the size of the whole. */
-void smr_av_copy_name(const struct smr_name *name, void *buf, size_t *len);
 
 #endif

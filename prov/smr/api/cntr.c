@@ -81,9 +81,17 @@ static int set(struct smr_counter *counter, _Atomic uint64_t *count,
 	return 0;
 }
 
+static int fire_triggers(struct smr_cntr *cntr)
+{
+	if (smr_counter_reached(&cntr->counter))
+		smr_waiter_progress(&cntr->waiter);
+	return 0;
+}
+
 static int cntr_add(struct fid_cntr *fid, uint64_t value)
 {
-	return add(&cntr_of(fid)->counter, &cntr_of(fid)->counter.value, value);
+	add(&cntr_of(fid)->counter, &cntr_of(fid)->counter.value, value);
+	return fire_triggers(cntr_of(fid));
 }
 
 static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
@@ -94,7 +102,8 @@ static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
 
 static int cntr_set(struct fid_cntr *fid, uint64_t value)
 {
-	return set(&cntr_of(fid)->counter, &cntr_of(fid)->counter.value, value);
+	set(&cntr_of(fid)->counter, &cntr_of(fid)->counter.value, value);
+	return fire_triggers(cntr_of(fid));
 }
 
 static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
@@ -167,8 +176,15 @@ static void destroy(struct smr_cntr *cntr)
 static int cntr_close(struct fid *fid)
 {
 	struct smr_cntr *cntr = owner_of(fid, struct smr_cntr, fid.fid);
-	int err = smr_member_leave(&cntr->member, "counter");
+	int err;
 
+	if (!smr_member_is_inherited(&cntr->member) &&
+	    smr_counter_has_triggers(&cntr->counter)) {
+		SMR_WARN(CNTR, "operations still wait for the counter: cancel "
+			       "them, or close their endpoints first\n");
+		return -FI_EBUSY;
+	}
+	err = smr_member_leave(&cntr->member, "counter");
 	if (!err && !smr_member_is_inherited(&cntr->member))
 		destroy(cntr);
 	return err;
@@ -221,6 +237,7 @@ int smr_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr,
 	if (!cntr)
 		return smr_out_of_memory("a counter");
 	cntr->wait_obj = attr ? attr->wait_obj : FI_WAIT_NONE;
+	dlist_init(&cntr->counter.triggers);
 	smr_waiter_init(&cntr->waiter, &cntr->counter.signal, domain->locking);
 	err = smr_wait_open(&cntr->waiter, cntr->wait_obj);
 	if (!err)

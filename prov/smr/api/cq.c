@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/addr.h"
 #include "api/compat.h"
 #include "api/nosys.h"
 #include "api/object.h"
@@ -151,8 +152,12 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 	}
 	/* What a send ends with is the peer's word, and brings no name. */
 	if (out->err == FI_EADDRNOTAVAIL && out->flags & FI_RECV) {
-		cq->err_data = smr_cqueue_first(queue)->unknown_source;
+		struct smr_addr source = {
+			.name = smr_cqueue_first(queue)->unknown_source};
+
 		size = sizeof(cq->err_data);
+		smr_addr_write(cq->member.domain->addr_format, &source,
+			       &cq->err_data, &size);
 		queue->head++;
 	}
 	give_err_data(cq, out, size);

@@ -11,19 +11,15 @@
 #include "api/mr.h"
 #include "api/nosys.h"
 #include "api/object.h"
+#include "api/sep.h"
+#include "api/shared_ctx.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "util/compiler.h"
 
 /* clang-format off */
-SMR_NOSYS(int, no_endpoint, struct fid_domain *domain, struct fi_info *info,
-	  struct fid_ep **ep, void *context)
 SMR_NOSYS(int, no_poll_open, struct fid_domain *domain,
 	  struct fi_poll_attr *attr, struct fid_poll **set)
-SMR_NOSYS(int, no_stx_ctx, struct fid_domain *domain, struct fi_tx_attr *attr,
-	  struct fid_stx **stx, void *context)
-SMR_NOSYS(int, no_srx_ctx, struct fid_domain *domain, struct fi_rx_attr *attr,
-	  struct fid_ep **srx, void *context)
 /* clang-format on */
 
 static void stop(struct smr_domain *domain)
@@ -144,11 +140,11 @@ static SMR_WITH_SPARE(fi_ops_domain) domain_ops = {
 	.ops.av_open = smr_av_open,
 	.ops.cq_open = smr_cq_open,
 	.ops.endpoint = smr_ep_open,
-	.ops.scalable_ep = no_endpoint,
+	.ops.scalable_ep = smr_sep_open,
 	.ops.cntr_open = smr_cntr_open,
 	.ops.poll_open = no_poll_open,
-	.ops.stx_ctx = no_stx_ctx,
-	.ops.srx_ctx = no_srx_ctx,
+	.ops.stx_ctx = smr_stx_open,
+	.ops.srx_ctx = smr_srx_open,
 	.ops.query_atomic = smr_query_atomic,
 	.spare = smr_no_spare,
 };
@@ -159,6 +155,7 @@ static void domain_configure(struct smr_domain *domain,
 	const struct fi_domain_attr *attr = info->domain_attr;
 	int mr_mode = attr->mr_mode;
 
+	domain->addr_format = info->addr_format;
 	domain->caps = info->caps | attr->caps;
 	domain->auto_progress = attr->data_progress == FI_PROGRESS_AUTO;
 	domain->locking =

@@ -19,6 +19,7 @@ struct smr_domain {
 	struct smr_eq *eq; /* NULL unless bound */
 	uint64_t caps;
 	uint32_t api_version;
+	uint32_t addr_format;
 	bool locking; /* data calls may overlap each other or auto progress */
 	bool auto_progress;
 	bool mr_virt_addr; /* remote addresses are virtual, not offsets */

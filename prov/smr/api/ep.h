@@ -12,6 +12,10 @@ struct smr_ep {
 	struct smr_port port;
 	struct smr_member member;
 	uint64_t caps;
+	enum fi_ep_type type;
+	uint32_t addr_format;
+	struct smr_addr addr; /* as fi_getname has it */
+	struct smr_cm *cm;    /* of FI_EP_MSG */
 
 	/* What is bound. Each holds a reference. */
 	struct smr_av *av;
@@ -19,26 +23,48 @@ struct smr_ep {
 	struct smr_cq *tx_cq;
 	struct smr_cq *rx_cq;
 	struct smr_cntr *cntrs[SMR_TALLY_COUNT];
+	struct smr_stx *stx;
+	struct smr_srx *srx;
+	struct dlist srx_entry;
 };
 
+/* The endpoint behind any of its handles. */
 static inline struct smr_ep *smr_ep_of(struct fid *fid)
 {
-	return owner_of(fid, struct smr_ep, handle.fid.fid);
+	return smr_handle_at(fid)->ep;
 }
 
 int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
 		struct fid_ep **ep, void *context);
+
+/* An endpoint with a generated name, whatever addresses the info has. */
+int smr_ep_create(struct fid_domain *domain, const struct fi_info *info,
+		  struct smr_ep **ep);
+
+/* Joins the domain, and prepares a port to receive as the info says. */
+int smr_ep_init_port(struct smr_port *port, struct smr_member *member,
+		     struct fid_domain *domain, const struct fi_info *info);
+
+/* For the endpoint's own handle, or a context's. */
+int smr_ep_enable(struct smr_handle *handle);
+
+int smr_ep_getname(struct fid *fid, void *addr, size_t *len);
+int smr_ep_setname(struct fid *fid, void *addr, size_t len);
 
 /* In ep_bind.c. */
 int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int smr_ep_check_bindings(const struct smr_ep *ep);
 void smr_ep_release_bindings(struct smr_ep *ep);
 
+/* Ends FI_TRANSMIT or FI_RECV, and lets go of its queue and counters. */
+void smr_ep_close_direction(struct smr_ep *ep, uint64_t direction);
+
 /* Makes the bound queues and counters, and the domain, drive the open port. */
 int smr_ep_attach(struct smr_ep *ep);
 void smr_ep_detach(struct smr_ep *ep);
 
 /* In ep_opt.c. */
+int smr_option_give(size_t size, void *value, size_t *len);
 int smr_ep_getopt(struct fid *fid, int level, int name, void *value,
 		  size_t *len);
 int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,

@@ -3,6 +3,7 @@
 #include "api/ep.h"
 
 #include "api/object.h"
+#include "api/shared_ctx.h"
 #include "base/log.h"
 
 #define WAITERS_MAX (3 + SMR_TALLY_COUNT)
@@ -30,7 +31,8 @@ static int bind_av(struct smr_ep *ep, struct smr_av *av)
 		return refuse(-FI_EDOMAIN,
 			      "the address vector is another domain's");
 	ep->av = av;
-	ep->port.map.table = &av->table;
+	if (!ep->cm)
+		ep->port.map.table = &av->table;
 	smr_ref_get(&av->refs);
 	return 0;
 }
@@ -44,45 +46,62 @@ static int bind_eq(struct smr_ep *ep, struct smr_eq *eq)
 	return 0;
 }
 
-static int bind_cq(struct smr_ep *ep, struct smr_cq *cq, uint64_t flags)
+/* A context ignores the flags that are meant for the other one of its lane. */
+static uint64_t reported_by(const struct smr_handle *handle)
 {
+	return handle == &handle->ep->handle ? FI_TRANSMIT | FI_RECV :
+					       handle->directions;
+}
+
+static int bind_cq(struct smr_handle *handle, struct smr_cq *cq, uint64_t flags)
+{
+	struct smr_ep *ep = handle->ep;
 	uint64_t forced = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
 	int err = smr_member_check_pair(&ep->member, &cq->member);
+	struct smr_guard *held;
 
 	if (err)
 		return err;
 	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
-	    !(flags & (FI_TRANSMIT | FI_RECV)))
+	    !(flags & reported_by(handle)))
 		return refuse(-FI_EBADFLAGS, "bind a completion queue with "
 					     "FI_TRANSMIT, FI_RECV or both");
+	flags &= reported_by(handle);
 	if ((flags & FI_TRANSMIT && ep->tx_cq) ||
 	    (flags & FI_RECV && ep->rx_cq))
 		return refuse(-FI_EINVAL,
 			      "each direction has one completion queue");
+	smr_guard_merge(cq->guard, ep->port.guard);
+	held = smr_lock(ep->port.guard);
 	if (flags & FI_TRANSMIT) {
 		ep->tx_cq = cq;
 		ep->port.tx_cq = &cq->queue;
-		ep->handle.tx.forced = forced;
+		handle->tx.forced = forced;
 		smr_ref_get(&cq->member.refs);
 	}
 	if (flags & FI_RECV) {
 		ep->rx_cq = cq;
 		ep->port.rx_cq = &cq->queue;
-		ep->handle.rx.forced = forced;
+		handle->rx.forced = forced;
 		smr_ref_get(&cq->member.refs);
 	}
-	smr_guard_merge(cq->guard, ep->port.guard);
+	smr_unlock(held);
 	return 0;
 }
 
-static int bind_cntr(struct smr_ep *ep, struct smr_cntr *cntr, uint64_t flags)
+static int bind_cntr(struct smr_handle *handle, struct smr_cntr *cntr,
+		     uint64_t flags)
 {
+	struct smr_ep *ep = handle->ep;
 	int err = smr_member_check_pair(&ep->member, &cntr->member);
 	uint64_t unknown = flags;
+	struct smr_guard *held;
 
 	if (err)
 		return err;
 	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++) {
+		if (!(smr_tally_direction(tally) & reported_by(handle)))
+			flags &= ~tally_flags[tally];
 		if (flags & tally_flags[tally] && ep->cntrs[tally])
 			return refuse(-FI_EINVAL,
 				      "each direction has one counter");
@@ -91,6 +110,7 @@ static int bind_cntr(struct smr_ep *ep, struct smr_cntr *cntr, uint64_t flags)
 	if (unknown)
 		return refuse(-FI_EBADFLAGS,
 			      "bind a counter with direction flags");
+	held = smr_lock(ep->port.guard);
 	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++) {
 		if (!(flags & tally_flags[tally]))
 			continue;
@@ -98,14 +118,16 @@ static int bind_cntr(struct smr_ep *ep, struct smr_cntr *cntr, uint64_t flags)
 		ep->port.counters[tally] = &cntr->counter;
 		smr_ref_get(&cntr->member.refs);
 	}
+	smr_unlock(held);
 	return 0;
 }
 
 int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct smr_ep *ep = smr_ep_of(fid);
+	struct smr_handle *handle = smr_handle_at(fid);
+	struct smr_ep *ep = handle->ep;
 
-	if (ep->port.state != SMR_PORT_NEW)
+	if (smr_handle_is_enabled(handle))
 		return refuse(-FI_EOPBADSTATE, "bind before fi_enable");
 	switch (other ? other->fclass : FI_CLASS_UNSPEC) {
 	case FI_CLASS_AV:
@@ -113,14 +135,24 @@ int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	case FI_CLASS_EQ:
 		return bind_eq(ep, owner_of(other, struct smr_eq, fid.fid));
 	case FI_CLASS_CQ:
-		return bind_cq(ep, owner_of(other, struct smr_cq, fid.fid),
+		return bind_cq(handle, owner_of(other, struct smr_cq, fid.fid),
 			       flags);
 	case FI_CLASS_CNTR:
-		return bind_cntr(ep, owner_of(other, struct smr_cntr, fid.fid),
+		return bind_cntr(handle,
+				 owner_of(other, struct smr_cntr, fid.fid),
 				 flags);
+	case FI_CLASS_STX_CTX:
+	case FI_CLASS_SRX_CTX:
+		if (handle != &ep->handle)
+			return refuse(-FI_EINVAL, "a scalable endpoint has "
+						  "contexts of its own");
+		return other->fclass == FI_CLASS_STX_CTX ?
+			       smr_stx_bind(ep, other) :
+			       smr_srx_bind(ep, other);
 	default:
 		return refuse(-FI_EINVAL, "an endpoint binds to an address "
-					  "vector, queues and counters");
+					  "vector, queues, counters and "
+					  "shared contexts");
 	}
 }
 
@@ -131,7 +163,7 @@ int smr_ep_check_bindings(const struct smr_ep *ep)
 
 	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
 		reports |= !!ep->cntrs[tally];
-	if (!ep->av)
+	if (!ep->av && !ep->cm)
 		return refuse(-FI_ENOAV,
 			      "bind an address vector before fi_enable");
 	if (!reports && ep->caps & (FI_SEND | FI_RECV | FI_READ | FI_WRITE))
@@ -140,19 +172,31 @@ int smr_ep_check_bindings(const struct smr_ep *ep)
 	return 0;
 }
 
+static void release_reporters(struct smr_ep *ep, uint64_t direction)
+{
+	struct smr_cq **cq = direction == FI_RECV ? &ep->rx_cq : &ep->tx_cq;
+
+	if (*cq)
+		smr_ref_put(&(*cq)->member.refs);
+	*cq = NULL;
+	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++) {
+		if (!ep->cntrs[tally] ||
+		    smr_tally_direction(tally) != direction)
+			continue;
+		smr_ref_put(&ep->cntrs[tally]->member.refs);
+		ep->cntrs[tally] = NULL;
+	}
+}
+
 void smr_ep_release_bindings(struct smr_ep *ep)
 {
 	if (ep->av)
 		smr_ref_put(&ep->av->refs);
 	if (ep->eq)
 		smr_ref_put(&ep->eq->refs);
-	if (ep->tx_cq)
-		smr_ref_put(&ep->tx_cq->member.refs);
-	if (ep->rx_cq)
-		smr_ref_put(&ep->rx_cq->member.refs);
-	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
-		if (ep->cntrs[tally])
-			smr_ref_put(&ep->cntrs[tally]->member.refs);
+	release_reporters(ep, FI_TRANSMIT);
+	release_reporters(ep, FI_RECV);
+	smr_shared_ctx_release(ep);
 }
 
 static size_t list_waiters(struct smr_ep *ep, struct smr_waiter **waiters)
@@ -188,4 +232,30 @@ void smr_ep_detach(struct smr_ep *ep)
 
 	for (size_t i = 0; i < count; i++)
 		smr_waiter_remove(waiters[i], &ep->port);
+}
+
+static void leave_unless_kept(struct smr_ep *ep, struct smr_waiter *waiter)
+{
+	struct smr_waiter *kept[WAITERS_MAX];
+
+	for (size_t i = list_waiters(ep, kept); i--;)
+		if (kept[i] == waiter)
+			return;
+	smr_waiter_remove(waiter, &ep->port);
+}
+
+void smr_ep_close_direction(struct smr_ep *ep, uint64_t direction)
+{
+	struct smr_waiter *waiters[WAITERS_MAX];
+	size_t count = list_waiters(ep, waiters);
+	struct smr_guard *held;
+
+	release_reporters(ep, direction);
+	if (smr_member_is_inherited(&ep->member))
+		return;
+	held = smr_lock(ep->port.guard);
+	smr_port_close_direction(&ep->port, direction);
+	smr_unlock(held);
+	for (size_t i = 0; i < count; i++)
+		leave_unless_kept(ep, waiters[i]);
 }

@@ -6,6 +6,7 @@
 #include "api/compat.h"
 #include "api/ep.h"
 #include "base/log.h"
+#include "peer/line.h"
 
 /* False if the option is not a size. */
 static bool size_option(const struct smr_port *port, int name, size_t *size)
@@ -33,19 +34,30 @@ static bool size_option(const struct smr_port *port, int name, size_t *size)
 	}
 }
 
-int smr_ep_getopt(struct fid *fid, int level, int name, void *value,
-		  size_t *len)
+int smr_option_give(size_t size, void *value, size_t *len)
 {
-	struct smr_port *port = owner_of(fid, struct smr_handle, fid.fid)->port;
-	size_t size, room = *len;
+	size_t room = *len;
 
-	if (level != FI_OPT_ENDPOINT || !size_option(port, name, &size))
-		return -FI_ENOPROTOOPT;
 	*len = sizeof(size);
 	if (room < sizeof(size))
 		return -FI_ETOOSMALL;
 	memcpy(value, &size, sizeof(size));
 	return 0;
+}
+
+int smr_ep_getopt(struct fid *fid, int level, int name, void *value,
+		  size_t *len)
+{
+	struct smr_port *port = smr_handle_at(fid)->port;
+	size_t size;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	if (name == FI_OPT_CM_DATA_SIZE && port->config.connected)
+		return smr_option_give(SMR_CM_DATA_MAX, value, len);
+	return size_option(port, name, &size) ?
+		       smr_option_give(size, value, len) :
+		       -FI_ENOPROTOOPT;
 }
 
 /* A lower limit costs nothing to exceed, so ours stay as they are. */
@@ -68,7 +80,7 @@ static int set_size(struct smr_port *port, int name, size_t size, size_t limit)
 int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
 		  size_t len)
 {
-	struct smr_port *port = owner_of(fid, struct smr_handle, fid.fid)->port;
+	struct smr_port *port = smr_handle_at(fid)->port;
 	size_t size, limit;
 
 	if (level != FI_OPT_ENDPOINT)

@@ -16,7 +16,8 @@
 struct smr_event {
 	struct dlist link;
 	uint32_t type;
-	struct fi_eq_err_entry error; /* only on the error list */
+	struct fi_eq_err_entry error; /* of other events, the fid alone */
+	struct fi_info *info;
 	size_t len;
 	char data[]; /* the event's entry, or the error's err_data */
 };
@@ -33,7 +34,8 @@ static struct smr_event *event_new(const void *data, size_t len)
 	event = len <= INT_MAX ? calloc(1, sizeof(*event) + len) : NULL;
 	if (event && len) {
 		event->len = len;
-		memcpy(event->data, data, len);
+		if (data)
+			memcpy(event->data, data, len);
 	}
 	return event;
 }
@@ -86,6 +88,46 @@ int smr_eq_write_error(struct smr_eq *eq, const struct fi_eq_err_entry *entry)
 	event->error = *entry;
 	eq_push(eq, &eq->errors, event);
 	return 0;
+}
+
+int smr_eq_write_cm(struct smr_eq *eq, uint32_t type,
+		    const struct fi_eq_cm_entry *entry, const void *data,
+		    size_t len)
+{
+	struct smr_event *event = event_new(NULL, sizeof(*entry) + len);
+
+	if (!event)
+		return -FI_ENOMEM;
+	memcpy(event->data, entry, sizeof(*entry));
+	if (len)
+		memcpy(event->data + sizeof(*entry), data, len);
+	event->type = type;
+	event->error.fid = entry->fid;
+	event->info = entry->info;
+	eq_push(eq, &eq->events, event);
+	return 0;
+}
+
+static void forget_in(struct smr_eq *eq, struct dlist *list,
+		      const struct fid *fid)
+{
+	dlist_foreach(list, struct smr_event, event, link) {
+		if (event->error.fid != fid)
+			continue;
+		eq_unlink(eq, event);
+		fi_freeinfo(event->info);
+		free(event);
+	}
+}
+
+void smr_eq_forget(struct smr_eq *eq, const struct fid *fid)
+{
+	if (!eq)
+		return;
+	pthread_mutex_lock(&eq->lock);
+	forget_in(eq, &eq->events, fid);
+	forget_in(eq, &eq->errors, fid);
+	pthread_mutex_unlock(&eq->lock);
 }
 
 static ssize_t eq_read_locked(struct smr_eq *eq, uint32_t *type, void *buf,

@@ -26,6 +26,14 @@ int smr_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 /* Queues a copy of the entry and of its err_data. Thread-safe. */
 int smr_eq_write_error(struct smr_eq *eq, const struct fi_eq_err_entry *entry);
 
+/* Queues a connection event, and owns its info from then on. Thread-safe. */
+int smr_eq_write_cm(struct smr_eq *eq, uint32_t type,
+		    const struct fi_eq_cm_entry *entry, const void *data,
+		    size_t len);
+
+/* Drops the unread events of an object that closes. The queue may be NULL. */
+void smr_eq_forget(struct smr_eq *eq, const struct fid *fid);
+
 /* 0 if the caller may sleep on the descriptor, -FI_EAGAIN if it should read. */
 int smr_eq_trywait(struct smr_eq *eq);
 

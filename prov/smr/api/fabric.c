@@ -10,13 +10,12 @@
 #include "api/info.h"
 #include "api/nosys.h"
 #include "api/object.h"
+#include "api/pep.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "util/compiler.h"
 
 /* clang-format off */
-SMR_NOSYS(int, no_passive_ep, struct fid_fabric *fabric, struct fi_info *info,
-	  struct fid_pep **pep, void *context)
 SMR_NOSYS(int, no_wait_open, struct fid_fabric *fabric,
 	  struct fi_wait_attr *attr, struct fid_wait **set)
 /* clang-format on */
@@ -69,7 +68,7 @@ static struct fi_ops fabric_fid_ops = {
 static struct fi_ops_fabric fabric_ops = {
 	.size = sizeof(struct fi_ops_fabric),
 	.domain = smr_domain_open,
-	.passive_ep = no_passive_ep,
+	.passive_ep = smr_pep_open,
 	.eq_open = smr_eq_open,
 	.wait_open = no_wait_open,
 	.trywait = fabric_trywait,

@@ -32,6 +32,12 @@ struct smr_handle {
 	size_t quick_send_limit;
 	bool quick_recvs;
 	uint64_t inject_flags;
+	uint64_t detours; /* FI_TRANSMIT, FI_RECV: what api/detour.h must see */
+
+	struct smr_ep *ep;   /* NULL in a shared receive context */
+	uint64_t directions; /* FI_TRANSMIT, FI_RECV: what it serves */
+	bool dormant;	     /* a context that has not been enabled */
+	struct dlist aliases;
 };
 
 static inline struct smr_handle *smr_handle_of(struct fid_ep *fid)
@@ -39,11 +45,25 @@ static inline struct smr_handle *smr_handle_of(struct fid_ep *fid)
 	return owner_of(fid, struct smr_handle, fid);
 }
 
+static inline struct smr_handle *smr_handle_at(struct fid *fid)
+{
+	return owner_of(fid, struct smr_handle, fid.fid);
+}
+
+static inline bool smr_handle_is_enabled(const struct smr_handle *handle)
+{
+	return !handle->dormant && handle->port->state != SMR_PORT_NEW;
+}
+
+/* Takes default flags from the info. The caller sets fid.fid and fid.cm. */
+void smr_handle_init(struct smr_handle *handle, struct smr_port *port,
+		     uint64_t directions, const struct fi_info *info);
+
 /* Chooses the calls and quick paths; again after any change of flags. */
 void smr_handle_configure(struct smr_handle *handle);
 
-/* Answers FI_GETOPSFLAG and FI_SETOPSFLAG. */
-int smr_handle_control(struct smr_handle *handle, int command, uint64_t *flags);
+/* Answers FI_GETOPSFLAG, FI_SETOPSFLAG and FI_ALIAS. */
+int smr_handle_control(struct smr_handle *handle, int command, void *arg);
 
 static inline uint64_t smr_default_flags(const struct smr_direction *direction)
 {

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/addr.h"
 #include "api/compat.h"
 #include "api/info_offer.h"
-#include "api/node.h"
 #include "base/log.h"
 #include "base/settings.h"
 
@@ -62,58 +62,92 @@ static bool is_selected(const struct fi_info *hints)
 	return true;
 }
 
-/* An address in an info may be absent or bare, which both name nobody. */
-static int address_read(const void *addr, size_t len, struct smr_name *name)
-{
-	if (addr && (strnlen(addr, len) != SMR_NAME_PREFIX_LEN ||
-		     memcmp(addr, SMR_NAME_PREFIX, SMR_NAME_PREFIX_LEN)))
-		return smr_name_parse(name, addr, len);
-	*name = smr_name_any;
-	return 0;
-}
+struct ends {
+	uint32_t format;
+	struct smr_addr src;
+	struct smr_addr dest;
+};
 
-static int address_attach(const struct smr_name *name, void **addr, size_t *len)
+/* FI_SOCKADDR becomes the format of the addresses' IP version, if just one. */
+static uint32_t narrow_format(const struct ends *ends)
 {
-	*addr = malloc(sizeof(*name));
-	if (!*addr)
-		return -FI_ENOMEM;
-	memcpy(*addr, name, sizeof(*name));
-	*len = sizeof(*name);
-	return 0;
+	uint32_t src = ends->src.host.family, dest = ends->dest.host.family;
+
+	if (ends->format != FI_SOCKADDR || (src && dest && src != dest))
+		return ends->format;
+	return src == AF_INET6 || dest == AF_INET6 ? FI_SOCKADDR_IN6 :
+						     FI_SOCKADDR_IN;
 }
 
 /* The node and service name one end, and the hints may name the other. */
-static int info_set_addresses(struct fi_info *info, const char *node,
-			      const char *service, uint64_t flags,
-			      const struct fi_info *hints)
+static int find_ends(struct ends *ends, const char *node, const char *service,
+		     uint64_t flags, const struct fi_info *hints)
 {
-	struct smr_name src = smr_name_any, dest = smr_name_any;
-	struct smr_name *given = NULL;
+	static const struct fi_info no_hints;
+	struct smr_addr *given = NULL;
 	int ret = 0;
 
+	hints = hints ? hints : &no_hints;
+	ends->format = hints->addr_format ? hints->addr_format : FI_ADDR_STR;
 	if (node || service) {
-		given = flags & FI_SOURCE ? &src : &dest;
-		ret = smr_node_resolve(node, service, given);
+		given = flags & FI_SOURCE ? &ends->src : &ends->dest;
+		ret = smr_addr_resolve(ends->format, node, service, given);
 	}
-	if (!ret && hints && given != &src)
-		ret = address_read(hints->src_addr, hints->src_addrlen, &src);
-	if (!ret && hints && given != &dest)
-		ret = address_read(hints->dest_addr, hints->dest_addrlen,
-				   &dest);
-	if (ret)
-		return -FI_ENODATA;
+	if (!ret && given != &ends->src)
+		ret = smr_addr_read(ends->format, hints->src_addr,
+				    hints->src_addrlen, &ends->src);
+	if (!ret && given != &ends->dest)
+		ret = smr_addr_read(ends->format, hints->dest_addr,
+				    hints->dest_addrlen, &ends->dest);
+	if (!ret)
+		ends->format = narrow_format(ends);
+	return ret;
+}
 
-	ret = address_attach(&src, &info->src_addr, &info->src_addrlen);
-	if (ret || smr_name_equal(&dest, &smr_name_any))
+static int attach_ends(struct fi_info *info, const struct ends *ends)
+{
+	int ret = smr_addr_attach(ends->format, &ends->src, &info->src_addr,
+				  &info->src_addrlen);
+
+	info->addr_format = ends->format;
+	if (ret || smr_addr_is_any(&ends->dest))
 		return ret;
-	return address_attach(&dest, &info->dest_addr, &info->dest_addrlen);
+	return smr_addr_attach(ends->format, &ends->dest, &info->dest_addr,
+			       &info->dest_addrlen);
+}
+
+/* One info for each type of endpoint that the hints allow, RDM first. */
+static int list_answers(struct fi_info **list, const struct fi_info *hints,
+			const struct ends *ends, uint32_t version)
+{
+	static const enum fi_ep_type types[] = {FI_EP_RDM, FI_EP_MSG,
+						FI_EP_DGRAM};
+	enum fi_ep_type asked =
+		hints && hints->ep_attr ? hints->ep_attr->type : FI_EP_UNSPEC;
+	int ret = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(types) && !ret; i++) {
+		if (asked && asked != types[i])
+			continue;
+		*list = fi_allocinfo();
+		if (!*list)
+			return -FI_ENOMEM;
+		ret = smr_offer_narrow(*list, hints, version);
+		if (!ret)
+			ret = attach_ends(*list, ends);
+		(*list)->ep_attr->type = types[i];
+		(*list)->handle = hints ? hints->handle : NULL;
+		list = &(*list)->next;
+	}
+	return ret;
 }
 
 int smr_getinfo(uint32_t version, const char *node, const char *service,
 		uint64_t flags, const struct fi_info *hints,
 		struct fi_info **out)
 {
-	struct fi_info *info;
+	struct fi_info *list = NULL;
+	struct ends ends;
 	int ret;
 
 	if (flags & SMR_GETINFO_LAYERING || !is_selected(hints))
@@ -123,27 +157,14 @@ int smr_getinfo(uint32_t version, const char *node, const char *service,
 		return ret;
 	/* MPICH surveys the providers with version 0.0, then asks again. */
 	if ((version && !smr_info_fits_api(version, FI_LOG_INFO)) ||
-	    !smr_info_fits(hints, version, FI_LOG_INFO))
+	    !smr_info_fits(hints, version, FI_LOG_INFO) ||
+	    find_ends(&ends, node, service, flags, hints))
 		return -FI_ENODATA;
 
-	info = fi_allocinfo();
-	if (!info)
-		return -FI_ENOMEM;
-	ret = smr_offer_narrow(info, hints, version);
-	if (!ret)
-		ret = info_set_addresses(info, node, service, flags, hints);
+	ret = list_answers(&list, hints, &ends, version);
 	if (ret)
-		fi_freeinfo(info);
+		fi_freeinfo(list);
 	else
-		*out = info;
-	return ret;
-}
-
-int smr_info_source(const struct fi_info *info, struct smr_name *name)
-{
-	int ret = address_read(info->src_addr, info->src_addrlen, name);
-
-	if (!ret && smr_name_equal(name, &smr_name_any))
-		smr_name_generate(name);
+		*out = list;
 	return ret;
 }

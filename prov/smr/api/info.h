@@ -4,16 +4,18 @@
 
 #include <rdma/fabric.h>
 #include <rdma/providers/fi_log.h>
-
-#include "peer/name.h"
+#include <stdbool.h>
 
 int smr_getinfo(uint32_t version, const char *node, const char *service,
 		uint64_t flags, const struct fi_info *hints,
 		struct fi_info **info);
 
-/* The name that an endpoint opened from this info takes, generated if need be.
- */
-int smr_info_source(const struct fi_info *info, struct smr_name *name);
+/* The type of an endpoint that is opened from this info. */
+static inline enum fi_ep_type smr_info_ep_type(const struct fi_info *info)
+{
+	return info->ep_attr && info->ep_attr->type ? info->ep_attr->type :
+						      FI_EP_RDM;
+}
 
 /*
  * Applications rewrite an info before fi_endpoint. Gives -FI_EINVAL, and logs

@@ -7,6 +7,7 @@
 #include <rdma/fi_errno.h>
 #include <string.h>
 
+#include "api/addr.h"
 #include "api/compat.h"
 #include "api/info.h"
 #include "api/info_offer.h"
@@ -101,18 +102,51 @@ static bool fits_rx(const struct fi_rx_attr *asked, enum fi_log_level level)
 			  LIMIT(rx, iov_limit));
 }
 
+#define CONTEXTS(field) (asked->field == FI_SHARED_CONTEXT || LIMIT(ep, field))
+
+static bool fits_type(enum fi_ep_type asked, enum fi_log_level level)
+{
+	if (asked == FI_EP_UNSPEC || asked == FI_EP_RDM || asked == FI_EP_MSG ||
+	    asked == FI_EP_DGRAM)
+		return true;
+	REFUSE(level,
+	       "ep_attr->type is %d, but smr has only FI_EP_RDM, FI_EP_MSG "
+	       "and FI_EP_DGRAM\n",
+	       asked);
+	return false;
+}
+
+static bool fits_format(uint32_t asked, enum fi_log_level level)
+{
+	if (!asked || asked == FI_ADDR_STR || smr_format_is_socket(asked))
+		return true;
+	REFUSE(level,
+	       "addr_format is %#x, but smr has only FI_ADDR_STR, FI_SOCKADDR, "
+	       "FI_SOCKADDR_IN and FI_SOCKADDR_IN6\n",
+	       asked);
+	return false;
+}
+
+static bool fits_shared_rx(const struct fi_info *asked, enum fi_log_level level)
+{
+	if (!smr_offer_shares_rx(asked) || !(asked->caps & FI_DIRECTED_RECV))
+		return true;
+	REFUSE(level, "caps has FI_DIRECTED_RECV, which a shared receive "
+		      "context lacks\n");
+	return false;
+}
+
 static bool fits_ep(const struct fi_ep_attr *asked, enum fi_log_level level)
 {
 	return !asked ||
-	       (fits_enum(level, "ep_attr->type", asked->type,
-			  smr_offer_ep.type, FI_TYPE_EP_TYPE) &&
+	       (fits_type(asked->type, level) &&
 		fits_enum(level, "ep_attr->protocol", asked->protocol,
 			  smr_offer_ep.protocol, FI_TYPE_PROTOCOL) &&
 		LIMIT(ep, protocol_version) && LIMIT(ep, max_msg_size) &&
 		LIMIT(ep, max_order_raw_size) &&
 		LIMIT(ep, max_order_war_size) &&
-		LIMIT(ep, max_order_waw_size) && LIMIT(ep, tx_ctx_cnt) &&
-		LIMIT(ep, rx_ctx_cnt) && LIMIT(ep, auth_key_size));
+		LIMIT(ep, max_order_waw_size) && CONTEXTS(tx_ctx_cnt) &&
+		CONTEXTS(rx_ctx_cnt) && LIMIT(ep, auth_key_size));
 }
 
 bool smr_info_fits_domain(const struct fi_domain_attr *asked,
@@ -169,8 +203,7 @@ static bool fits_endpoint(const struct fi_info *asked, enum fi_log_level level)
 {
 	return fits_ep(asked->ep_attr, level) &&
 	       fits_caps(level, "caps", asked->caps) &&
-	       fits_enum(level, "addr_format", asked->addr_format, FI_ADDR_STR,
-			 FI_TYPE_ADDR_FORMAT) &&
+	       fits_format(asked->addr_format, level) &&
 	       fits_tx(asked->tx_attr, level) && fits_rx(asked->rx_attr, level);
 }
 
@@ -178,7 +211,7 @@ bool smr_info_fits(const struct fi_info *asked, uint32_t api_version,
 		   enum fi_log_level level)
 {
 	return !asked ||
-	       (fits_endpoint(asked, level) &&
+	       (fits_endpoint(asked, level) && fits_shared_rx(asked, level) &&
 		smr_info_fits_fabric(asked->fabric_attr, level) &&
 		smr_info_fits_domain(asked->domain_attr, level) &&
 		fits_domain_tail(asked->domain_attr, api_version, level));

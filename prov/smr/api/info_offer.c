@@ -9,6 +9,7 @@
 #include "api/info.h"
 #include "base/limits.h"
 #include "base/settings.h"
+#include "peer/line.h"
 
 #define MESSAGE_KINDS (FI_MSG | FI_TAGGED)
 #define MEMORY_KINDS (FI_RMA | FI_ATOMIC)
@@ -31,7 +32,8 @@
 #define MANY 65536
 
 const struct fi_tx_attr smr_offer_tx = {
-	.caps = KINDS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE,
+	.caps = KINDS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_TRIGGER |
+		FI_NAMED_RX_CTX,
 	.op_flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE |
 		    FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
 		    FI_MATCH_COMPLETE,
@@ -44,7 +46,7 @@ const struct fi_tx_attr smr_offer_tx = {
 const struct fi_rx_attr smr_offer_rx = {
 	.caps = KINDS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |
 		FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR |
-		FI_RMA_EVENT,
+		FI_RMA_EVENT | FI_TRIGGER,
 	.op_flags = FI_COMPLETION | FI_MULTI_RECV,
 	.msg_order = ALL_ORDERS,
 	.size = SMR_RX_SIZE_MAX,
@@ -62,8 +64,8 @@ const struct fi_ep_attr smr_offer_ep = {
 	.max_order_waw_size = SSIZE_MAX,
 	/* 64 fields of one bit, which serves any format that is asked for. */
 	.mem_tag_format = 0xaaaaaaaaaaaaaaaa,
-	.tx_ctx_cnt = 1,
-	.rx_ctx_cnt = 1,
+	.tx_ctx_cnt = SMR_CONTEXTS_MAX,
+	.rx_ctx_cnt = SMR_CONTEXTS_MAX,
 };
 
 /* Its enumerations are the defaults: every other value is served too. */
@@ -79,12 +81,14 @@ const struct fi_domain_attr smr_offer_domain = {
 	.ep_cnt = MANY,
 	.tx_ctx_cnt = MANY,
 	.rx_ctx_cnt = MANY,
-	.max_ep_tx_ctx = 1,
-	.max_ep_rx_ctx = 1,
+	.max_ep_tx_ctx = SMR_CONTEXTS_MAX,
+	.max_ep_rx_ctx = SMR_CONTEXTS_MAX,
+	.max_ep_stx_ctx = MANY,
+	.max_ep_srx_ctx = MANY,
 	.cntr_cnt = MANY,
 	.mr_iov_limit = SMR_IOV_LIMIT,
-	.caps = FI_LOCAL_COMM | FI_AV_USER_ID,
-	.max_err_data = SMR_NAME_SIZE,
+	.caps = FI_LOCAL_COMM | FI_AV_USER_ID | FI_SHARED_AV,
+	.max_err_data = SMR_CM_DATA_MAX,
 	.mr_cnt = SMR_MR_MAX,
 };
 
@@ -136,6 +140,8 @@ static void narrow_caps(struct fi_info *info, const struct fi_info *hints)
 	uint64_t caps = smr_info_caps(hints ? hints->caps : 0) |
 			ASKED(hints, domain_attr, caps);
 
+	if (smr_offer_shares_rx(hints))
+		caps &= ~FI_DIRECTED_RECV;
 	info->tx_attr->caps =
 		side_caps(ASKED(hints, tx_attr, caps), caps, smr_offer_tx.caps);
 	info->rx_attr->caps =
@@ -193,8 +199,9 @@ static void narrow_domain(struct fi_domain_attr *attr,
 int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 		     uint32_t api_version)
 {
-	info->addr_format = FI_ADDR_STR;
 	COPY_THROUGH(info->ep_attr, &smr_offer_ep, auth_key_size);
+	info->ep_attr->tx_ctx_cnt = ASKED_OR(hints, ep_attr, tx_ctx_cnt, 1);
+	info->ep_attr->rx_ctx_cnt = ASKED_OR(hints, ep_attr, rx_ctx_cnt, 1);
 	narrow_queues(info, hints);
 	narrow_domain(info->domain_attr, hints, api_version);
 	narrow_caps(info, hints);

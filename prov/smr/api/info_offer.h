@@ -5,6 +5,8 @@
 /* The most that smr gives: hints are held against it, answers cut from it. */
 
 #include <rdma/fabric.h>
+#include <rdma/fi_endpoint.h>
+#include <stdbool.h>
 
 #define SMR_FABRIC_NAME "smr"
 #define SMR_DOMAIN_NAME "smr"
@@ -17,6 +19,12 @@ extern const struct fi_domain_attr smr_offer_domain;
 static inline uint64_t smr_offer_caps(void)
 {
 	return smr_offer_tx.caps | smr_offer_rx.caps | smr_offer_domain.caps;
+}
+
+static inline bool smr_offer_shares_rx(const struct fi_info *hints)
+{
+	return hints && hints->ep_attr &&
+	       hints->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
 }
 
 /* Fills in a new info, but for its addresses, from hints that fit or NULL. */

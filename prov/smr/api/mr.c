@@ -83,7 +83,8 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 				    owner_of(other, struct smr_cntr, fid.fid),
 				    flags);
 	/* A region serves every endpoint of its domain already. */
-	if (other->fclass == FI_CLASS_EP)
+	if (other->fclass == FI_CLASS_EP || other->fclass == FI_CLASS_SEP ||
+	    other->fclass == FI_CLASS_RX_CTX)
 		return 0;
 	SMR_WARN(MR,
 		 "a memory region binds only to a counter or an endpoint\n");

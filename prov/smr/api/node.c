@@ -4,14 +4,8 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <limits.h>
-#include <rdma/fi_errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "base/log.h"
-
-const struct smr_name smr_name_any = {SMR_NAME_PREFIX};
 
 static bool sockaddr_holds(const struct sockaddr *addr, int family,
 			   const void *ip)
@@ -50,43 +44,36 @@ static bool node_is_hostname(const char *node)
 	       (!host[len] || host[len] == '.');
 }
 
-static bool node_is_local(const char *node)
+static bool v4_is_local(const void *ip)
 {
-	struct in6_addr v6;
 	struct in_addr v4;
 
-	if (inet_pton(AF_INET, node, &v4) == 1)
-		return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
-		       v4.s_addr == INADDR_ANY || interface_has(AF_INET, &v4);
-	if (inet_pton(AF_INET6, node, &v6) == 1)
-		return IN6_IS_ADDR_LOOPBACK(&v6) ||
-		       IN6_IS_ADDR_UNSPECIFIED(&v6) ||
-		       interface_has(AF_INET6, &v6);
-	return !strcasecmp(node, "localhost") || node_is_hostname(node);
+	memcpy(&v4, ip, sizeof(v4));
+	return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
+	       v4.s_addr == INADDR_ANY || interface_has(AF_INET, &v4);
 }
 
-int smr_node_resolve(const char *node, const char *service,
-		     struct smr_name *name)
+bool smr_host_is_local(const struct smr_host *host)
 {
-	/* One byte over, so that an overlong service is not cut to fit. */
-	char text[SMR_NAME_SIZE + 1];
+	struct in6_addr v6;
 
-	if (node && !strcmp(node, SMR_NAME_PREFIX))
-		node = NULL;
-	if (node && !strncmp(node, SMR_NAME_PREFIX, SMR_NAME_PREFIX_LEN))
-		return smr_name_parse(name, node, SMR_NAME_SIZE);
-	if (node && !node_is_local(node)) {
-		SMR_WARN(AV,
-			 "node %s is not this machine: give localhost, the "
-			 "host name or one of its numeric addresses, or choose "
-			 "another provider to reach other machines\n",
-			 smr_quote(node, SIZE_MAX).text);
-		return -FI_EADDRNOTAVAIL;
-	}
-	if (!service) {
-		*name = smr_name_any;
-		return 0;
-	}
-	snprintf(text, sizeof(text), SMR_NAME_PREFIX "%s", service);
-	return smr_name_parse(name, text, sizeof(text));
+	if (host->family == AF_INET)
+		return v4_is_local(host->ip);
+	memcpy(&v6, host->ip, sizeof(v6));
+	if (IN6_IS_ADDR_V4MAPPED(&v6))
+		return v4_is_local(&v6.s6_addr32[3]);
+	return IN6_IS_ADDR_LOOPBACK(&v6) || IN6_IS_ADDR_UNSPECIFIED(&v6) ||
+	       interface_has(AF_INET6, &v6);
+}
+
+bool smr_node_is_local(const char *node, struct smr_host *host)
+{
+	*host = (struct smr_host){0};
+	if (inet_pton(AF_INET, node, host->ip) == 1)
+		host->family = AF_INET;
+	else if (inet_pton(AF_INET6, node, host->ip) == 1)
+		host->family = AF_INET6;
+	else
+		return !strcasecmp(node, "localhost") || node_is_hostname(node);
+	return smr_host_is_local(host);
 }

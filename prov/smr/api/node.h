@@ -2,17 +2,13 @@
 #ifndef SMR_API_NODE_H
 #define SMR_API_NODE_H
 
+/* Which IP addresses and host names mean this machine. Never asks DNS. */
+
 #include "peer/name.h"
 
-/* The bare prefix: no name in particular. An endpoint generates its own. */
-extern const struct smr_name smr_name_any;
+bool smr_host_is_local(const struct smr_host *host);
 
-/*
- * The name that a node and a service stand for; either may be NULL. A node is
- * a whole address or this machine, and without a service this machine is
- * smr_name_any. Never asks DNS. Logs and fails as smr_name_parse() does.
- */
-int smr_node_resolve(const char *node, const char *service,
-		     struct smr_name *name);
+/* Also gives the address of a numeric node, and no family for a name. */
+bool smr_node_is_local(const char *node, struct smr_host *host);
 
 #endif

@@ -26,12 +26,15 @@ SMR_NOSYS(int, smr_no_control, struct fid *fid, int command, void *arg)
 SMR_NOSYS(int, smr_no_ops_open, struct fid *fid, const char *name,
 	  uint64_t flags, void **ops, void *context)
 
+SMR_NOSYS(ssize_t, smr_no_cancel, struct fid *fid, void *context)
 SMR_NOSYS(int, smr_no_tx_ctx, struct fid_ep *sep, int index,
 	  struct fi_tx_attr *attr, struct fid_ep **ep, void *context)
 SMR_NOSYS(int, smr_no_rx_ctx, struct fid_ep *sep, int index,
 	  struct fi_rx_attr *attr, struct fid_ep **ep, void *context)
 SMR_NOSYS(ssize_t, smr_no_size_left, struct fid_ep *ep)
 
+SMR_NOSYS(int, smr_no_setname, struct fid *fid, void *addr, size_t len)
+SMR_NOSYS(int, smr_no_getname, struct fid *fid, void *addr, size_t *len)
 SMR_NOSYS(int, smr_no_getpeer, struct fid_ep *ep, void *addr, size_t *len)
 SMR_NOSYS(int, smr_no_connect, struct fid_ep *ep, const void *addr,
 	  const void *param, size_t len)

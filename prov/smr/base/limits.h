@@ -7,6 +7,7 @@
 #define SMR_INJECT_MAX 4096
 #define SMR_TX_SIZE_MAX 65535
 #define SMR_RX_SIZE_MAX (1 << 24)
+#define SMR_CONTEXTS_MAX 256
 #define SMR_MR_MAX (1 << 20)
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "peer/addr_share.h"
 #include "util/compiler.h"
 
 #define NO_ENTRY UINT32_MAX
@@ -12,6 +13,7 @@
 
 struct smr_addr_entry {
 	struct smr_name name; /* empty if the entry is free */
+	struct smr_host host;
 	fi_addr_t reported;
 	uint32_t next; /* in its hash chain */
 };
@@ -65,7 +67,6 @@ static void chain_remove(struct smr_addr_table *table, uint32_t index)
 	*link = table->entries[index].next;
 }
 
-/* Only a full table grows, so every entry is rehashed. */
 static int table_grow(struct smr_addr_table *table)
 {
 	uint32_t capacity = MAX(table->capacity * 2, FIRST_CAPACITY);
@@ -87,7 +88,8 @@ static int table_grow(struct smr_addr_table *table)
 	for (uint32_t i = 0; i < capacity; i++)
 		buckets[i] = NO_ENTRY;
 	for (uint32_t i = 0; i < table->end; i++)
-		chain_add(table, i);
+		if (entry_at(table, i))
+			chain_add(table, i);
 	return 0;
 }
 
@@ -105,24 +107,62 @@ static uint32_t table_take_lowest(struct smr_addr_table *table)
 	return index;
 }
 
-int smr_addr_table_insert(struct smr_addr_table *table,
-			  const struct smr_name *name, const fi_addr_t *user_id,
-			  fi_addr_t *addr)
+static void fill(struct smr_addr_table *table, uint32_t index,
+		 const struct smr_addr *addr, fi_addr_t reported)
+{
+	table->entries[index] = (struct smr_addr_entry){
+		.name = addr->name, .host = addr->host, .reported = reported};
+	chain_add(table, index);
+	bump(&table->changes);
+}
+
+int smr_addr_table_add(struct smr_addr_table *table,
+		       const struct smr_addr *addr, const fi_addr_t *user_id,
+		       fi_addr_t *index)
 {
 	pthread_mutex_lock(&table->lock);
 	int ret = table->used == table->capacity ? table_grow(table) : 0;
 
 	if (!ret) {
-		uint32_t index = table_take_lowest(table);
+		uint32_t lowest = table_take_lowest(table);
 
-		table->entries[index].name = *name;
-		table->entries[index].reported = user_id ? *user_id : index;
-		chain_add(table, index);
-		bump(&table->changes);
-		*addr = index;
+		fill(table, lowest, addr, user_id ? *user_id : lowest);
+		*index = lowest;
 	}
 	pthread_mutex_unlock(&table->lock);
 	return ret;
+}
+
+int smr_addr_table_insert(struct smr_addr_table *table,
+			  const struct smr_name *name, const fi_addr_t *user_id,
+			  fi_addr_t *addr)
+{
+	return smr_addr_table_add(table, &(struct smr_addr){.name = *name},
+				  user_id, addr);
+}
+
+int smr_addr_table_put(struct smr_addr_table *table, fi_addr_t index,
+		       const struct smr_addr *addr)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&table->lock);
+	while (!ret && index >= table->capacity)
+		ret = table_grow(table);
+	if (!ret && !entry_at(table, index)) {
+		while (table->end <= index)
+			table->entries[table->end++].name.text[0] = '\0';
+		table->used++;
+		fill(table, index, addr, index);
+	}
+	pthread_mutex_unlock(&table->lock);
+	return ret;
+}
+
+void smr_addr_table_catch_up(struct smr_addr_table *table)
+{
+	if (table && table->share)
+		smr_addr_share_catch_up(table->share);
 }
 
 int smr_addr_table_remove(struct smr_addr_table *table, fi_addr_t addr)
@@ -156,16 +196,28 @@ int smr_addr_table_set_user_id(struct smr_addr_table *table, fi_addr_t addr,
 	return entry ? 0 : -FI_EINVAL;
 }
 
+int smr_addr_table_lookup(struct smr_addr_table *table, fi_addr_t index,
+			  struct smr_addr *out)
+{
+	smr_addr_table_catch_up(table);
+	pthread_mutex_lock(&table->lock);
+	const struct smr_addr_entry *entry = entry_at(table, index);
+
+	if (entry)
+		*out = (struct smr_addr){entry->name, entry->host};
+	pthread_mutex_unlock(&table->lock);
+	return entry ? 0 : -FI_EINVAL;
+}
+
 int smr_addr_table_name(struct smr_addr_table *table, fi_addr_t addr,
 			struct smr_name *out)
 {
-	pthread_mutex_lock(&table->lock);
-	const struct smr_addr_entry *entry = entry_at(table, addr);
+	struct smr_addr found;
+	int ret = smr_addr_table_lookup(table, addr, &found);
 
-	if (entry)
-		*out = entry->name;
-	pthread_mutex_unlock(&table->lock);
-	return entry ? 0 : -FI_EINVAL;
+	if (!ret)
+		*out = found.name;
+	return ret;
 }
 
 bool smr_addr_table_source(struct smr_addr_table *table,

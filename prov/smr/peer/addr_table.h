@@ -21,6 +21,10 @@ struct smr_addr_table {
 	_Atomic uint32_t changes; /* inserts, removals and new user ids */
 	_Atomic uint32_t removals;
 
+	/* Fixed before the first use. */
+	unsigned context_bits; /* atop an fi_addr_t, for a receive context */
+	struct smr_addr_share *share; /* if the table is a copy of that */
+
 	pthread_mutex_t lock;
 	struct smr_addr_entry *entries;
 	uint32_t *buckets; /* the first entry of each hash chain */
@@ -40,13 +44,25 @@ void smr_addr_table_destroy(struct smr_addr_table *table);
 int smr_addr_table_insert(struct smr_addr_table *table,
 			  const struct smr_name *name, const fi_addr_t *user_id,
 			  fi_addr_t *addr);
+int smr_addr_table_add(struct smr_addr_table *table,
+		       const struct smr_addr *addr, const fi_addr_t *user_id,
+		       fi_addr_t *index);
 
-/* These three give -FI_EINVAL for an address that is not set. */
+/* Sets one address of a copy, unless it is set. */
+int smr_addr_table_put(struct smr_addr_table *table, fi_addr_t index,
+		       const struct smr_addr *addr);
+
+/* Takes in what other processes have done to a shared table. */
+void smr_addr_table_catch_up(struct smr_addr_table *table);
+
+/* These four give -FI_EINVAL for an address that is not set. */
 int smr_addr_table_remove(struct smr_addr_table *table, fi_addr_t addr);
 int smr_addr_table_set_user_id(struct smr_addr_table *table, fi_addr_t addr,
 			       fi_addr_t user_id);
 int smr_addr_table_name(struct smr_addr_table *table, fi_addr_t addr,
 			struct smr_name *out);
+int smr_addr_table_lookup(struct smr_addr_table *table, fi_addr_t index,
+			  struct smr_addr *out);
 
 /*
  * What a completion reports as the source of a message from this name: the

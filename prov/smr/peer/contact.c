@@ -290,12 +290,6 @@ int smr_contact_reserve_fd(struct smr_station *station)
 	return MIN(station->spare_fd, 0);
 }
 
-static int accept_one(const struct smr_station *station)
-{
-	return SMR_FD_OPEN(accept4(station->listener.fd, NULL, NULL,
-				   SOCK_NONBLOCK | SOCK_CLOEXEC));
-}
-
 static void turn_away(const struct smr_station *station, int fd, int err)
 {
 	if (fd >= 0 && smr_socket_identify(fd) >= 0)
@@ -307,13 +301,13 @@ void smr_contact_accept(struct smr_watch *listener)
 {
 	struct smr_station *station =
 		owner_of(listener, struct smr_station, listener);
-	int err, fd = accept_one(station);
+	int err, fd = smr_socket_accept(listener->fd);
 	struct smr_call *call;
 
 	/* Left in the backlog, the caller would wait and we would spin. */
 	if (fd == -EMFILE || fd == -ENFILE) {
 		smr_fd_close(station->spare_fd);
-		turn_away(station, accept_one(station), fd);
+		turn_away(station, smr_socket_accept(listener->fd), fd);
 		smr_contact_reserve_fd(station);
 	}
 	if (fd < 0)

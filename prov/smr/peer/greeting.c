@@ -7,14 +7,6 @@
 
 #define ERRNO_MAX 4095
 
-static bool is_name(const struct smr_name *name)
-{
-	struct smr_name parsed;
-
-	return !smr_name_parse(&parsed, name->text, sizeof(name->text)) &&
-	       smr_name_equal(&parsed, name);
-}
-
 int smr_greeting_check(const struct smr_greeting *greeting, size_t len)
 {
 	if (len < offsetof(struct smr_greeting, errand) ||
@@ -28,8 +20,9 @@ int smr_greeting_check(const struct smr_greeting *greeting, size_t len)
 		return -EPROTONOSUPPORT;
 	}
 	if (len != sizeof(*greeting) || greeting->errand >= SMR_ERRAND_COUNT ||
-	    greeting->refusal > ERRNO_MAX || !is_name(&greeting->from.name) ||
-	    !is_name(&greeting->from.alias))
+	    greeting->refusal > ERRNO_MAX ||
+	    !smr_name_is_valid(&greeting->from.name) ||
+	    !smr_name_is_valid(&greeting->from.alias))
 		return -EPROTO;
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limits.h"
 #include "base/log.h"
 
 void smr_map_init(struct smr_map *map)
@@ -16,8 +17,10 @@ void smr_map_init(struct smr_map *map)
 
 void smr_map_destroy(struct smr_map *map)
 {
-	dlist_foreach(&map->peers, struct smr_peer, peer, entry)
+	dlist_foreach(&map->peers, struct smr_peer, peer, entry) {
+		free(peer->contexts);
 		free(peer);
+	}
 	hash_destroy(&map->by_name);
 	free(map->by_addr);
 }
@@ -51,6 +54,11 @@ void smr_map_prune(struct smr_map *map, struct smr_peer *peer)
 		return;
 	hash_remove(&map->by_name, &peer->node);
 	dlist_remove(&peer->entry);
+	/* The next tick frees these: the caller may be walking the peers. */
+	for (size_t i = 0; i < peer->context_count; i++)
+		if (peer->contexts[i])
+			peer->contexts[i]->refs--;
+	free(peer->contexts);
 	free(peer);
 }
 
@@ -75,6 +83,7 @@ void smr_map_refresh(struct smr_map *map)
 
 	if (!map->table)
 		return;
+	smr_addr_table_catch_up(map->table);
 	/* Relaxed: the table's own lock orders the names that we then read. */
 	removals = atomic_load_explicit(&map->table->removals,
 					memory_order_relaxed);
@@ -92,27 +101,34 @@ void smr_map_refresh(struct smr_map *map)
 	}
 }
 
-static bool cover(struct smr_map *map, fi_addr_t addr)
+/* Makes an array of peers long enough to have this index. */
+static bool cover(struct smr_peer ***peers, size_t *count, size_t index)
 {
-	size_t count = MAX(2 * map->addr_count, addr + 1);
+	size_t wanted = MAX(2 * *count, index + 1);
 	struct smr_peer **grown;
 
-	if (addr < map->addr_count)
+	if (index < *count)
 		return true;
-	grown = reallocarray(map->by_addr, count, sizeof(struct smr_peer *));
+	grown = reallocarray(*peers, wanted, sizeof(struct smr_peer *));
 	if (!grown)
 		return false;
-	memset(grown + map->addr_count, 0,
-	       (count - map->addr_count) * sizeof(struct smr_peer *));
-	map->by_addr = grown;
-	map->addr_count = count;
+	memset(grown + *count, 0,
+	       (wanted - *count) * sizeof(struct smr_peer *));
+	*peers = grown;
+	*count = wanted;
 	return true;
+}
+
+static unsigned context_bits(const struct smr_map *map)
+{
+	return map->table ? map->table->context_bits : 0;
 }
 
 int smr_map_resolve(struct smr_map *map, fi_addr_t addr, struct smr_peer **peer)
 {
 	struct smr_name name;
 
+	addr &= UINT64_MAX >> context_bits(map);
 	*peer = smr_map_cached(map, addr);
 	if (likely(*peer))
 		return 0;
@@ -124,7 +140,7 @@ int smr_map_resolve(struct smr_map *map, fi_addr_t addr, struct smr_peer **peer)
 			 addr);
 		return -FI_EINVAL;
 	}
-	if (!cover(map, addr))
+	if (!cover(&map->by_addr, &map->addr_count, addr))
 		return -FI_ENOMEM;
 	if (!map->by_addr[addr])
 		map->by_addr[addr] = smr_map_get(map, &name);
@@ -132,9 +148,37 @@ int smr_map_resolve(struct smr_map *map, fi_addr_t addr, struct smr_peer **peer)
 	return *peer ? 0 : -FI_ENOMEM;
 }
 
+int smr_map_resolve_target(struct smr_map *map, fi_addr_t addr,
+			   struct smr_peer **peer)
+{
+	size_t index = context_bits(map) ? addr >> (64 - context_bits(map)) : 0;
+	int err = smr_map_resolve(map, addr, peer);
+	struct smr_peer *endpoint = *peer;
+	struct smr_name name;
+
+	if (err || !index)
+		return err;
+	if (index >= SMR_CONTEXTS_MAX) {
+		SMR_WARN(EP_DATA,
+			 "the address names receive context %zu, but an "
+			 "endpoint has at most %d\n",
+			 index, SMR_CONTEXTS_MAX);
+		return -FI_EINVAL;
+	}
+	if (!cover(&endpoint->contexts, &endpoint->context_count, index))
+		return -FI_ENOMEM;
+	if (!endpoint->contexts[index]) {
+		smr_name_of_context(&name, &endpoint->name, index);
+		endpoint->contexts[index] = smr_map_get(map, &name);
+	}
+	*peer = endpoint->contexts[index];
+	return *peer ? 0 : -FI_ENOMEM;
+}
+
 bool smr_map_source(struct smr_map *map, struct smr_peer *peer,
 		    fi_addr_t *reported)
 {
+	smr_addr_table_catch_up(map->table);
 	/* Relaxed: the table's own lock orders the look-up. */
 	uint32_t changes = map->table ?
 				   atomic_load_explicit(&map->table->changes,

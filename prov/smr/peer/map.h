@@ -32,6 +32,10 @@ struct smr_peer {
 	uint32_t changes;
 	fi_addr_t reported;
 
+	/* Of a scalable endpoint: its further receive contexts, each held. */
+	struct smr_peer **contexts;
+	size_t context_count;
+
 	struct smr_name name;
 	struct hash_node node;
 	struct dlist entry;
@@ -78,6 +82,10 @@ static inline struct smr_peer *smr_map_cached(const struct smr_map *map,
 /* The peer at an address, which the cache holds until the next removal. */
 int smr_map_resolve(struct smr_map *map, fi_addr_t addr,
 		    struct smr_peer **peer);
+
+/* The same, but of a scalable endpoint the receive context that is named. */
+int smr_map_resolve_target(struct smr_map *map, fi_addr_t addr,
+			   struct smr_peer **peer);
 
 /* Lets go of peers whose addresses may have been removed. */
 void smr_map_refresh(struct smr_map *map);

@@ -113,6 +113,27 @@ int smr_name_parse(struct smr_name *name, const char *text, size_t len)
 	return 0;
 }
 
+bool smr_name_is_valid(const struct smr_name *name)
+{
+	struct smr_name parsed;
+
+	return !smr_name_parse(&parsed, name->text, sizeof(name->text)) &&
+	       smr_name_equal(&parsed, name);
+}
+
+/* A hash stands for the endpoint, whose name may have no room to spare. */
+void smr_name_of_context(struct smr_name *name, const struct smr_name *endpoint,
+			 size_t index)
+{
+	const char *host = strchr(endpoint->text, '@');
+
+	*name = index ? (struct smr_name){0} : *endpoint;
+	if (index)
+		snprintf(name->text, sizeof(name->text),
+			 SMR_NAME_PREFIX "%016" PRIx64 "+%zu%s",
+			 smr_name_hash(endpoint), index, host ? host : "");
+}
+
 void smr_name_generate(struct smr_name *name)
 {
 	memset(name, 0, sizeof(*name));
@@ -134,6 +155,17 @@ bool smr_name_equal(const struct smr_name *a, const struct smr_name *b)
 uint64_t smr_name_hash(const struct smr_name *name)
 {
 	return hash_words(name->text, sizeof(name->text));
+}
+
+uint64_t smr_text_hash(const char *text)
+{
+	uint64_t words[2] = {0};
+
+	for (; *text; text++) {
+		words[1] = (unsigned char) *text;
+		words[0] = hash_words(words, sizeof(words));
+	}
+	return words[0];
 }
 
 /* For early boot, and for sandboxes that refuse getrandom. */

@@ -20,12 +20,32 @@ struct smr_name {
 	char text[SMR_NAME_SIZE];
 };
 
+/* The IP address that came with a port; it never decides who is meant. */
+struct smr_host {
+	uint32_t family; /* 0 if none came */
+	uint32_t scope;
+	uint8_t ip[16];
+};
+
+/* A name, with what it takes to give it back as the application gave it. */
+struct smr_addr {
+	struct smr_name name;
+	struct smr_host host;
+};
+
 /*
  * Reads an address of at most len bytes. Logs the cause and the remedy, then
  * gives -FI_EINVAL for a malformed or overlong one and -FI_EADDRNOTAVAIL for
  * another host's.
  */
 int smr_name_parse(struct smr_name *name, const char *text, size_t len);
+
+/* Whether bytes from another process are a name, padding included. */
+bool smr_name_is_valid(const struct smr_name *name);
+
+/* The name of a scalable endpoint's receive context; its own for index 0. */
+void smr_name_of_context(struct smr_name *name, const struct smr_name *endpoint,
+			 size_t index);
 
 /* Makes a name that no other endpoint, of any user, has or will have. */
 void smr_name_generate(struct smr_name *name);
@@ -35,6 +55,7 @@ bool smr_name_is_generated(const struct smr_name *name);
 
 bool smr_name_equal(const struct smr_name *a, const struct smr_name *b);
 uint64_t smr_name_hash(const struct smr_name *name);
+uint64_t smr_text_hash(const char *text);
 
 /* 64 random bits, never zero, that differ across fork. */
 uint64_t smr_unique_id(void);

@@ -70,6 +70,11 @@ void smr_address_of_name(struct smr_socket_address *address,
 	place(address, 'e', id, name->text);
 }
 
+void smr_address_of_vector(struct smr_socket_address *address, const char *name)
+{
+	place(address, 'v', smr_text_hash(name) + smr_user_outer_id(), "");
+}
+
 void smr_address_of_alarm(struct smr_socket_address *address,
 			  uint64_t incarnation)
 {
@@ -92,6 +97,12 @@ int smr_socket_connect(const struct smr_socket_address *address, int type)
 bool smr_socket_is_deleted(const struct smr_socket_address *address)
 {
 	return access(address->un.sun_path, F_OK) && errno == ENOENT;
+}
+
+int smr_socket_accept(int listener)
+{
+	return SMR_FD_OPEN(
+		accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 /* A listener's file answers a datagram socket with EPROTOTYPE. */

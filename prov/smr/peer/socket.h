@@ -31,6 +31,10 @@ struct smr_fds {
 void smr_address_of_name(struct smr_socket_address *address,
 			 const struct smr_name *name);
 
+/* Where the holders of a shared address vector listen. */
+void smr_address_of_vector(struct smr_socket_address *address,
+			   const char *name);
+
 /* Where one incarnation of an endpoint is woken. */
 void smr_address_of_alarm(struct smr_socket_address *address,
 			  uint64_t incarnation);
@@ -54,6 +58,7 @@ bool smr_socket_is_vacant(const struct smr_socket_address *address);
 bool smr_socket_is_deleted(const struct smr_socket_address *address);
 
 int smr_socket_connect(const struct smr_socket_address *address, int type);
+int smr_socket_accept(int listener);
 
 /* The other end's PID as seen from here, 0 if hidden; -EACCES if not ours. */
 int smr_socket_identify(int fd);

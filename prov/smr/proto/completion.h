@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 #include "peer/name.h"
-#include "util/compiler.h"
+#include "util/list.h"
 
 /* Wakes the threads that sleep on a queue or counter. */
 struct smr_signal {
@@ -101,7 +101,28 @@ struct smr_counter {
 	_Atomic uint64_t value;
 	_Atomic uint64_t errors;
 	struct smr_signal signal;
+	_Atomic uint64_t threshold; /* the lowest of its triggers, or 0 */
+	struct dlist triggers;	    /* by threshold */
 };
+
+/* In trigger.c. */
+void smr_counter_release(struct smr_counter *counter, uint64_t value);
+bool smr_counter_has_triggers(struct smr_counter *counter);
+
+/* Follows a change of the value. True if that has released operations. */
+static inline bool smr_counter_reached(struct smr_counter *counter)
+{
+	/* Both sequentially consistent, with the arming of a trigger. */
+	uint64_t value, threshold = atomic_load_explicit(&counter->threshold,
+							 memory_order_seq_cst);
+
+	if (likely(!threshold))
+		return false;
+	value = atomic_load_explicit(&counter->value, memory_order_seq_cst);
+	if (value >= threshold)
+		smr_counter_release(counter, value);
+	return value >= threshold;
+}
 
 /* Counts an operation that ended with err. A NULL counter takes anything. */
 static inline void smr_counter_count(struct smr_counter *counter, int err)
@@ -111,6 +132,7 @@ static inline void smr_counter_count(struct smr_counter *counter, int err)
 	/* Sequentially consistent, with smr_signal_arm(); releases the data. */
 	atomic_fetch_add_explicit(err ? &counter->errors : &counter->value, 1,
 				  memory_order_seq_cst);
+	smr_counter_reached(counter);
 	smr_signal_raise(&counter->signal);
 }
 

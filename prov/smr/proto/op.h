@@ -44,6 +44,16 @@ static inline bool smr_request_is_access(const struct smr_request *request)
 	return request->op >= SMR_OP_WRITE;
 }
 
+/* The bytes that must be copied if the request is to be sent later. */
+static inline size_t smr_request_injected(const struct smr_request *request)
+{
+	return request->flags & FI_INJECT ? request->payload.len : 0;
+}
+
+/* Copies a request, and that many bytes to space. */
+void smr_request_keep(struct smr_request *kept, uint8_t *space,
+		      const struct smr_request *request);
+
 /* How an operation's end is reported. */
 struct smr_receipt {
 	void *context;

@@ -12,6 +12,7 @@
 #include "proto/position.h"
 #include "proto/recorder.h"
 #include "proto/roster.h"
+#include "proto/trigger.h"
 
 /* Sends every call down a slow path, where smr_port_check() refuses it. */
 static void disown(struct smr_station *station)
@@ -39,6 +40,8 @@ int smr_port_init(struct smr_port *port, const struct smr_name *name,
 		return -FI_ENOMEM;
 	dlist_init(&port->work);
 	dlist_init(&port->conns);
+	dlist_init(&port->triggers);
+	dlist_init(&port->due_triggers);
 	smr_map_init(&port->map);
 	bufpool_init(&port->ops, &ops);
 	smr_inbox_init(&port->own_inbox, rx_size);
@@ -48,12 +51,25 @@ int smr_port_init(struct smr_port *port, const struct smr_name *name,
 	return 0;
 }
 
+static bool counts_accesses(const struct smr_port *port)
+{
+	return port->counters[SMR_TALLY_REMOTE_READ] ||
+	       port->counters[SMR_TALLY_REMOTE_WRITE];
+}
+
+void smr_port_review_reporters(struct smr_port *port)
+{
+	port->plain_recvs = port->rx_cq && !port->counters[SMR_TALLY_RECV] &&
+			    !port->config.reports_source && !port->position;
+	if (port->header->counts_accesses != counts_accesses(port))
+		port->header->counts_accesses = counts_accesses(port);
+}
+
 int smr_port_open(struct smr_port *port)
 {
 	int err;
 
-	port->station.counts_accesses = port->counters[SMR_TALLY_REMOTE_READ] ||
-					port->counters[SMR_TALLY_REMOTE_WRITE];
+	port->station.counts_accesses = counts_accesses(port);
 	err = smr_recorder_open(port);
 	if (!err)
 		err = smr_station_open(&port->station);
@@ -62,8 +78,7 @@ int smr_port_open(struct smr_port *port)
 		return err;
 	}
 	port->header = port->station.region.header;
-	port->plain_recvs = port->rx_cq && !port->counters[SMR_TALLY_RECV] &&
-			    !port->config.reports_source && !port->position;
+	smr_port_review_reporters(port);
 	port->state = SMR_PORT_OPEN;
 	smr_position_announce(port);
 	return 0;
@@ -109,6 +124,33 @@ static void log_summary(const struct smr_port *port)
 		 port->usage.accesses + port->usage.served);
 }
 
+static bool is_moving_data(const struct smr_port *port, uint64_t direction)
+{
+	if (direction == FI_TRANSMIT)
+		return port->ops_open;
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+		if (!dlist_empty(&conn->transfers))
+			return true;
+	return false;
+}
+
+void smr_port_close_direction(struct smr_port *port, uint64_t direction)
+{
+	*(direction == FI_RECV ? &port->rx_cq : &port->tx_cq) = NULL;
+	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
+		if (smr_tally_direction(tally) == direction)
+			port->counters[tally] = NULL;
+	if (port->state != SMR_PORT_OPEN)
+		return;
+	smr_port_review_reporters(port);
+	smr_triggers_cancel_all(port, direction);
+	if (direction == FI_RECV)
+		smr_recv_fail_all(port, FI_ECANCELED);
+	/* Only the end of its link keeps a peer from touching a buffer. */
+	if (is_moving_data(port, direction))
+		smr_roster_hang_up(port);
+}
+
 void smr_port_destroy(struct smr_port *port)
 {
 	if (port->state == SMR_PORT_OPEN) {
@@ -119,6 +161,7 @@ void smr_port_destroy(struct smr_port *port)
 		port->tx_cq = port->rx_cq = NULL;
 		for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
 			port->counters[tally] = NULL;
+		smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
 		smr_roster_dismiss(port);
 		smr_messages_drop(port);
 		smr_unlock(held);

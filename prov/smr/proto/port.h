@@ -36,6 +36,13 @@ enum smr_tally {
 	SMR_TALLY_COUNT,
 };
 
+static inline uint64_t smr_tally_direction(enum smr_tally tally)
+{
+	return tally == SMR_TALLY_RECV || tally >= SMR_TALLY_REMOTE_READ ?
+		       FI_RECV :
+		       FI_TRANSMIT;
+}
+
 struct smr_traffic {
 	uint64_t sent;
 	uint64_t sent_bytes;
@@ -57,6 +64,7 @@ struct smr_port_config {
 	size_t tx_size;
 	size_t inject_size;
 	uint64_t order;		/* FI_ORDER_* as negotiated */
+	bool connected;		/* to one peer, once */
 	bool directed;		/* FI_DIRECTED_RECV */
 	bool reports_source;	/* FI_SOURCE */
 	bool refuses_strangers; /* FI_SOURCE_ERR */
@@ -82,6 +90,7 @@ struct smr_port {
 	enum smr_port_state state;
 	bool unfenced; /* a sender may think that we still poll it */
 	bool drowsy; /* about to sleep: wait for nothing that can be done now */
+	bool has_parted; /* from the peer that it was connected to */
 
 	struct dlist conns;
 	size_t neighbours; /* connections to other processes */
@@ -92,6 +101,8 @@ struct smr_port {
 	size_t ops_open;
 	struct hash_table transfers;
 	void *spare_reply;
+	struct dlist triggers;
+	struct dlist due_triggers; /* under a lock of trigger.c */
 
 	struct smr_recorder *recorder; /* NULL unless it keeps a journal */
 	struct smr_position *position; /* NULL unless it was restored */
@@ -106,6 +117,16 @@ struct smr_port {
 int smr_port_init(struct smr_port *port, const struct smr_name *name,
 		  size_t rx_size, bool locking);
 int smr_port_open(struct smr_port *port);
+
+/* Follows a change to the queues or counters of an open port. */
+void smr_port_review_reporters(struct smr_port *port);
+
+/*
+ * Takes away the queue and counters of FI_TRANSMIT or FI_RECV, and drops the
+ * operations of that direction. If a peer is working on one of those, the
+ * other direction's transfers fail too.
+ */
+void smr_port_close_direction(struct smr_port *port, uint64_t direction);
 
 /* Drops all operations silently. No peer touches their buffers afterwards. */
 void smr_port_destroy(struct smr_port *port);

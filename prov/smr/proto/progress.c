@@ -8,6 +8,7 @@
 #include "proto/send.h"
 #include "proto/serve.h"
 #include "proto/transfer.h"
+#include "proto/trigger.h"
 
 /* Commands from one sender, and connections with work, in one poll. */
 #define COMMAND_BATCH 64
@@ -268,6 +269,7 @@ static void answer_bells(struct smr_port *port)
 		smr_roster_take_news(port);
 		if (smr_station_take_tick(&port->station))
 			smr_roster_tick(port);
+		smr_triggers_fire(port);
 	}
 	for (summary &= ~SMR_BELL_ATTENTION; summary; summary &= summary - 1)
 		answer_word(port, __builtin_ctzll(summary));

@@ -191,6 +191,21 @@ void smr_recv_fail_from(struct smr_port *port, struct smr_peer *source, int err)
 				withdraw(recv_of(entry), op, err);
 }
 
+void smr_recv_fail_all(struct smr_port *port, int err)
+{
+	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++)
+		dlist_foreach(&port->own_inbox.posted[op].order,
+			      struct smr_match_entry, entry, order)
+			withdraw(recv_of(entry), op, err);
+}
+
+void smr_recv_refuse(struct smr_port *port,
+		     const struct smr_recv_request *request, int err)
+{
+	report_bare(port, request->context, smr_recv_kind(request->op), err);
+	smr_counter_count(port->counters[SMR_TALLY_RECV], err);
+}
+
 static int resolve_source(struct smr_port *port, fi_addr_t addr,
 			  struct smr_peer **source)
 {

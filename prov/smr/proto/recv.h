@@ -71,6 +71,13 @@ bool smr_recv_cancel(struct smr_port *port, void *context);
 void smr_recv_fail_from(struct smr_port *port, struct smr_peer *source,
 			int err);
 
+/* Leaves the receives of a shared inbox to its other ports. */
+void smr_recv_fail_all(struct smr_port *port, int err);
+
+/* Reports a receive that was accepted, but then could not be posted. */
+void smr_recv_refuse(struct smr_port *port,
+		     const struct smr_recv_request *request, int err);
+
 /* Gives a message its place, and takes the receive off the queue if spent. */
 struct smr_placement smr_recv_place(struct smr_recv *recv,
 				    const struct smr_envelope *envelope);

@@ -46,6 +46,17 @@ static void release(struct smr_conn *conn)
 	smr_station_release(&conn->link);
 }
 
+static void sever(struct smr_conn *conn)
+{
+	if (conn->peer->link == &conn->link)
+		conn->peer->link = NULL;
+	dlist_detach(&conn->throttled);
+	conn->retired = true;
+	conn->port->has_parted = conn->port->config.connected;
+	SMR_FAULT("peer-retired");
+	smr_link_close(&conn->link);
+}
+
 static void end_operations(struct smr_conn *conn)
 {
 	bool died =
@@ -60,13 +71,10 @@ static void end_operations(struct smr_conn *conn)
 		SMR_INFO(EP_DATA, "%s has died\n", conn->link.peer.name.text);
 		smr_recv_fail_from(conn->port, conn->source, SMR_EGONE);
 		conn->source->died = true;
+		if (conn->port->config.connected)
+			smr_recv_fail_all(conn->port, SMR_EGONE);
 	}
-	if (conn->peer->link == &conn->link)
-		conn->peer->link = NULL;
-	dlist_detach(&conn->throttled);
-	conn->retired = true;
-	SMR_FAULT("peer-retired");
-	smr_link_close(&conn->link);
+	sever(conn);
 }
 
 void smr_roster_retire(struct smr_conn *conn)
@@ -240,6 +248,8 @@ static int call(struct smr_port *port, struct smr_peer *peer)
 {
 	int err = peer->error;
 
+	if (port->has_parted)
+		return -FI_ENOTCONN;
 	if (!err || err == -EAGAIN) {
 		bool is_first_try = !err;
 
@@ -317,5 +327,18 @@ void smr_roster_dismiss(struct smr_port *port)
 		smr_transfers_abandon(conn);
 		dlist_detach(&conn->throttled);
 		conn->retired = true;
+	}
+}
+
+void smr_roster_hang_up(struct smr_port *port)
+{
+	smr_roster_take_news(port);
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+		if (!conn->retired)
+			smr_progress_drain(conn);
+	smr_roster_dismiss(port);
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+		smr_progress_forget(conn);
+		sever(conn);
 	}
 }

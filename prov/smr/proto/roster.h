@@ -17,7 +17,7 @@ static inline int smr_roster_reach(struct smr_port *port, fi_addr_t addr,
 				   struct smr_conn **conn)
 {
 	struct smr_peer *peer = smr_map_cached(&port->map, addr);
-	int err = peer ? 0 : smr_map_resolve(&port->map, addr, &peer);
+	int err = peer ? 0 : smr_map_resolve_target(&port->map, addr, &peer);
 
 	if (err)
 		return err;
@@ -42,5 +42,8 @@ void smr_roster_tick(struct smr_port *port);
 
 /* Drops every connection's operations, for a port that closes. */
 void smr_roster_dismiss(struct smr_port *port);
+
+/* The same for a port that stays open, whose peers see their links close. */
+void smr_roster_hang_up(struct smr_port *port);
 
 #endif

@@ -206,19 +206,26 @@ static bool must_wait(const struct smr_conn *conn,
 	       follows_long_access(conn);
 }
 
+void smr_request_keep(struct smr_request *kept, uint8_t *space,
+		      const struct smr_request *request)
+{
+	size_t copied = smr_request_injected(request);
+
+	*kept = *request;
+	if (copied) {
+		iov_gather(space, &request->payload, 0, copied, copy_cached);
+		iov_list_single(&kept->payload, space, copied);
+	}
+}
+
 static int hold(struct smr_conn *conn, const struct smr_request *request)
 {
-	size_t copied = request->flags & FI_INJECT ? request->payload.len : 0;
-	struct held_request *held = malloc(sizeof(*held) + copied);
+	struct held_request *held =
+		malloc(sizeof(*held) + smr_request_injected(request));
 
 	if (!held)
 		return smr_out_of_memory("a fenced operation");
-	held->request = *request;
-	if (copied) {
-		iov_gather(held->payload, &request->payload, 0, copied,
-			   copy_cached);
-		iov_list_single(&held->request.payload, held->payload, copied);
-	}
+	smr_request_keep(&held->request, held->payload, request);
 	dlist_append(&conn->backlog, &held->entry);
 	conn->port->ops_open++;
 	smr_send_review_gate(conn);

@@ -1,0 +1,334 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/cm.h"
+
+#include <stdlib.h>
+
+#include "api/addr.h"
+#include "api/nosys.h"
+#include "api/pep.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "peer/contact.h"
+#include "proto/roster.h"
+#include "proto/trigger.h"
+
+/* fi_accept waits this long for the link, so that a first send finds it up. */
+#define LINK_WAIT (200 * SMR_MSEC)
+
+enum state {
+	IDLE,
+	INVITED, /* opened from a request */
+	CONNECTING,
+	CONNECTED,
+	ENDED, /* by the peer, or it never began */
+};
+
+struct smr_cm {
+	struct smr_ep *ep;
+	struct smr_addr_table table;
+	_Atomic bool shut; /* by our own fi_shutdown */
+
+	/* Written under the service lock. */
+	_Atomic int state;
+	struct smr_line line;
+	struct smr_addr peer;
+	struct smr_name peer_station;
+};
+
+static enum state state_of(struct smr_cm *cm)
+{
+	/* Acquire, from enter(): the peer's addresses. */
+	return atomic_load_explicit(&cm->state, memory_order_acquire);
+}
+
+static void enter(struct smr_cm *cm, enum state state)
+{
+	/* Release, to state_of(). */
+	atomic_store_explicit(&cm->state, state, memory_order_release);
+}
+
+static bool is_shut(struct smr_cm *cm)
+{
+	/* Relaxed: the application orders fi_shutdown before later calls. */
+	return atomic_load_explicit(&cm->shut, memory_order_relaxed);
+}
+
+static int refuse(int err, const char *reason)
+{
+	SMR_WARN(EP_CTRL, "%s\n", reason);
+	return err;
+}
+
+int smr_cm_check(struct smr_cm *cm, uint64_t direction)
+{
+	if (likely(!is_shut(cm) &&
+		   (direction == FI_RECV || state_of(cm) == CONNECTED)))
+		return 0;
+	return refuse(-FI_ENOTCONN,
+		      is_shut(cm) || state_of(cm) == ENDED ?
+			      "the connection has ended; open a new endpoint" :
+			      "the endpoint is not connected; wait for "
+			      "FI_CONNECTED");
+}
+
+static struct smr_eq *eq_of(const struct smr_ep *ep)
+{
+	return ep->eq ? ep->eq : ep->member.domain->eq;
+}
+
+static void report(struct smr_cm *cm, uint32_t event,
+		   const struct smr_note *note)
+{
+	struct fi_eq_cm_entry entry = {.fid = &cm->ep->handle.fid.fid};
+
+	if (smr_eq_write_cm(eq_of(cm->ep), event, &entry,
+			    note ? note->data : NULL,
+			    note ? note->data_len : 0))
+		smr_out_of_memory("a connection event");
+}
+
+static void fail(struct smr_cm *cm, int err, const struct smr_note *note)
+{
+	struct fid *fid = &cm->ep->handle.fid.fid;
+	struct fi_eq_err_entry entry = {
+		.fid = fid,
+		.context = fid->context,
+		.err = err,
+		.prov_errno = err,
+		.err_data = note ? (void *) note->data : NULL,
+		.err_data_size = note ? note->data_len : 0,
+	};
+
+	smr_line_close(&cm->line);
+	enter(cm, ENDED);
+	if (smr_eq_write_error(eq_of(cm->ep), &entry))
+		smr_out_of_memory("a connection event");
+}
+
+static void establish(struct smr_cm *cm, const struct smr_note *acceptance)
+{
+	fi_addr_t addr;
+	int err = smr_addr_table_insert(&cm->table, &cm->peer_station, NULL,
+					&addr);
+
+	if (err) {
+		fail(cm, -err, NULL);
+		return;
+	}
+	enter(cm, CONNECTED);
+	report(cm, FI_CONNECTED, acceptance);
+}
+
+static void explain_refusal(const struct smr_cm *cm)
+{
+	SMR_WARN(EP_CTRL,
+		 "no passive endpoint at %s took the request; call fi_listen "
+		 "there first, with the same FI_SMR_DIR or network namespace\n",
+		 cm->peer.name.text);
+}
+
+static void hear(struct smr_line *line, const struct smr_note *note)
+{
+	struct smr_cm *cm = owner_of(line, struct smr_cm, line);
+
+	if (state_of(cm) == CONNECTED) {
+		smr_line_ignore(line);
+		enter(cm, ENDED);
+		report(cm, FI_SHUTDOWN, NULL);
+	} else if (note && note->kind == SMR_NOTE_ACCEPT) {
+		cm->peer_station = note->station;
+		establish(cm, note);
+	} else {
+		if (!note)
+			explain_refusal(cm);
+		fail(cm, FI_ECONNREFUSED, note);
+	}
+}
+
+static int say(struct smr_cm *cm, enum smr_note_kind kind, const void *data,
+	       size_t len)
+{
+	struct smr_note note = {.kind = kind,
+				.station = cm->ep->port.station.name,
+				.addr = cm->ep->addr};
+	int err = smr_line_listen(&cm->line);
+
+	return err ? err : smr_line_say(&cm->line, &note, data, len);
+}
+
+/* What fi_connect and fi_accept begin with. */
+static int prepare(struct smr_ep *ep, enum state from, const void *data,
+		   size_t len)
+{
+	int err = smr_cm_check_data(data, len);
+
+	if (err)
+		return err;
+	if (state_of(ep->cm) != from || is_shut(ep->cm))
+		return refuse(-FI_EOPBADSTATE,
+			      "an endpoint connects once: by fi_accept if it "
+			      "was opened from a request, else by fi_connect");
+	if (!eq_of(ep))
+		return refuse(-FI_ENOEQ,
+			      "bind an event queue before connecting");
+	return smr_ep_enable(&ep->handle);
+}
+
+/* What the other end has caused is an event; a local shortage is returned. */
+static int request(struct smr_cm *cm, const void *data, size_t len)
+{
+	struct smr_socket_address address;
+	int fd, err;
+
+	smr_address_of_name(&address, &cm->peer.name);
+	fd = smr_socket_connect(&address, SOCK_SEQPACKET);
+	cm->line.watch.fd = MAX(fd, -1);
+	err = fd < 0 ? fd : say(cm, SMR_NOTE_REQUEST, data, len);
+	if (!err) {
+		enter(cm, CONNECTING);
+	} else if (err == -ECONNREFUSED || err == -EPIPE ||
+		   err == -ECONNRESET || err == -EACCES) {
+		explain_refusal(cm);
+		fail(cm, FI_ECONNREFUSED, NULL);
+	} else {
+		smr_line_close(&cm->line);
+		return refuse(err, smr_explain(err));
+	}
+	return 0;
+}
+
+static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
+		      size_t len)
+{
+	struct smr_ep *ep = smr_ep_of(&fid->fid);
+	struct smr_addr peer;
+	int err = smr_addr_read_peer(ep->addr_format, addr, SIZE_MAX, &peer);
+
+	if (!err)
+		err = prepare(ep, IDLE, data, len);
+	if (err)
+		return err;
+	smr_service_lock();
+	ep->cm->peer = peer;
+	err = request(ep->cm, data, len);
+	smr_service_unlock();
+	return err;
+}
+
+static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
+{
+	struct smr_ep *ep = smr_ep_of(&fid->fid);
+	int err = prepare(ep, INVITED, data, len);
+	struct smr_cm *cm = ep->cm;
+
+	if (err)
+		return err;
+	/* If this fails, the first send tries again, and says why. */
+	smr_contact_link(&ep->port.station, &cm->peer_station,
+			 smr_now() + LINK_WAIT);
+	smr_service_lock();
+	if (say(cm, SMR_NOTE_ACCEPT, data, len))
+		fail(cm, FI_ECONNABORTED, NULL);
+	else
+		establish(cm, NULL);
+	smr_service_unlock();
+	return 0;
+}
+
+static void cancel_all(struct smr_ep *ep)
+{
+	struct smr_port *port = &ep->port;
+	struct smr_guard *held = smr_lock(port->guard);
+
+	/* Relaxed: see is_shut(). */
+	atomic_store_explicit(&ep->cm->shut, true, memory_order_relaxed);
+	smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
+	smr_roster_hang_up(port);
+	smr_recv_fail_all(port, FI_ECANCELED);
+	port->plain_recvs = false;
+	smr_unlock(held);
+}
+
+static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
+{
+	struct smr_ep *ep = smr_ep_of(&fid->fid);
+	struct smr_cm *cm = ep->cm;
+	int err;
+
+	if (flags)
+		return refuse(-FI_EBADFLAGS, "fi_shutdown takes no flags");
+	if (state_of(cm) < CONNECTING)
+		return refuse(-FI_ENOTCONN, "the endpoint has no connection "
+					    "to shut down; close it instead");
+	err = smr_port_check(&ep->port);
+	if (err)
+		return err;
+	cancel_all(ep);
+	smr_service_lock();
+	if (state_of(cm) == CONNECTING)
+		fail(cm, FI_ECANCELED, NULL);
+	else
+		smr_line_finish(&cm->line);
+	smr_service_unlock();
+	return 0;
+}
+
+static int cm_getpeer(struct fid_ep *fid, void *addr, size_t *len)
+{
+	struct smr_ep *ep = smr_ep_of(&fid->fid);
+
+	if (state_of(ep->cm) == IDLE)
+		return refuse(-FI_ENOTCONN, "the endpoint has no peer yet");
+	return smr_addr_write(ep->addr_format, &ep->cm->peer, addr, len);
+}
+
+struct fi_ops_cm smr_cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = smr_ep_setname,
+	.getname = smr_ep_getname,
+	.getpeer = cm_getpeer,
+	.connect = cm_connect,
+	.listen = smr_no_listen,
+	.accept = cm_accept,
+	.reject = smr_no_reject,
+	.shutdown = cm_shutdown,
+	.join = smr_no_join,
+};
+
+int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
+{
+	struct smr_bequest bequest = {.addr = ep->addr, .fd = -1};
+	struct smr_cm *cm = calloc(1, sizeof(*cm));
+	int err;
+
+	if (!cm)
+		return smr_out_of_memory("a connection");
+	err = handle ? smr_pep_bequeath(handle, &bequest) : 0;
+	if (err) {
+		free(cm);
+		return err;
+	}
+	cm->ep = ep;
+	cm->line = (struct smr_line){.watch.fd = bequest.fd, .heard = hear};
+	cm->peer = bequest.request.addr;
+	cm->peer_station = bequest.request.station;
+	enter(cm, bequest.fd < 0 ? IDLE : INVITED);
+	smr_addr_table_init(&cm->table);
+	ep->cm = cm;
+	ep->addr = bequest.addr;
+	ep->port.map.table = &cm->table;
+	return 0;
+}
+
+void smr_cm_close(struct smr_ep *ep)
+{
+	struct smr_cm *cm = ep->cm;
+
+	smr_service_lock();
+	smr_line_close(&cm->line);
+	smr_service_unlock();
+	smr_eq_forget(eq_of(ep), &ep->handle.fid.fid);
+	ep->port.map.table = NULL;
+	smr_addr_table_destroy(&cm->table);
+	free(cm);
+}

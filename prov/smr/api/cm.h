@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_CM_H
+#define SMR_API_CM_H
+
+/*
+ * Connection management. A connected endpoint is a port whose address table
+ * has one entry, and a line by which it learns that entry and hears the end.
+ */
+
+#include "api/ep.h"
+
+#define SMR_CM_PEER ((fi_addr_t) 0)
+
+extern struct fi_ops_cm smr_cm_ops;
+
+/* Makes a new endpoint connection-oriented. The handle is its info's. */
+int smr_cm_open(struct smr_ep *ep, const struct fid *handle);
+void smr_cm_close(struct smr_ep *ep);
+
+/* 0 if the endpoint may now FI_TRANSMIT, or FI_RECV; else logs why not. */
+int smr_cm_check(struct smr_cm *cm, uint64_t direction);
+
+#endif

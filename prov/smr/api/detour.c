@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/detour.h"
+
+#include <rdma/fi_trigger.h>
+
+#include "api/cm.h"
+#include "base/log.h"
+#include "proto/send.h"
+#include "proto/trigger.h"
+
+static int refuse(int err, const char *reason)
+{
+	SMR_WARN(EP_DATA, "%s\n", reason);
+	return err;
+}
+
+static int check(const struct smr_handle *handle, uint64_t direction)
+{
+	int err;
+
+	if (!(handle->directions & direction))
+		return refuse(-FI_EOPNOTSUPP,
+			      direction == FI_TRANSMIT ?
+				      "a receive context cannot transmit" :
+				      "post receives to the receive context");
+	if (handle->dormant)
+		return refuse(-FI_EOPBADSTATE, "the context is not enabled; "
+					       "call fi_enable first");
+	err = smr_port_check(handle->port);
+	if (!err && handle->ep && handle->ep->cm)
+		err = smr_cm_check(handle->ep->cm, direction);
+	return err;
+}
+
+static int read_threshold(const struct smr_ep *ep,
+			  const struct fi_triggered_context *context,
+			  struct smr_threshold *threshold)
+{
+	struct fid_cntr *fid;
+	struct smr_cntr *cntr;
+	int err;
+
+	if (!ep || !(ep->caps & FI_TRIGGER))
+		return refuse(-FI_EBADFLAGS, "FI_TRIGGER needs an endpoint "
+					     "with that capability");
+	if (context && context->event_type != FI_TRIGGER_THRESHOLD)
+		return refuse(-FI_ENOSYS, "the only trigger is "
+					  "FI_TRIGGER_THRESHOLD");
+	fid = context ? context->trigger.threshold.cntr : NULL;
+	if (!fid || fid->fid.fclass != FI_CLASS_CNTR)
+		return refuse(-FI_EINVAL,
+			      "FI_TRIGGER needs a struct "
+			      "fi_triggered_context with a counter");
+	cntr = owner_of(fid, struct smr_cntr, fid);
+	*threshold = (struct smr_threshold){
+		&cntr->counter, context->trigger.threshold.threshold};
+	err = smr_member_check_pair(&ep->member, &cntr->member);
+	/* Whoever waits on the counter must also drive what it releases. */
+	return err ? err :
+		     smr_waiter_adopt(&cntr->waiter, &ep->member.domain->ports);
+}
+
+/* A datagram to nobody is lost, as on any network. */
+static int send_now(const struct smr_ep *ep, struct smr_port *port,
+		    const struct smr_request *request)
+{
+	struct smr_receipt receipt = smr_receipt_for(request);
+	int err = smr_send(port, request);
+
+	if (err != -FI_EHOSTUNREACH || ep->type != FI_EP_DGRAM ||
+	    smr_request_is_access(request))
+		return err;
+	smr_receipt_issue(port, &receipt, 0);
+	return 0;
+}
+
+ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request)
+{
+	bool triggered = request->flags & FI_TRIGGER;
+	int err = check(handle, FI_TRANSMIT);
+	struct smr_threshold threshold;
+	struct smr_guard *held;
+
+	if (!err && triggered)
+		err = read_threshold(handle->ep, request->context, &threshold);
+	if (err)
+		return err;
+	if (handle->ep->cm)
+		request->addr = SMR_CM_PEER;
+	held = smr_lock(handle->port->guard);
+	err = triggered ? smr_trigger_send(handle->port, threshold, request) :
+			  send_now(handle->ep, handle->port, request);
+	smr_unlock(held);
+	return err;
+}
+
+ssize_t smr_detour_recv(struct smr_handle *handle,
+			const struct smr_recv_request *request)
+{
+	bool triggered = request->flags & FI_TRIGGER;
+	int err = check(handle, FI_RECV);
+	struct smr_threshold threshold;
+	struct smr_guard *held;
+
+	if (!err && triggered)
+		err = read_threshold(handle->ep, request->context, &threshold);
+	if (err)
+		return err;
+	held = smr_lock(handle->port->guard);
+	err = triggered ? smr_trigger_recv(handle->port, threshold, request) :
+			  smr_recv_post(handle->port, request);
+	smr_unlock(held);
+	return err;
+}
+
+/* Defines a call that passes the one peer on to the call with a quick path. */
+#define PIN(family, call, params, args)                       \
+	static ssize_t family##_##call params                 \
+	{                                                     \
+		bool locked = smr_handle_of(ep)->port->guard; \
+                                                              \
+		return smr_##family##_ops[locked].call args;  \
+	}
+
+/* clang-format off */
+PIN(msg, inject,
+	(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr),
+	(ep, buf, len, SMR_CM_PEER))
+PIN(msg, injectdata,
+	(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
+	 fi_addr_t addr),
+	(ep, buf, len, data, SMR_CM_PEER))
+PIN(msg, send,
+	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
+	 fi_addr_t addr, void *context),
+	(ep, buf, len, desc, SMR_CM_PEER, context))
+PIN(msg, senddata,
+	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
+	 uint64_t data, fi_addr_t addr, void *context),
+	(ep, buf, len, desc, data, SMR_CM_PEER, context))
+PIN(tagged, inject,
+	(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
+	 uint64_t tag),
+	(ep, buf, len, SMR_CM_PEER, tag))
+PIN(tagged, injectdata,
+	(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
+	 fi_addr_t addr, uint64_t tag),
+	(ep, buf, len, data, SMR_CM_PEER, tag))
+PIN(tagged, send,
+	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
+	 fi_addr_t addr, uint64_t tag, void *context),
+	(ep, buf, len, desc, SMR_CM_PEER, tag, context))
+PIN(tagged, senddata,
+	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
+	 uint64_t data, fi_addr_t addr, uint64_t tag, void *context),
+	(ep, buf, len, desc, data, SMR_CM_PEER, tag, context))
+/* clang-format on */
+
+static struct fi_ops_msg pinned_msg_ops[2];
+static struct fi_ops_tagged pinned_tagged_ops[2];
+
+#define PIN_TABLE(family, locked)                                             \
+	do {                                                                  \
+		struct fi_ops_##family *ops = &pinned_##family##_ops[locked]; \
+                                                                              \
+		*ops = smr_##family##_ops[locked];                            \
+		ops->inject = family##_inject;                                \
+		ops->injectdata = family##_injectdata;                        \
+		ops->send = family##_send;                                    \
+		ops->senddata = family##_senddata;                            \
+	} while (0)
+
+static void fill_tables(void)
+{
+	for (int locked = 0; locked < 2; locked++) {
+		PIN_TABLE(msg, locked);
+		PIN_TABLE(tagged, locked);
+	}
+}
+
+void smr_detour_pin_calls(struct smr_handle *handle)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, fill_tables);
+	handle->fid.msg = &pinned_msg_ops[!!handle->port->guard];
+	handle->fid.tagged = &pinned_tagged_ops[!!handle->port->guard];
+}

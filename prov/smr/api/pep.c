@@ -1,0 +1,459 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/pep.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/addr.h"
+#include "api/compat.h"
+#include "api/ep.h"
+#include "api/info.h"
+#include "api/nosys.h"
+#include "api/object.h"
+#include "base/fd.h"
+#include "base/log.h"
+
+struct smr_pep {
+	struct fid_pep fid;
+	struct smr_fabric *fabric;
+	struct fi_info *info;
+	struct smr_eq *eq;
+	struct smr_addr addr;
+	unsigned fork_depth;
+	struct smr_station name_holder; /* never opened */
+
+	/* Under the service lock. */
+	struct smr_service_client client;
+	struct smr_watch door;
+	struct dlist requests;
+	int request_count;
+	int backlog;
+	bool watched;
+	bool listening;
+};
+
+/* From the caller's arrival until an endpoint takes it, or it is rejected. */
+struct request {
+	struct fid fid;
+	struct smr_pep *pep;
+	struct dlist entry;
+	struct smr_line line;
+	struct smr_note note;
+};
+
+static struct smr_pep *pep_of(struct fid *fid)
+{
+	return owner_of(fid, struct smr_pep, fid.fid);
+}
+
+static int refuse(int err, const char *reason)
+{
+	SMR_WARN(EP_CTRL, "%s\n", reason);
+	return err;
+}
+
+int smr_cm_check_data(const void *data, size_t len)
+{
+	if (len <= SMR_CM_DATA_MAX && (data || !len))
+		return 0;
+	SMR_WARN(EP_CTRL,
+		 "connection data is a buffer of at most %d bytes "
+		 "(FI_OPT_CM_DATA_SIZE), not %zu; send the rest as a message\n",
+		 SMR_CM_DATA_MAX, len);
+	return -FI_EINVAL;
+}
+
+static void request_end(struct request *request)
+{
+	smr_line_close(&request->line);
+	dlist_remove(&request->entry);
+	request->pep->request_count--;
+	free(request);
+}
+
+static int announce(struct request *request)
+{
+	struct smr_pep *pep = request->pep;
+	struct fi_info *info = fi_dupinfo(pep->info);
+	int err = info ? 0 : -FI_ENOMEM;
+
+	if (!err)
+		err = smr_addr_attach(info->addr_format, &pep->addr,
+				      &info->src_addr, &info->src_addrlen);
+	if (!err)
+		err = smr_addr_attach(info->addr_format, &request->note.addr,
+				      &info->dest_addr, &info->dest_addrlen);
+	if (!err) {
+		info->handle = &request->fid;
+		err = smr_eq_write_cm(
+			pep->eq, FI_CONNREQ,
+			&(struct fi_eq_cm_entry){&pep->fid.fid, info},
+			request->note.data, request->note.data_len);
+	}
+	if (err)
+		fi_freeinfo(info);
+	return err;
+}
+
+/* Should the caller leave after this, fi_accept finds that out. */
+static void hear_request(struct smr_line *line, const struct smr_note *note)
+{
+	struct request *request = owner_of(line, struct request, line);
+
+	smr_line_ignore(line);
+	if (note && note->kind == SMR_NOTE_REQUEST) {
+		request->note = *note;
+		if (!announce(request))
+			return;
+		smr_out_of_memory("a connection request");
+	}
+	request_end(request);
+}
+
+static int request_close(struct fid *fid);
+
+static struct fi_ops request_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = request_close,
+	.bind = smr_no_bind,
+	.control = smr_no_control,
+	.ops_open = smr_no_ops_open,
+};
+
+static void close_door(struct smr_pep *pep)
+{
+	if (pep->watched)
+		smr_service_unwatch(&pep->door);
+	pep->watched = false;
+}
+
+static int open_door(struct smr_pep *pep)
+{
+	int err = pep->watched ? 0 : smr_service_watch(&pep->door);
+
+	pep->watched = !err;
+	return err;
+}
+
+/* A caller that is hung up on sees FI_ECONNREFUSED. */
+static void answer_door(struct smr_watch *door)
+{
+	struct smr_pep *pep = owner_of(door, struct smr_pep, door);
+	int fd = smr_socket_accept(door->fd);
+	struct request *request = NULL;
+
+	if (fd == -EMFILE || fd == -ENFILE) {
+		SMR_WARN(EP_CTRL, "connection requests must wait: %s\n",
+			 smr_explain(fd));
+		close_door(pep);
+	}
+	if (fd >= 0 && pep->listening && pep->request_count < pep->backlog)
+		request = calloc(1, sizeof(*request));
+	if (!request) {
+		smr_fd_close(fd);
+		return;
+	}
+	smr_fid_init(&request->fid, FI_CLASS_CONNREQ, &request_fid_ops, NULL);
+	request->pep = pep;
+	request->line =
+		(struct smr_line){.watch.fd = fd, .heard = hear_request};
+	dlist_append(&pep->requests, &request->entry);
+	pep->request_count++;
+	if (smr_line_listen(&request->line))
+		request_end(request);
+}
+
+/* Tries again after a shortage of descriptors. */
+static void tick(struct smr_service_client *client)
+{
+	struct smr_pep *pep = owner_of(client, struct smr_pep, client);
+
+	if (pep->door.fd >= 0)
+		open_door(pep);
+}
+
+static void forked(struct smr_service_client *client)
+{
+}
+
+/* Applications keep handles that are long gone, so none is read unfound. */
+static struct smr_pep *find(const struct fid *handle, struct request **found)
+{
+	*found = NULL;
+	dlist_foreach(smr_service_clients(), struct smr_service_client, client,
+		      entry) {
+		struct smr_pep *pep = owner_of(client, struct smr_pep, client);
+
+		if (client->tick != tick)
+			continue;
+		dlist_foreach(&pep->requests, struct request, request, entry)
+			if (&request->fid == handle && !request->line.listening)
+				*found = request;
+		if (*found || &pep->fid.fid == handle)
+			return pep;
+	}
+	return NULL;
+}
+
+static int refuse_handle(void)
+{
+	return refuse(-FI_EINVAL,
+		      "the handle is no open connection request: use each "
+		      "once, before closing its passive endpoint");
+}
+
+int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest)
+{
+	struct request *request;
+	struct smr_pep *pep;
+
+	smr_service_lock();
+	pep = find(handle, &request);
+	if (pep)
+		*bequest = (struct smr_bequest){.addr = pep->addr, .fd = -1};
+	if (request) {
+		bequest->fd = request->line.watch.fd;
+		bequest->request = request->note;
+		request->line.watch.fd = -1;
+		request_end(request);
+	}
+	smr_service_unlock();
+	return pep ? 0 : refuse_handle();
+}
+
+static int pep_reject(struct fid_pep *fid, struct fid *handle, const void *data,
+		      size_t len)
+{
+	int err = smr_cm_check_data(data, len);
+	struct request *request;
+	struct smr_pep *pep;
+
+	if (err)
+		return err;
+	smr_service_lock();
+	pep = find(handle, &request);
+	if (request) {
+		struct smr_note note = {.kind = SMR_NOTE_REJECT,
+					.station = pep->addr.name,
+					.addr = pep->addr};
+
+		smr_line_say(&request->line, &note, data, len);
+		request_end(request);
+	}
+	smr_service_unlock();
+	return request ? 0 : refuse_handle();
+}
+
+static int request_close(struct fid *fid)
+{
+	return pep_reject(NULL, fid, NULL, 0);
+}
+
+/* The door is answered from now on, so that nobody waits for a listener. */
+static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
+{
+	int err;
+
+	smr_service_lock();
+	close_door(pep);
+	err = smr_addr_claim(pep->info->addr_format, addr, &pep->name_holder);
+	pep->door.fd = pep->name_holder.listener.fd;
+	if (!err) {
+		pep->addr = *addr;
+		err = open_door(pep);
+	}
+	smr_service_unlock();
+	return err;
+}
+
+static int check_unused(const struct smr_pep *pep)
+{
+	if (pep->fork_depth != smr_fork_depth())
+		return refuse(-FI_EOPBADSTATE,
+			      "the passive endpoint belongs to the parent "
+			      "process; open a new one after fork");
+	if (pep->listening)
+		return refuse(-FI_EOPBADSTATE,
+			      "the passive endpoint listens already");
+	return 0;
+}
+
+static int pep_setname(struct fid *fid, void *buf, size_t len)
+{
+	struct smr_pep *pep = pep_of(fid);
+	int err = check_unused(pep);
+	struct smr_addr addr;
+
+	if (!err)
+		err = smr_addr_read(pep->info->addr_format, buf, len, &addr);
+	return err ? err : take_addr(pep, &addr);
+}
+
+static int pep_getname(struct fid *fid, void *buf, size_t *len)
+{
+	struct smr_pep *pep = pep_of(fid);
+
+	return smr_addr_write(pep->info->addr_format, &pep->addr, buf, len);
+}
+
+static int pep_listen(struct fid_pep *fid)
+{
+	struct smr_pep *pep = pep_of(&fid->fid);
+	int err = check_unused(pep);
+
+	if (err)
+		return err;
+	if (!pep->eq)
+		return refuse(-FI_ENOEQ,
+			      "bind an event queue before fi_listen");
+	smr_service_lock();
+	pep->listening = true;
+	smr_service_unlock();
+	return 0;
+}
+
+static int pep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct smr_pep *pep = pep_of(fid);
+
+	if (!other || other->fclass != FI_CLASS_EQ || pep->eq)
+		return refuse(-FI_EINVAL,
+			      "a passive endpoint binds to one event queue");
+	pep->eq = owner_of(other, struct smr_eq, fid.fid);
+	smr_ref_get(&pep->eq->refs);
+	return 0;
+}
+
+static int pep_control(struct fid *fid, int command, void *arg)
+{
+	if (command != FI_BACKLOG)
+		return -FI_ENOSYS;
+	if (!arg || *(int *) arg < 1)
+		return refuse(-FI_EINVAL, "FI_BACKLOG takes an int above 0");
+	smr_service_lock();
+	pep_of(fid)->backlog = *(int *) arg;
+	smr_service_unlock();
+	return 0;
+}
+
+static int pep_getopt(struct fid *fid, int level, int name, void *value,
+		      size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return smr_option_give(SMR_CM_DATA_MAX, value, len);
+}
+
+static int pep_setopt(struct fid *fid, int level, int name, const void *value,
+		      size_t len)
+{
+	return -FI_ENOPROTOOPT;
+}
+
+static void stop(struct smr_pep *pep)
+{
+	smr_service_lock();
+	close_door(pep);
+	pep->door.fd = -1;
+	dlist_foreach(&pep->requests, struct request, request, entry)
+		request_end(request);
+	smr_service_unlock();
+	smr_station_destroy(&pep->name_holder);
+	smr_service_leave(&pep->client);
+}
+
+static int pep_close(struct fid *fid)
+{
+	struct smr_pep *pep = pep_of(fid);
+
+	if (pep->fork_depth == smr_fork_depth()) {
+		stop(pep);
+		smr_eq_forget(pep->eq, fid);
+	}
+	if (pep->eq)
+		smr_ref_put(&pep->eq->refs);
+	smr_ref_put(&pep->fabric->refs);
+	fi_freeinfo(pep->info);
+	free(pep);
+	return 0;
+}
+
+static struct fi_ops pep_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = pep_close,
+	.bind = pep_bind,
+	.control = pep_control,
+	.ops_open = smr_no_ops_open,
+};
+
+static SMR_WITH_SPARE(fi_ops_ep) pep_ops = {
+	.ops = {.size = sizeof(struct fi_ops_ep),
+		.cancel = smr_no_cancel,
+		.getopt = pep_getopt,
+		.setopt = pep_setopt,
+		SMR_NO_EP_CONTEXTS},
+	.spare = smr_no_spare,
+};
+
+static struct fi_ops_cm pep_cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = pep_setname,
+	.getname = pep_getname,
+	.getpeer = smr_no_getpeer,
+	.connect = smr_no_connect,
+	.listen = pep_listen,
+	.accept = smr_no_accept,
+	.reject = pep_reject,
+	.shutdown = smr_no_shutdown,
+	.join = smr_no_join,
+};
+
+static int start(struct smr_pep *pep, const struct fi_info *info)
+{
+	pep->info = fi_dupinfo(info);
+	if (!pep->info)
+		return -FI_ENOMEM;
+	smr_station_init(&pep->name_holder, &smr_name_any);
+	dlist_init(&pep->requests);
+	pep->backlog = SOMAXCONN;
+	pep->door = (struct smr_watch){.fd = -1, .ready = answer_door};
+	pep->client =
+		(struct smr_service_client){.tick = tick, .forked = forked};
+	pep->fork_depth = smr_fork_depth();
+	return smr_service_join(&pep->client);
+}
+
+int smr_pep_open(struct fid_fabric *fabric, struct fi_info *info,
+		 struct fid_pep **out, void *context)
+{
+	int err = smr_info_check_endpoint(info);
+	struct smr_addr addr;
+	struct smr_pep *pep;
+
+	if (!err && smr_info_ep_type(info) != FI_EP_MSG)
+		err = refuse(-FI_EINVAL, "a passive endpoint needs an info of "
+					 "the type FI_EP_MSG");
+	if (!err)
+		err = smr_addr_read(info->addr_format, info->src_addr,
+				    info->src_addrlen, &addr);
+	if (err)
+		return err;
+	pep = calloc(1, sizeof(*pep));
+	if (!pep)
+		return smr_out_of_memory("a passive endpoint");
+	err = start(pep, info);
+	if (!err && (err = take_addr(pep, &addr)))
+		stop(pep);
+	if (err) {
+		fi_freeinfo(pep->info);
+		free(pep);
+		return err;
+	}
+	smr_fid_init(&pep->fid.fid, FI_CLASS_PEP, &pep_fid_ops, context);
+	pep->fid.ops = &pep_ops.ops;
+	pep->fid.cm = &pep_cm_ops;
+	pep->fabric = owner_of(fabric, struct smr_fabric, fid);
+	smr_ref_get(&pep->fabric->refs);
+	*out = &pep->fid;
+	return 0;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_PEP_H
+#define SMR_API_PEP_H
+
+/* Passive endpoints, and the connection requests that come to them. */
+
+#include <rdma/fi_endpoint.h>
+
+#include "peer/line.h"
+
+/* What the handle in an info gives to the endpoint that is opened from it. */
+struct smr_bequest {
+	struct smr_addr addr; /* the passive endpoint's */
+	int fd;		      /* the line of a request; -1 if there is none */
+	struct smr_note request;
+};
+
+int smr_pep_open(struct fid_fabric *fabric, struct fi_info *info,
+		 struct fid_pep **pep, void *context);
+
+/* The handle may be stale, which gives -FI_EINVAL. A request is used up. */
+int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest);
+
+/* 0 if this much connection data may be sent; else logs why not. */
+int smr_cm_check_data(const void *data, size_t len);
+
+#endif

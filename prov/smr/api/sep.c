@@ -1,0 +1,373 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Scalable endpoints. The transmit and the receive context of one index are
+ * two handles on one endpoint, their lane, and lanes have nothing in common.
+ * Lane 0 has the scalable endpoint's name, and the others names made from it.
+ */
+#include "api/sep.h"
+
+#include <stdlib.h>
+
+#include "api/alias.h"
+#include "api/compat.h"
+#include "api/ep.h"
+#include "api/info.h"
+#include "api/nosys.h"
+#include "api/object.h"
+#include "base/log.h"
+
+struct lane {
+	struct smr_ep *ep; /* from its first context on */
+	uint64_t open;	   /* FI_TRANSMIT, FI_RECV */
+};
+
+struct smr_sep {
+	struct smr_handle handle; /* on lane 0, serving neither direction */
+	struct fi_info *info;
+	size_t tx_count;
+	size_t rx_count;
+	atomic_int refs; /* open contexts */
+
+	pthread_mutex_t lock; /* for all control calls on it and its contexts */
+	bool name_is_fixed;
+	struct lane lanes[];
+};
+
+struct context {
+	struct smr_handle handle;
+	struct smr_sep *sep;
+	struct lane *lane;
+};
+
+static struct smr_sep *sep_of(struct fid *fid)
+{
+	return owner_of(fid, struct smr_sep, handle.fid.fid);
+}
+
+static struct context *context_of(struct fid *fid)
+{
+	return owner_of(fid, struct context, handle.fid.fid);
+}
+
+static int refuse(int err, const char *reason)
+{
+	SMR_WARN(EP_CTRL, "%s\n", reason);
+	return err;
+}
+
+static int context_close(struct fid *fid)
+{
+	struct context *context = context_of(fid);
+	uint64_t direction = context->handle.directions;
+	int err = smr_aliases_check_none(&context->handle);
+	struct smr_sep *sep = context->sep;
+
+	if (err)
+		return err;
+	pthread_mutex_lock(&sep->lock);
+	smr_ep_close_direction(context->handle.ep, direction);
+	context->lane->open &= ~direction;
+	pthread_mutex_unlock(&sep->lock);
+	smr_ref_put(&sep->refs);
+	free(context);
+	return 0;
+}
+
+static int context_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct smr_sep *sep = context_of(fid)->sep;
+	int err;
+
+	pthread_mutex_lock(&sep->lock);
+	err = smr_ep_bind(fid, other, flags);
+	pthread_mutex_unlock(&sep->lock);
+	return err;
+}
+
+static int context_enable(struct context *context)
+{
+	struct smr_sep *sep = context->sep;
+	struct smr_ep *ep = context->handle.ep;
+	struct smr_av *av;
+	int err = 0;
+
+	pthread_mutex_lock(&sep->lock);
+	av = sep->handle.ep->av;
+	if (av && !ep->av)
+		err = smr_ep_bind(&ep->handle.fid.fid, &av->fid.fid, 0);
+	if (!err)
+		err = smr_ep_enable(&context->handle);
+	pthread_mutex_unlock(&sep->lock);
+	return err;
+}
+
+static int context_control(struct fid *fid, int command, void *arg)
+{
+	return command == FI_ENABLE ?
+		       context_enable(context_of(fid)) :
+		       smr_handle_control(smr_handle_at(fid), command, arg);
+}
+
+static int lane_ops_open(struct fid *fid, const char *name, uint64_t flags,
+			 void **ops, void *context)
+{
+	return fi_open_ops(&smr_ep_of(fid)->handle.fid.fid, name, flags, ops,
+			   context);
+}
+
+static struct fi_ops context_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = context_close,
+	.bind = context_bind,
+	.control = context_control,
+	.ops_open = lane_ops_open,
+};
+
+static struct fi_ops_cm context_cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = smr_no_setname,
+	.getname = smr_ep_getname,
+	SMR_NO_CONNECTIONS,
+};
+
+/* A lane that only transmits keeps the generated name that nobody knows. */
+static int open_lane(struct smr_sep *sep, size_t index)
+{
+	struct smr_ep *first = sep->handle.ep, *ep;
+	struct smr_name name;
+	int err = smr_ep_create(&first->member.domain->fid, sep->info, &ep);
+
+	if (err)
+		return err;
+	smr_name_of_context(&name, &first->addr.name, index);
+	if (index < sep->rx_count)
+		err = smr_station_claim(&ep->port.station, &name);
+	if (err) {
+		fi_close(&ep->handle.fid.fid);
+		return err;
+	}
+	ep->addr = first->addr;
+	ep->port.station.alias = first->addr.name;
+	sep->lanes[index].ep = ep;
+	return 0;
+}
+
+static int take_lane(struct smr_sep *sep, size_t index, uint64_t direction)
+{
+	struct lane *lane = &sep->lanes[index];
+	int err = 0;
+
+	pthread_mutex_lock(&sep->lock);
+	if (lane->open & direction)
+		err = refuse(-FI_EBUSY, "the context is open already");
+	else if (!lane->ep)
+		err = open_lane(sep, index);
+	if (!err) {
+		lane->open |= direction;
+		sep->name_is_fixed = true;
+	}
+	pthread_mutex_unlock(&sep->lock);
+	return err;
+}
+
+static int check_index(const struct smr_sep *sep, int index, uint64_t direction)
+{
+	bool transmit = direction == FI_TRANSMIT;
+	size_t count = transmit ? sep->tx_count : sep->rx_count;
+
+	if (index >= 0 && (size_t) index < count)
+		return 0;
+	SMR_WARN(EP_CTRL,
+		 "there is no context %d: the endpoint was opened with "
+		 "ep_attr->%s_ctx_cnt of %zu\n",
+		 index, transmit ? "tx" : "rx", count);
+	return -FI_EINVAL;
+}
+
+static void apply_attr(struct smr_port *port, const struct fi_info *attr)
+{
+	struct smr_guard *held = smr_lock(port->guard);
+
+	if (attr->tx_attr)
+		port->config.order |= attr->tx_attr->msg_order;
+	if (attr->tx_attr && attr->tx_attr->size)
+		port->config.tx_size = attr->tx_attr->size;
+	smr_unlock(held);
+}
+
+/* The info holds the attributes of the one direction that is wanted. */
+static int open_context(struct smr_sep *sep, int index,
+			const struct fi_info *attr, struct fid_ep **out,
+			void *app_context)
+{
+	uint64_t direction = attr->caps;
+	int err = check_index(sep, index, direction);
+	struct context *context;
+
+	if (!err)
+		err = smr_info_check_endpoint(attr);
+	if (err)
+		return err;
+	context = smr_calloc_lines(sizeof(*context));
+	if (!context)
+		return smr_out_of_memory("a context");
+	err = take_lane(sep, index, direction);
+	if (err) {
+		free(context);
+		return err;
+	}
+	context->sep = sep;
+	context->lane = &sep->lanes[index];
+	apply_attr(&context->lane->ep->port, attr);
+	smr_handle_init(&context->handle, &context->lane->ep->port, direction,
+			attr);
+	smr_fid_init(&context->handle.fid.fid,
+		     direction == FI_RECV ? FI_CLASS_RX_CTX : FI_CLASS_TX_CTX,
+		     &context_fid_ops, app_context);
+	context->handle.fid.cm = &context_cm_ops;
+	context->handle.ep = context->lane->ep;
+	context->handle.dormant = true;
+	smr_handle_configure(&context->handle);
+	smr_ref_get(&sep->refs);
+	*out = &context->handle.fid;
+	return 0;
+}
+
+static int sep_tx_ctx(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
+		      struct fid_ep **out, void *context)
+{
+	struct smr_sep *sep = sep_of(&fid->fid);
+	struct fi_info info = {.caps = FI_TRANSMIT,
+			       .tx_attr = attr ? attr : sep->info->tx_attr};
+
+	return open_context(sep, index, &info, out, context);
+}
+
+static int sep_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
+		      struct fid_ep **out, void *context)
+{
+	struct smr_sep *sep = sep_of(&fid->fid);
+	struct fi_info info = {.caps = FI_RECV,
+			       .rx_attr = attr ? attr : sep->info->rx_attr};
+
+	return open_context(sep, index, &info, out, context);
+}
+
+static int sep_setname(struct fid *fid, void *addr, size_t len)
+{
+	if (sep_of(fid)->name_is_fixed)
+		return refuse(-FI_EOPBADSTATE,
+			      "call fi_setname before opening a context");
+	return smr_ep_setname(fid, addr, len);
+}
+
+static int sep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	if (!other ||
+	    (other->fclass != FI_CLASS_AV && other->fclass != FI_CLASS_EQ))
+		return refuse(-FI_EINVAL,
+			      "a scalable endpoint binds to an address vector "
+			      "and an event queue; bind the rest to contexts");
+	return smr_ep_bind(&smr_ep_of(fid)->handle.fid.fid, other, flags);
+}
+
+/* Each context is enabled by itself. */
+static int sep_control(struct fid *fid, int command, void *arg)
+{
+	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+static void destroy(struct smr_sep *sep)
+{
+	for (size_t i = 0; i < MAX(sep->tx_count, sep->rx_count); i++)
+		if (sep->lanes[i].ep)
+			fi_close(&sep->lanes[i].ep->handle.fid.fid);
+	fi_freeinfo(sep->info);
+	pthread_mutex_destroy(&sep->lock);
+	free(sep);
+}
+
+static int sep_close(struct fid *fid)
+{
+	int err = smr_ref_check_idle(&sep_of(fid)->refs, "scalable endpoint");
+
+	if (!err)
+		destroy(sep_of(fid));
+	return err;
+}
+
+static struct fi_ops sep_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = sep_close,
+	.bind = sep_bind,
+	.control = sep_control,
+	.ops_open = smr_no_ops_open,
+};
+
+static SMR_WITH_SPARE(fi_ops_ep) sep_ops = {
+	.ops = {.size = sizeof(struct fi_ops_ep),
+		.cancel = smr_no_cancel,
+		.getopt = smr_ep_getopt,
+		.setopt = smr_ep_setopt,
+		.tx_ctx = sep_tx_ctx,
+		.rx_ctx = sep_rx_ctx,
+		.rx_size_left = smr_no_size_left,
+		.tx_size_left = smr_no_size_left},
+	.spare = smr_no_spare,
+};
+
+static struct fi_ops_cm sep_cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = sep_setname,
+	.getname = smr_ep_getname,
+	SMR_NO_CONNECTIONS,
+};
+
+static int count_contexts(const struct fi_info *info, size_t *tx, size_t *rx)
+{
+	int err = smr_info_check_endpoint(info);
+
+	if (err)
+		return err;
+	*tx = info->ep_attr ? MAX(info->ep_attr->tx_ctx_cnt, 1) : 1;
+	*rx = info->ep_attr ? MAX(info->ep_attr->rx_ctx_cnt, 1) : 1;
+	if (smr_info_ep_type(info) == FI_EP_MSG ||
+	    MAX(*tx, *rx) == FI_SHARED_CONTEXT)
+		return refuse(-FI_EINVAL,
+			      "a scalable endpoint can have neither "
+			      "a connection nor shared contexts");
+	return 0;
+}
+
+int smr_sep_open(struct fid_domain *domain, struct fi_info *info,
+		 struct fid_ep **out, void *context)
+{
+	size_t tx, rx;
+	int err = count_contexts(info, &tx, &rx);
+	struct smr_sep *sep;
+	struct fid_ep *first;
+
+	if (err)
+		return err;
+	sep = calloc(1, sizeof(*sep) + MAX(tx, rx) * sizeof(struct lane));
+	if (!sep)
+		return smr_out_of_memory("a scalable endpoint");
+	pthread_mutex_init(&sep->lock, NULL);
+	sep->tx_count = tx;
+	sep->rx_count = rx;
+	sep->info = fi_dupinfo(info);
+	err = sep->info ? smr_ep_open(domain, info, &first, NULL) : -FI_ENOMEM;
+	if (err) {
+		destroy(sep);
+		return err;
+	}
+	sep->lanes[0].ep = smr_ep_of(&first->fid);
+	smr_handle_init(&sep->handle, &sep->lanes[0].ep->port, 0, info);
+	smr_fid_init(&sep->handle.fid.fid, FI_CLASS_SEP, &sep_fid_ops, context);
+	sep->handle.fid.ops = &sep_ops.ops;
+	sep->handle.fid.cm = &sep_cm_ops;
+	sep->handle.ep = sep->lanes[0].ep;
+	smr_handle_configure(&sep->handle);
+	*out = &sep->handle.fid;
+	return 0;
+}

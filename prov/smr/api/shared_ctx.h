@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_SHARED_CTX_H
+#define SMR_API_SHARED_CTX_H
+
+/* Transmit and receive contexts that several endpoints share. */
+
+#include "api/ep.h"
+
+int smr_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
+		 struct fid_stx **stx, void *context);
+int smr_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
+		 struct fid_ep **srx, void *context);
+
+int smr_stx_bind(struct smr_ep *ep, struct fid *stx);
+int smr_srx_bind(struct smr_ep *ep, struct fid *srx);
+
+/* An endpoint with a shared receive context is about to take messages. */
+void smr_srx_join(struct smr_ep *ep);
+
+/* Its port is about to be destroyed, and its queues may go next. */
+void smr_srx_leave(struct smr_ep *ep);
+
+/* Drops the endpoint's references to both kinds. */
+void smr_shared_ctx_release(struct smr_ep *ep);
+
+#endif

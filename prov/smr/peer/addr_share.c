@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peer/addr_share.h"
+
+#include <poll.h>
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "peer/service.h"
+#include "peer/socket.h"
+#include "region/layout.h"
+
+#define CAPACITY_MIN 16384
+#define CAPACITY_MAX (1 << 24)
+
+/* Its holders may all be stopped, and fi_av_open cannot be resumed. */
+#define ANSWER_WAIT_MS 10000
+#define OPEN_TRIES 100
+
+#define BYTES_PER_ENTRY (sizeof(fi_addr_t) + sizeof(struct smr_addr))
+
+/* The file: this, and then a struct smr_addr for each of the indices. */
+struct board {
+	_Atomic uint64_t taken; /* indices, some perhaps by the dead */
+	_Atomic uint64_t changes;
+	_Atomic fi_addr_t indices[];
+};
+
+struct smr_addr_share {
+	struct board *board;
+	size_t capacity;
+	int fd;
+	unsigned fork_depth;
+	struct smr_service_client client;
+	struct smr_watch listener;
+
+	pthread_mutex_t lock; /* for copying */
+	struct smr_addr_table *table;
+	_Atomic uint64_t copied; /* changes */
+};
+
+static size_t file_size(size_t capacity)
+{
+	return sizeof(struct board) + capacity * BYTES_PER_ENTRY;
+}
+
+static struct smr_addr *addr_at(struct smr_addr_share *share, size_t index)
+{
+	return (struct smr_addr *) &share->board->indices[share->capacity] +
+	       index;
+}
+
+static void announce(struct smr_addr_share *share)
+{
+	/* Release, to smr_addr_share_catch_up(). */
+	atomic_fetch_add_explicit(&share->board->changes, 1,
+				  memory_order_release);
+}
+
+int smr_addr_share_insert(struct smr_addr_share *share,
+			  const struct smr_addr *addr, fi_addr_t *index)
+{
+	/* Relaxed: it only hands out distinct places. */
+	uint64_t at = atomic_fetch_add_explicit(&share->board->taken, 1,
+						memory_order_relaxed);
+
+	if (at >= share->capacity) {
+		SMR_WARN(AV,
+			 "the shared address vector has had its %zu inserts; "
+			 "create it with a larger count\n",
+			 share->capacity);
+		return -FI_ENOSPC;
+	}
+	*addr_at(share, at) = *addr;
+	/* Release, to copy_entry(): the address. */
+	atomic_store_explicit(&share->board->indices[at], at,
+			      memory_order_release);
+	announce(share);
+	*index = at;
+	return 0;
+}
+
+int smr_addr_share_remove(struct smr_addr_share *share, fi_addr_t index)
+{
+	/* Relaxed: announce() releases it. */
+	if (index >= share->capacity ||
+	    atomic_exchange_explicit(&share->board->indices[index],
+				     FI_ADDR_NOTAVAIL,
+				     memory_order_relaxed) != index)
+		return -FI_EINVAL;
+	announce(share);
+	smr_addr_share_catch_up(share);
+	return 0;
+}
+
+void *smr_addr_share_array(struct smr_addr_share *share)
+{
+	return (void *) share->board->indices;
+}
+
+static int copy_entry(struct smr_addr_share *share, size_t index)
+{
+	struct smr_addr addr;
+
+	/* Acquire, from smr_addr_share_insert(). */
+	if (atomic_load_explicit(&share->board->indices[index],
+				 memory_order_acquire) != index) {
+		smr_addr_table_remove(share->table, index);
+		return 0;
+	}
+	addr = *addr_at(share, index);
+	return smr_name_is_valid(&addr.name) ?
+		       smr_addr_table_put(share->table, index, &addr) :
+		       0;
+}
+
+void smr_addr_share_catch_up(struct smr_addr_share *share)
+{
+	struct board *board = share->board;
+	uint64_t changes, taken;
+	int err = 0;
+
+	/* Acquire, from announce() and from the store below. */
+	changes = atomic_load_explicit(&board->changes, memory_order_acquire);
+	if (changes ==
+	    atomic_load_explicit(&share->copied, memory_order_acquire))
+		return;
+	pthread_mutex_lock(&share->lock);
+	/* Relaxed: each change that we saw came after its place was taken. */
+	taken = atomic_load_explicit(&board->taken, memory_order_relaxed);
+	for (size_t i = 0; i < MIN(taken, share->capacity) && !err; i++)
+		err = copy_entry(share, i);
+	if (!err)
+		atomic_store_explicit(&share->copied, changes,
+				      memory_order_release);
+	pthread_mutex_unlock(&share->lock);
+}
+
+/* Every holder wakes, and whichever accepts the caller answers it. */
+static void hand_on(struct smr_watch *listener)
+{
+	struct smr_addr_share *share =
+		owner_of(listener, struct smr_addr_share, listener);
+	const uint32_t version = SMR_LAYOUT_VERSION;
+	int fd = smr_socket_accept(listener->fd);
+
+	if (fd >= 0 && smr_socket_identify(fd) >= 0)
+		smr_socket_send(
+			fd, &version, sizeof(version),
+			&(struct smr_fds){{share->fd, listener->fd}, 2});
+	smr_fd_close(fd);
+}
+
+static int map(struct smr_addr_share *share, size_t capacity)
+{
+	void *board = mmap(NULL, file_size(capacity), PROT_READ | PROT_WRITE,
+			   MAP_SHARED, share->fd, 0);
+
+	if (board == MAP_FAILED)
+		return -errno;
+	share->board = board;
+	share->capacity = capacity;
+	return 0;
+}
+
+static int create(struct smr_addr_share *share,
+		  const struct smr_socket_address *address, size_t count)
+{
+	size_t capacity = MAX(2 * MIN(count, CAPACITY_MAX / 2), CAPACITY_MIN);
+	int err;
+
+	share->listener.fd = smr_socket_bind(address, SOCK_SEQPACKET);
+	if (share->listener.fd < 0)
+		return share->listener.fd;
+	share->fd = smr_memfd_create("smr-av", file_size(capacity));
+	err = share->fd < 0 ? share->fd : map(share, capacity);
+	if (!err)
+		memset(smr_addr_share_array(share), 0xff,
+		       capacity * sizeof(fi_addr_t));
+	return err;
+}
+
+static int take_answer(struct smr_addr_share *share, int fd)
+{
+	struct pollfd answer = {.fd = fd, .events = POLLIN};
+	struct smr_fds fds;
+	uint32_t version;
+	ssize_t len;
+	size_t size;
+
+	if (!poll(&answer, 1, ANSWER_WAIT_MS))
+		return -ETIMEDOUT;
+	len = smr_socket_receive(fd, &version, sizeof(version), &fds);
+	if (len != sizeof(version) || version != SMR_LAYOUT_VERSION ||
+	    fds.count != 2 || smr_memfd_size(fds.fd[0], &size) ||
+	    size < file_size(1)) {
+		smr_fds_close(&fds);
+		if (len > 0)
+			return -EPROTO;
+		return len == -EMFILE ? -EMFILE : -EAGAIN;
+	}
+	share->fd = fds.fd[0];
+	share->listener.fd = fds.fd[1];
+	return map(share, (size - sizeof(struct board)) / BYTES_PER_ENTRY);
+}
+
+/* -EAGAIN if a holder came or went just then. */
+static int find(struct smr_addr_share *share,
+		const struct smr_socket_address *address, size_t count)
+{
+	int err, fd = smr_socket_connect(address, SOCK_SEQPACKET);
+
+	if (fd == -ECONNREFUSED) {
+		err = count ? create(share, address, count) : -FI_ENOENT;
+		return err == -EADDRINUSE ? -EAGAIN : err;
+	}
+	err = fd < 0 ? fd : smr_socket_identify(fd);
+	if (err >= 0)
+		err = take_answer(share, fd);
+	smr_fd_close(fd);
+	return err;
+}
+
+static void ignore(struct smr_service_client *client)
+{
+}
+
+static int serve(struct smr_addr_share *share)
+{
+	int err = smr_service_join(&share->client);
+
+	if (err)
+		return err;
+	smr_service_lock();
+	err = smr_service_watch(&share->listener);
+	smr_service_unlock();
+	if (err)
+		smr_service_leave(&share->client);
+	return err;
+}
+
+static void destroy(struct smr_addr_share *share)
+{
+	if (share->board)
+		munmap(share->board, file_size(share->capacity));
+	/* A fork has closed these, and the numbers may be in use again. */
+	if (share->fork_depth == smr_fork_depth()) {
+		smr_fd_close(share->fd);
+		smr_fd_close(share->listener.fd);
+		smr_socket_sweep();
+	}
+	pthread_mutex_destroy(&share->lock);
+	free(share);
+}
+
+int smr_addr_share_open(const char *name, size_t count,
+			struct smr_addr_table *table)
+{
+	struct smr_addr_share *share = malloc(sizeof(*share));
+	struct smr_socket_address address;
+	int err = -EAGAIN;
+
+	if (!share)
+		return -FI_ENOMEM;
+	*share = (struct smr_addr_share){
+		.fd = -1,
+		.fork_depth = smr_fork_depth(),
+		.client = {.tick = ignore, .forked = ignore},
+		.listener = {.fd = -1, .ready = hand_on},
+		.table = table,
+	};
+	pthread_mutex_init(&share->lock, NULL);
+	smr_address_of_vector(&address, name);
+	for (int i = 0; i < OPEN_TRIES && err == -EAGAIN; i++)
+		err = find(share, &address, count);
+	if (!err)
+		err = serve(share);
+	if (!err) {
+		table->share = share;
+		return 0;
+	}
+	SMR_WARN(AV, "cannot open the shared address vector %s: %s\n",
+		 smr_quote(name, SIZE_MAX).text,
+		 err == -FI_ENOENT ? "nobody has it open; open it first "
+				     "without FI_READ" :
+				     smr_explain(err));
+	destroy(share);
+	return err;
+}
+
+void smr_addr_share_close(struct smr_addr_share *share)
+{
+	if (share->fork_depth == smr_fork_depth()) {
+		smr_service_lock();
+		smr_service_unwatch(&share->listener);
+		smr_service_unlock();
+		smr_service_leave(&share->client);
+	}
+	destroy(share);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_TRIGGER_H
+#define SMR_PROTO_TRIGGER_H
+
+/*
+ * Operations that wait for a counter. Whoever brings the counter to a
+ * threshold only hands them to their port and rings its bell; the port's own
+ * progress then posts them as any other. Calls on a port need its guard.
+ */
+
+#include "proto/op.h"
+#include "proto/recv.h"
+
+struct smr_threshold {
+	struct smr_counter *counter;
+	uint64_t value;
+};
+
+int smr_trigger_send(struct smr_port *port, struct smr_threshold threshold,
+		     const struct smr_request *request);
+int smr_trigger_recv(struct smr_port *port, struct smr_threshold threshold,
+		     const struct smr_recv_request *request);
+
+/* Posts what is due, in order. */
+void smr_triggers_fire(struct smr_port *port);
+
+/* False if no operation with this context still waits. */
+bool smr_trigger_cancel(struct smr_port *port, void *context);
+
+/* The directions are FI_TRANSMIT, FI_RECV or both. */
+void smr_triggers_cancel_all(struct smr_port *port, uint64_t directions);
+
+#endif
