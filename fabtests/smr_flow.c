@@ -167,6 +167,24 @@ static void one_peer_stalls(void)
 	}
 }
 
+/* MPI_Isend blocks on -FI_EAGAIN, and MPICH's tests expect this much room. */
+static void burst_to_idle_receiver(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(0));
+	const uint64_t count = 100, len = 400;
+
+	for (int round = 0; round < 4; round++) {
+		for (uint64_t i = 0; ft_rank == SENDER && i < count; i++)
+			FT_OK(try_numbered(ep, RECEIVER, len, i));
+		ft_barrier_idle();
+		if (ft_rank == SENDER)
+			ft_drain(&ep->tx, count);
+		for (uint64_t i = 0; ft_rank == RECEIVER && i < count; i++)
+			ft_recv_checked(ep, SENDER, len, i);
+		ft_barrier_idle();
+	}
+}
+
 static void sender_stops_polling(void)
 {
 	struct ft_ep *ep = ft_meet(ft_join(0));
@@ -409,6 +427,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(to_self), ft_every_method, .ranks = 1},
 	{FT_CASE(within_a_process), ft_every_method, .ranks = 1},
 	{FT_CASE(one_peer_stalls), ft_cma_on_off, .ranks = 3},
+	{FT_CASE(burst_to_idle_receiver)},
 	{FT_CASE(sender_stops_polling), cma_allowed},
 	{FT_CASE(tx_size), ft_cma_on_off},
 	{FT_CASE(rx_size), .ranks = 1},

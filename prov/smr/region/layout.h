@@ -136,7 +136,7 @@ enum smr_gate {
 	SMR_GATE_CLOSED = 1 << 3,    /* the owner is done with this sender */
 };
 
-#define SMR_RING_SLOTS 512u
+#define SMR_RING_SLOTS 1024u
 #define SMR_RESPONSE_SLOTS 4368u
 #define SMR_JOBS 4
 
@@ -167,7 +167,7 @@ struct smr_channel {
 	struct smr_slot slots[SMR_RING_SLOTS]; /* sender */
 };
 
-#define SMR_CHANNEL_SIZE (2 * SMR_PART_ALIGN)
+#define SMR_CHANNEL_SIZE (3 * SMR_PART_ALIGN)
 
 #define SMR_BANKS 2
 #define SMR_INJECT_BUFFERS 32

@@ -49,6 +49,9 @@ static bool grow(struct smr_producer *ring, uint32_t budget)
 	uint32_t pages = ring->last / PAGE_SLOTS + 1;
 	_Atomic uint32_t *used = &ring->header->ring_pages;
 
+	/* The last doubling is for regions with few senders. */
+	if (2 * pages * PAGE_SLOTS == SMR_RING_SLOTS)
+		budget /= 2;
 	if (ring->last + pages * PAGE_SLOTS >= SMR_RING_SLOTS ||
 	    atomic_load_explicit(used, memory_order_relaxed) > budget - pages)
 		return false;
