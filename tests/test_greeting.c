@@ -54,7 +54,8 @@ static struct smr_greeting hear(int fd, size_t fd_count)
 /* Calls the endpoint, and gives the errno with which it refuses. */
 static uint32_t refusal_of(size_t len, struct smr_fds fds)
 {
-	int fd = smr_socket_connect(&endpoint.port->station.address);
+	int fd = smr_socket_connect(&endpoint.port->station.address,
+				    SOCK_SEQPACKET);
 	struct smr_greeting answer;
 
 	cr_assert_eq(smr_socket_send(fd, &greeting, len, &fds), 0);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include <criterion/criterion.h>
 #include <pthread.h>
 #include <sched.h>
 
+#include "plugin.h"
 #include "proto/guard.h"
+#include "rig.h"
 
 #define GUARDS 4
 #define ROUNDS 20000
@@ -11,8 +12,13 @@
 static struct smr_guard *guards[GUARDS];
 static unsigned counts[GUARDS], total;
 
+/* Only a process with an endpoint has the fence that ends a favour. */
+static struct rig endpoint;
+
 static void setup(void)
 {
+	plugin_setup();
+	rig_open(&endpoint);
 	for (int i = 0; i < GUARDS; i++)
 		cr_assert_not_null(guards[i] = smr_guard_create());
 }
@@ -21,6 +27,8 @@ static void teardown(void)
 {
 	for (int i = 0; i < GUARDS; i++)
 		smr_guard_destroy(guards[i]);
+	rig_close(&endpoint);
+	plugin_teardown();
 }
 
 TestSuite(guard, .init = setup, .fini = teardown);
@@ -29,10 +37,7 @@ static bool is_free(struct smr_guard *guard)
 {
 	struct smr_guard *root = smr_guard_root(guard);
 
-	if (!smr_guard_try(root))
-		return false;
-	smr_unlock(root);
-	return true;
+	return !atomic_load(&root[0].locked) && !atomic_load(&root[1].locked);
 }
 
 Test(guard, none_means_no_locking)
@@ -92,6 +97,39 @@ Test(guard, the_holder_sees_that_a_thread_waits)
 	smr_unlock(held);
 	pthread_join(thread, NULL);
 	cr_expect_not(smr_guard_is_wanted(held));
+}
+
+static void *add_one(void *guard)
+{
+	struct smr_guard *held = smr_lock(guard);
+
+	total++;
+	smr_unlock(held);
+	return NULL;
+}
+
+Test(guard, a_newcomer_waits_for_the_favourite_and_ends_the_favour)
+{
+	struct smr_guard *guard = guards[0], *held;
+	pthread_t thread;
+
+	if (!smr_service_has_fences())
+		cr_skip_test("membarrier is refused, so nobody is favoured");
+	while (!smr_guard_favours_me(guard))
+		lock_once(guard);
+	held = smr_lock(guard);
+	cr_assert(!pthread_create(&thread, NULL, add_one, guard));
+	while (smr_guard_favours_me(guard))
+		sched_yield();
+	for (int i = 0; i < 20; i++)
+		sched_yield();
+	cr_expect_eq(total, 0);
+	smr_unlock(held);
+	pthread_join(thread, NULL);
+	for (int i = 0; i < ROUNDS; i++)
+		add_one(guard);
+	cr_expect_eq(total, ROUNDS + 1);
+	cr_expect_not(smr_guard_favours_me(guard));
 }
 
 /* Only its own guard is ever locked, yet after the merge it covers the total.

@@ -38,7 +38,8 @@ static struct smr_fds choose_fds(uint8_t byte)
 
 static void call(const void *message, size_t len, struct smr_fds fds)
 {
-	int fd = smr_socket_connect(&endpoint.port->station.address);
+	int fd = smr_socket_connect(&endpoint.port->station.address,
+				    SOCK_SEQPACKET);
 	struct smr_greeting answer;
 	ssize_t got;
 
