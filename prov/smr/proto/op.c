@@ -88,6 +88,8 @@ void smr_op_launch(struct smr_op *op)
 {
 	dlist_append(&op->conn->ops, &op->entry);
 	account(op, 1);
+	/* A longer result needs room in our queue, which the peer awaits. */
+	op->conn->made_room |= op->result.len > sizeof(uint64_t);
 }
 
 void smr_op_discard(struct smr_op *op)

@@ -84,7 +84,6 @@ static int dispatch(struct smr_conn *conn, const struct smr_command *command)
 		smr_transfer_take_piece(conn, command);
 		return 0;
 	case SMR_OP_REPLY:
-		conn->made_room = true;
 		return smr_op_take_reply(conn, command);
 	case SMR_OP_JOURNAL:
 		return smr_recovery_hear(conn, command);
@@ -148,7 +147,8 @@ void smr_progress_commands(struct smr_conn *conn)
 	smr_consumer_credit(&conn->rx, conn->link.in);
 	/* A sender of replies may be asleep, waiting for the room just made. */
 	if (unlikely(conn->made_room)) {
-		conn->made_room = false;
+		/* Its reply may be stuck behind commands of any kind. */
+		conn->made_room = conn->accesses;
 		smr_link_notify(&conn->link);
 	}
 	if (unlikely(slot && (!conn->hot || conn->short_of_memory)))
