@@ -142,3 +142,13 @@ traffic_read() {
 log_show() {
 	sed '/^libfabric:.*<info>/d' "$@" | tail -n 40 | cat -v
 }
+
+# expect STATUS PATTERN COMMAND...: the pattern must match all of the output.
+expect() {
+	local status=0
+
+	output=$(timeout 60 "${@:3}" 2>&1) || status=$?
+	# shellcheck disable=SC2053 # a pattern
+	[[ $status == "$1" && $output == $2 ]] ||
+		die "${*:3}: wanted status $1 and $2, got $status and: $output"
+}
