@@ -22,8 +22,14 @@ void smr_station_wake(struct smr_station *station)
 {
 	uint32_t sleep = smr_sleep_current(station->region.header);
 
-	if (sleep && smr_alarm_ring(station->alarm, station->incarnation))
+	if (!sleep)
+		return;
+	if (smr_alarm_ring(station->alarm, station->incarnation))
 		smr_sleep_end(station->region.header, sleep);
+	else
+		/* Relaxed: see needs_waking(), which has a tick try again. */
+		atomic_store_explicit(&station->wants_ticks, true,
+				      memory_order_relaxed);
 }
 
 void smr_station_begin_sleep(struct smr_station *station)
@@ -34,11 +40,18 @@ void smr_station_begin_sleep(struct smr_station *station)
 	smr_sleep_begin(station->region.header, station->sleeps);
 }
 
-/* A peer that dies wakes nobody, so somebody must look for the sleeper. */
+/*
+ * A peer that dies wakes nobody, nor does one that rang and then was stopped
+ * or had its system call fail. So somebody must look for the sleeper.
+ */
 static bool needs_waking(struct smr_station *station)
 {
-	/* Relaxed: a stale value delays the wake-up by one tick. */
-	if (atomic_load_explicit(&station->wants_ticks, memory_order_relaxed))
+	/* Both relaxed: a stale value delays the wake-up by one tick. */
+	uint64_t rung = atomic_load_explicit(&station->region.header->summary,
+					     memory_order_relaxed);
+
+	if (rung & ~SMR_BELL_ATTENTION ||
+	    atomic_load_explicit(&station->wants_ticks, memory_order_relaxed))
 		return true;
 	dlist_foreach(&station->links, struct smr_link, link, entry)
 		if (link->life && smr_link_is_gone(link))
