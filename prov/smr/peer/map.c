@@ -9,6 +9,8 @@
 #include "base/limits.h"
 #include "base/log.h"
 
+#define DEPARTED_MAX 1024
+
 void smr_map_init(struct smr_map *map)
 {
 	*map = (struct smr_map){0};
@@ -23,6 +25,7 @@ void smr_map_destroy(struct smr_map *map)
 	}
 	hash_destroy(&map->by_name);
 	free(map->by_addr);
+	free(map->departed);
 }
 
 struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name)
@@ -66,6 +69,29 @@ void smr_map_put(struct smr_map *map, struct smr_peer *peer)
 {
 	peer->refs--;
 	smr_map_prune(map, peer);
+}
+
+void smr_map_note_death(struct smr_map *map, struct smr_peer *peer)
+{
+	peer->died = true;
+	if (!smr_name_is_generated(&peer->name))
+		return;
+	if (!map->departed)
+		map->departed = malloc(DEPARTED_MAX * sizeof(*map->departed));
+	if (map->departed)
+		map->departed[map->departures++ % DEPARTED_MAX] =
+			smr_name_hash(&peer->name);
+}
+
+bool smr_map_recalls_death(const struct smr_map *map,
+			   const struct smr_peer *peer)
+{
+	uint64_t hash = smr_name_hash(&peer->name);
+	bool died = peer->died;
+
+	for (size_t i = 0; !died && i < MIN(map->departures, DEPARTED_MAX); i++)
+		died = map->departed[i] == hash;
+	return died;
 }
 
 static bool is_at(struct smr_map *map, fi_addr_t addr,

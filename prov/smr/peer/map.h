@@ -48,6 +48,8 @@ struct smr_map {
 	uint32_t removals; /* the table's, when the cache was last right */
 	struct hash_table by_name;
 	struct dlist peers;
+	uint64_t *departed; /* hashes of the names that died last */
+	size_t departures;
 };
 
 /* Whether to keep trying for contact with a peer, though no send asks it. */
@@ -65,6 +67,14 @@ void smr_map_put(struct smr_map *map, struct smr_peer *peer);
 
 /* Frees a peer if nothing holds it. */
 void smr_map_prune(struct smr_map *map, struct smr_peer *peer);
+
+/*
+ * A server may insert a client's address only after its death, when the peer
+ * has been freed. So generated names, which never return, are kept for a time.
+ */
+void smr_map_note_death(struct smr_map *map, struct smr_peer *peer);
+bool smr_map_recalls_death(const struct smr_map *map,
+			   const struct smr_peer *peer);
 
 /* The peer at an address if the cache has it, else NULL. Makes no call. */
 static inline struct smr_peer *smr_map_cached(const struct smr_map *map,

@@ -70,7 +70,7 @@ static void end_operations(struct smr_conn *conn)
 	if (died && conn->peer->link == &conn->link) {
 		SMR_INFO(EP_DATA, "%s has died\n", conn->link.peer.name.text);
 		smr_recv_fail_from(conn->port, conn->source, SMR_EGONE);
-		conn->source->died = true;
+		smr_map_note_death(&conn->port->map, conn->source);
 		if (conn->port->config.connected)
 			smr_recv_fail_all(conn->port, SMR_EGONE);
 	}
@@ -289,8 +289,9 @@ int smr_roster_connect(struct smr_port *port, struct smr_peer *peer,
 void smr_roster_watch(struct smr_port *port, struct smr_peer *peer)
 {
 	if (smr_contact_link(&port->station, &peer->name, 0) != -ECONNREFUSED ||
-	    !peer->died)
+	    !smr_map_recalls_death(&port->map, peer))
 		return;
+	peer->died = true;
 	if (!peer->mourned)
 		peer->mourned = smr_now();
 	if (smr_now() - peer->mourned >= RESTART_GRACE)
