@@ -28,7 +28,7 @@ static struct ft_ep *open_disabled(void)
 	struct ft_ep *ep;
 
 	ft_name(name, "receiver");
-	ep = ft_open(.name = name, .disabled = true);
+	ep = ft_open(.name = name, .wait = FI_WAIT_UNSPEC, .disabled = true);
 	FT_OK(fi_open_ops(&ep->fid->fid, FI_SMR_JOURNAL_OPS, 0,
 			  (void **) &journal, NULL));
 	FT_EQ(journal->size, sizeof(*journal));
@@ -255,6 +255,20 @@ static void sleeping_sender(void)
 	ft_send_checked(ep, ft_insert(ep, name), 0, 0);
 }
 
+/* It is asleep when the sender, of which it knows nothing, makes contact. */
+static void sleeping_receiver(void)
+{
+	struct ft_ep *ep = start();
+	struct fi_cq_tagged_entry entry;
+
+	send_series(ep, 0, 0);
+	if (ft_rank == SENDER)
+		return;
+	ep = restart(ep, &empty);
+	ft_recv(ep, &entry, 0, .peer = ANY, .tag = FT_FLUSH_TAG);
+	FT_EQ(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, -1), 1);
+}
+
 static void unrestored_gets_nothing(void)
 {
 	struct ft_ep *ep = start();
@@ -371,6 +385,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(failed_send_is_replayed), .ranks = 3},
 	{FT_CASE(new_sends_wait)},
 	{FT_CASE(sleeping_sender)},
+	{FT_CASE(sleeping_receiver)},
 	{FT_CASE(unrestored_gets_nothing)},
 	{FT_CASE(trimming)},
 	{FT_CASE(headers_only), .env = "FI_SMR_JOURNAL_HEADERS_ONLY=1"},

@@ -89,7 +89,10 @@ void smr_station_post(struct smr_station *station, struct smr_link *link)
 {
 	dlist_append(&station->news, &link->news);
 	note_news(station);
-	smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION);
+	/* A replay begins with no send, whose bell would wake a sleeper. */
+	if (smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION) &&
+	    (station->is_restored || link->peer.is_restored))
+		smr_station_wake(station);
 }
 
 struct smr_link *smr_station_take_news(struct smr_station *station)

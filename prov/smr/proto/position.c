@@ -87,8 +87,9 @@ static int restore_run(struct smr_position *position,
 	struct smr_sender *sender;
 	struct smr_name name;
 
+	memcpy(&name, run->sender, sizeof(name));
 	if (!run->journal || run->first > run->end || run->end > INT64_MAX ||
-	    smr_name_parse(&name, run->sender, sizeof(run->sender))) {
+	    !smr_name_is_valid(&name)) {
 		SMR_WARN(EP_CTRL, "a run is malformed; restore a position as "
 				  "it was read\n");
 		return -FI_EINVAL;
@@ -260,7 +261,8 @@ static void catch_up(struct smr_position *position,
 		     const struct smr_cqueue *queue)
 {
 	dlist_foreach(&position->unread, struct unread, unread, entry) {
-		if (unread->queued_at - queue->head < queue->tail - queue->head)
+		if (!queue ||
+		    unread->queued_at - queue->head < queue->tail - queue->head)
 			return;
 		count_completed(position, unread->sender, unread->sequence);
 		dlist_remove(&unread->entry);

@@ -58,6 +58,10 @@ void smr_replay_begin(struct smr_conn *conn)
 	recipient->phase = conn->link.peer.is_restored ?
 				   SMR_RECIPIENT_LISTENING :
 				   SMR_RECIPIENT_LIVE;
+	/* It may have gone back to sleep while our half was pending. */
+	if (conn->link.peer.is_restored &&
+	    smr_link_state(&conn->link) == SMR_LINK_OPEN)
+		smr_link_notify(&conn->link);
 }
 
 static void trim(struct smr_conn *conn, struct smr_recipient *recipient)
@@ -85,6 +89,7 @@ void smr_replay_end(struct smr_conn *conn)
 	while (recipient->trim_due)
 		trim(conn, recipient);
 	conn->peer->owed =
+		!conn->port->config.connected &&
 		recipient->destination.kept < recipient->destination.next &&
 		(smr_link_state(&conn->link) == SMR_LINK_DEAD ||
 		 !smr_name_is_generated(&conn->peer->name));
