@@ -78,6 +78,7 @@ Test(info, a_survey_lists_everything_and_serves_as_hints)
 	cr_expect_eq(hints->caps & (listed | FI_SOURCE_ERR), listed);
 	cr_expect(hints->tx_attr->msg_order & FI_ORDER_RMA_WAW);
 	cr_expect_eq(hints->domain_attr->mr_mode, 0);
+	cr_expect_eq(hints->domain_attr->av_type, FI_AV_UNSPEC);
 	cr_assert_eq(ask(), 0);
 	cr_expect_eq(answer->caps, hints->caps);
 	cr_expect_eq(answer->rx_attr->caps, hints->rx_attr->caps);

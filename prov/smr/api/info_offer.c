@@ -74,7 +74,6 @@ const struct fi_domain_attr smr_offer_domain = {
 	.control_progress = FI_PROGRESS_AUTO,
 	.data_progress = FI_PROGRESS_MANUAL,
 	.resource_mgmt = FI_RM_ENABLED,
-	.av_type = FI_AV_TABLE,
 	.mr_key_size = sizeof(uint64_t),
 	.cq_data_size = sizeof(uint64_t),
 	.cq_cnt = MANY,
@@ -187,7 +186,8 @@ static void narrow_domain(struct fi_domain_attr *attr,
 					  attr->control_progress);
 	attr->data_progress = ASKED_OR(hints, domain_attr, data_progress,
 				       attr->data_progress);
-	attr->av_type = ASKED_OR(hints, domain_attr, av_type, attr->av_type);
+	/* FI_AV_UNSPEC says that either type will do. */
+	attr->av_type = ASKED(hints, domain_attr, av_type);
 	attr->mr_mode = mr_mode_for(ASKED(hints, domain_attr, mr_mode));
 	attr->tclass = ASKED(hints, domain_attr, tclass);
 	if (smr_api_has(api_version, 2, 5)) {
