@@ -43,7 +43,8 @@ static int name_service(const char *service, struct smr_name *name)
 	/* One byte over, so that an overlong service is not cut to fit. */
 	char text[SMR_NAME_SIZE + 1];
 
-	snprintf(text, sizeof(text), SMR_NAME_PREFIX "%s", service);
+	snprintf(text, sizeof(text), SMR_NAME_PREFIX "%.*s",
+		 (int) (sizeof(text) - sizeof(SMR_NAME_PREFIX)), service);
 	return smr_name_parse(name, text, sizeof(text));
 }
 
