@@ -13,6 +13,8 @@ struct command {
 
 extern const struct command run_command;
 extern const struct command bench_command;
+extern const struct command doctor_command;
+extern const struct command top_command;
 extern const struct command journal_command;
 
 #endif

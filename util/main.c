@@ -13,6 +13,8 @@
 
 static const struct command *const commands[] = {
 	&run_command,
+	&doctor_command,
+	&top_command,
 	&bench_command,
 	&journal_command,
 };
@@ -29,7 +31,9 @@ static void print_help(void)
 		printf("  %-9s %s\n", commands[i]->name, commands[i]->summary);
 	puts("\n"
 	     "Examples:\n"
+	     "  smr doctor                  check this machine\n"
 	     "  smr run mpirun -n 4 ./app   run an MPI job over smr\n"
+	     "  smr top --once --queues     see what a hung job waits for\n"
 	     "  smr bench --against shm     compare with libfabric's shm\n"
 	     "  smr bench --help            show a subcommand's options");
 }

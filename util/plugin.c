@@ -57,20 +57,18 @@ const char *plugin_directory(void)
 	return plugin_is_in(SMR_LIBDIR, "libfabric", found) ? found : NULL;
 }
 
-static int note_libfabric(struct dl_phdr_info *object, size_t size, void *file)
+/* Replaces a part of a path with the first whole one that has it. */
+static int find_object(struct dl_phdr_info *object, size_t size, void *text)
 {
-	if (!strstr(object->dlpi_name, "/libfabric.so"))
+	if (!strstr(object->dlpi_name, *(const char **) text))
 		return 0;
-	*(const char **) file = object->dlpi_name;
+	*(const char **) text = object->dlpi_name;
 	return 1;
 }
 
-const char *plugin_libfabric_file(void)
+const char *plugin_loaded_file(const char *part)
 {
-	const char *file = NULL;
-
-	dl_iterate_phdr(note_libfabric, &file);
-	return file;
+	return dl_iterate_phdr(find_object, &part) ? part : NULL;
 }
 
 static bool holds_providers(const char *directory)
@@ -136,7 +134,7 @@ int plugin_expose(void)
 	const char *old = getenv(PROVIDER_PATH);
 	const char *libraries = getenv("LD_LIBRARY_PATH");
 	const char *directory = plugin_directory();
-	const char *libfabric = plugin_libfabric_file();
+	const char *libfabric = plugin_loaded_file("/libfabric.so");
 	char libdir[PATH_MAX];
 	int ret;
 

@@ -8,8 +8,8 @@
 /* The directory of the plugin that belongs to this command, or NULL. */
 const char *plugin_directory(void);
 
-/* The file of the libfabric that this process runs with, or NULL. */
-const char *plugin_libfabric_file(void);
+/* The loaded library with this part in its path, or NULL. */
+const char *plugin_loaded_file(const char *part);
 
 /*
  * Adds the plugin's directory to FI_PROVIDER_PATH, behind the user's entries.

@@ -26,6 +26,7 @@ struct smr_call {
 	enum smr_errand errand;
 	pid_t pid;
 	uint64_t placed;
+	bool awaits_report; /* so it stays open after our answer */
 };
 
 /* A greeting as it arrived. */
@@ -201,6 +202,29 @@ static int grant_keys(struct smr_call *call, const struct visit *visit)
 			       &(struct smr_fds){{station->keys->fd}, 1});
 }
 
+static int grant_report(struct smr_call *call, const struct visit *visit)
+{
+	int err = smr_report_request(call->station, call->watch.fd);
+
+	call->awaits_report = !err;
+	return err;
+}
+
+void smr_contact_report(struct smr_station *station,
+			const struct smr_report *report)
+{
+	smr_service_lock();
+	dlist_foreach(&station->calls, struct smr_call, call, entry) {
+		if (!call->awaits_report)
+			continue;
+		smr_socket_send(call->watch.fd, report,
+				smr_report_size(report->item_count),
+				&(struct smr_fds){0});
+		smr_call_end(call);
+	}
+	smr_service_unlock();
+}
+
 static int ask_keys(int fd, const struct smr_link *link)
 {
 	struct smr_greeting greeting =
@@ -243,6 +267,7 @@ static const struct {
 } errands[SMR_ERRAND_COUNT] = {
 	[SMR_ERRAND_LINK] = {offer_link, grant_link, take_link, fail_link},
 	[SMR_ERRAND_KEYS] = {ask_keys, grant_keys, take_keys, fail_keys},
+	[SMR_ERRAND_REPORT] = {.grant = grant_report},
 };
 
 static void answer(struct smr_watch *watch)
@@ -262,7 +287,8 @@ static void answer(struct smr_watch *watch)
 	if (err)
 		refuse(call->station, watch->fd, err);
 	smr_fds_close(&visit.fds);
-	smr_call_end(call);
+	if (err || !call->awaits_report)
+		smr_call_end(call);
 }
 
 static void hear_answer(struct smr_watch *watch)

@@ -7,6 +7,7 @@
  * greeting each way, which the two service threads finish by themselves.
  */
 
+#include "peer/report.h"
 #include "peer/station.h"
 
 /*
@@ -19,6 +20,10 @@ int smr_contact_link(struct smr_station *station, const struct smr_name *name,
 
 /* Maps the peer's registered memory table; -EAGAIN until it has arrived. */
 int smr_contact_keys(struct smr_link *link, uint64_t deadline);
+
+/* Sends a full report to every caller that awaits one. */
+void smr_contact_report(struct smr_station *station,
+			const struct smr_report *report);
 
 int smr_contact_reserve_fd(struct smr_station *station);
 

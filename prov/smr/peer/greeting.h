@@ -9,8 +9,9 @@
 #define SMR_GREETING_MAGIC 0x21726d73u /* "smr!" */
 
 enum smr_errand {
-	SMR_ERRAND_LINK, /* each side sends its region and its life word */
-	SMR_ERRAND_KEYS, /* the callee sends its table of registered memory */
+	SMR_ERRAND_LINK,   /* each side sends its region and its life word */
+	SMR_ERRAND_KEYS,   /* the callee sends its table of registered memory */
+	SMR_ERRAND_REPORT, /* for smr top: see peer/report.h */
 	SMR_ERRAND_COUNT,
 };
 

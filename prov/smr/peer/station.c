@@ -139,6 +139,7 @@ void smr_station_init(struct smr_station *station, const struct smr_name *name)
 		.link_size = sizeof(struct smr_link),
 		.name = *name,
 		.alias = *name,
+		.rank = smr_report_find_rank(),
 		.alarm = -1,
 		.spare_fd = -1,
 		.upkeep = {.knocker = -1, .relay.fd = -1},

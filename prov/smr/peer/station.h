@@ -30,8 +30,10 @@ struct smr_station {
 	uint64_t incarnation;
 	int alarm; /* readable once somebody has woken us */
 	uint32_t sleeps;
+	int rank; /* in its job, for reports */
 
 	_Atomic bool tick_due;
+	_Atomic bool report_due;
 	_Atomic bool wants_ticks;  /* even while asleep */
 	_Atomic uint32_t accesses; /* odd while it uses registered memory */
 

@@ -7,6 +7,7 @@
 #include "proto/roster.h"
 #include "proto/send.h"
 #include "proto/serve.h"
+#include "proto/snapshot.h"
 #include "proto/transfer.h"
 #include "proto/trigger.h"
 
@@ -270,6 +271,7 @@ static void answer_bells(struct smr_port *port)
 		if (smr_station_take_tick(&port->station))
 			smr_roster_tick(port);
 		smr_triggers_fire(port);
+		smr_snapshot_give_if_due(port);
 	}
 	for (summary &= ~SMR_BELL_ATTENTION; summary; summary &= summary - 1)
 		answer_word(port, __builtin_ctzll(summary));

@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The smr top command, run against endpoints in a directory of our own. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "harness/child.h"
+#include "harness/harness.h"
+
+/* Only an endpoint that is not meant to answer lets the short wait pass. */
+#define PATIENT "--wait 20000 "
+#define HASTY "--wait 50 "
+
+#define SHOWS(text) FT_AT(shows(text))
+
+static char output[1 << 17];
+
+static void enter_private_dir(void)
+{
+	char *dir = ft_scratch();
+
+	if (!ft_rank)
+		FT_CHECK(mkdtemp(strcpy(dir, "/tmp/smr-top-XXXXXX")));
+	ft_barrier_idle();
+	setenv("FI_SMR_DIR", dir, 1);
+	setenv("OMPI_COMM_WORLD_RANK", ft_rank ? "1" : "0", 1);
+}
+
+static void leave_private_dir(void)
+{
+	ft_barrier_idle();
+	ft_close_all();
+	ft_barrier_idle();
+	if (!ft_rank)
+		FT_EQ(rmdir(ft_scratch()), 0);
+}
+
+/* Calls meanwhile, if there is one, until the command has ended. */
+static int top(const char *arguments, bool (*meanwhile)(void))
+{
+	char command[256];
+	size_t used = 0;
+	FILE *stream;
+	ssize_t got;
+
+	snprintf(command, sizeof(command), "./smr top --once --interval 1 %s",
+		 arguments);
+	/* NOLINTNEXTLINE(cert-env33-c): the arguments are our own. */
+	stream = popen(command, "r");
+	FT_CHECK(stream);
+	if (meanwhile)
+		fcntl(fileno(stream), F_SETFL, O_NONBLOCK);
+	while ((got = read(fileno(stream), output + used,
+			   sizeof(output) - 1 - used))) {
+		if (got > 0)
+			used += got;
+		else if (meanwhile)
+			meanwhile();
+	}
+	output[used] = '\0';
+	return WEXITSTATUS(pclose(stream));
+}
+
+static void shows(const char *text)
+{
+	if (!strstr(output, text))
+		ft_fail("no %s in: %.600s", text, output);
+}
+
+static void queues(void)
+{
+	static char buf[64];
+	struct ft_ep *ep;
+
+	enter_private_dir();
+	ep = ft_join(.caps = FI_TAGGED | FI_DIRECTED_RECV);
+	if (ft_rank) {
+		ft_send_checked(ep, 0, 24, 0xbeef);
+		ft_flush(ep, 0);
+	} else {
+		ft_await_flush(ep);
+		ft_recv(ep, buf, 40, .peer = 1, .tag = 0xabc, .ignore = 0xf000);
+		FT_EQ(top(PATIENT "--rank 0", ft_progress), 0);
+		SHOWS("tag 0xabc ignoring 0xf000, 40 B, from rank 1");
+		SHOWS("tag 0xbeef, 24 B, from rank 1");
+		SHOWS("connected rank 1");
+		for (int i = 0; i < 300; i++)
+			ft_recv(ep, buf, 1, .peer = FI_ADDR_UNSPEC, .tag = i);
+		FT_EQ(top(PATIENT "--json --queues", ft_progress), 0);
+		SHOWS(ep->name);
+		SHOWS("\"posted\": 301, \"unexpected\": 1, "
+		      "\"unexpected_bytes\": 24");
+		SHOWS("\"received\": 2, \"received_bytes\": 24");
+		SHOWS("\"receives_omitted\": 45");
+		FT_EQ(top(PATIENT "--rank 7", ft_progress), 1);
+	}
+	ft_barrier();
+	leave_private_dir();
+}
+
+static struct ft_ep *busy;
+
+static bool send_to_self(void)
+{
+	static char buf[8];
+
+	ft_recv(busy, buf, sizeof(buf), .peer = FI_ADDR_UNSPEC);
+	FT_POST(fi_tinject(busy->fid, buf, sizeof(buf), 0, 0));
+	ft_expect(&busy->rx, .context = buf, .len = sizeof(buf));
+	return true;
+}
+
+static void rates(void)
+{
+	enter_private_dir();
+	busy = ft_join(0);
+	FT_EQ(top(PATIENT, send_to_self), 0);
+	SHOWS(" inline ");
+	leave_private_dir();
+}
+
+static void not_polling(void)
+{
+	enter_private_dir();
+	ft_meet(ft_join(0));
+	/* The service thread may be late too, on a busy machine. */
+	while (!ft_rank && !strstr(output, "no-poll"))
+		top(HASTY "--json --rank 1", NULL);
+	if (!ft_rank) {
+		SHOWS("\"peers\": 1, \"dead_peers\": 0, \"posted\": null");
+		SHOWS("smr_top");
+	}
+	leave_private_dir();
+}
+
+/* Nothing else would wake the thread of automatic progress. */
+static void sleeping(void)
+{
+	enter_private_dir();
+	ft_drive(ft_open(.progress = FI_PROGRESS_AUTO), false);
+	ft_sleep_ms(20);
+	FT_EQ(top(PATIENT, NULL), 0);
+	SHOWS("polling");
+	leave_private_dir();
+}
+
+static void open_and_stay(long ready)
+{
+	ft_open(.name = "fi_smr://other");
+	FT_EQ(write((int) ready, "", 1), 1);
+	for (;;)
+		ft_progress();
+}
+
+static void stopped_then_dead(void)
+{
+	static char buf[8];
+	struct ft_ep *ep;
+	fi_addr_t other;
+	int ends[2];
+	pid_t pid;
+
+	enter_private_dir();
+	FT_EQ(pipe(ends), 0);
+	pid = ft_spawn(open_and_stay, ends[1]);
+	FT_EQ(read(ends[0], buf, 1), 1);
+	ep = ft_open(.caps = FI_TAGGED | FI_DIRECTED_RECV);
+	other = ft_insert(ep, (char[FT_NAME_SIZE]){"fi_smr://other"});
+	ft_send_checked(ep, other, 8, 1);
+	ft_recv(ep, buf, sizeof(buf), .peer = other);
+	ft_freeze(pid);
+	snprintf(buf, sizeof(buf), "%d", pid);
+	FT_EQ(top(HASTY, ft_progress), 0);
+	SHOWS("no-answer");
+	SHOWS(buf);
+
+	ft_slay(pid);
+	ft_expect(&ep->rx, .context = buf, .err = FI_ECONNRESET);
+	FT_EQ(top(PATIENT "--queues", ft_progress), 0);
+	SHOWS("dead other");
+	/* Opening an endpoint removes the dead one's files. */
+	ft_open(0);
+	leave_private_dir();
+}
+
+static int impostor;
+
+static bool answer_nonsense(void)
+{
+	int fd = accept(impostor, NULL, NULL);
+	char greeting[1024];
+
+	if (fd < 0)
+		return false;
+	FT_CHECK(read(fd, greeting, sizeof(greeting)) > 0);
+	memset(greeting, 0xff, sizeof(greeting));
+	FT_CHECK(write(fd, greeting, sizeof(greeting)) > 0);
+	close(fd);
+	return true;
+}
+
+static void hostile_text(void)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+	enter_private_dir();
+	program_invocation_short_name = "a\033[2J\"";
+	ft_open(0);
+	snprintf(address.sun_path, sizeof(address.sun_path),
+		 "%s/smr-e0123456789abcdef\a", getenv("FI_SMR_DIR"));
+	FT_EQ(top(PATIENT "--json", ft_progress), 0);
+	SHOWS("\"a\\u001b[2J\\\"\"");
+	FT_EQ(top(PATIENT, ft_progress), 0);
+	SHOWS("a\\x1b[2J\"");
+	ft_close_all();
+
+	impostor = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
+	FT_EQ(bind(impostor, (struct sockaddr *) &address, sizeof(address)), 0);
+	FT_EQ(listen(impostor, 1), 0);
+	FT_EQ(top(PATIENT, answer_nonsense), 0);
+	SHOWS("refused");
+	SHOWS("cdef\\x07");
+	FT_EQ(unlink(address.sun_path), 0);
+	leave_private_dir();
+}
+
+static const struct ft_case cases[] = {
+	{FT_CASE(queues)},
+	{FT_CASE(rates), .ranks = 1},
+	{FT_CASE(not_polling)},
+	{FT_CASE(sleeping), .ranks = 1},
+	{FT_CASE(stopped_then_dead), .ranks = 1},
+	{FT_CASE(hostile_text), .ranks = 1},
+};
+
+FT_MAIN(cases)
