@@ -78,7 +78,8 @@ struct fi_info *ft_hints(const struct ft_options *options)
 	hints->domain_attr->data_progress = options->progress;
 	hints->domain_attr->av_type = options->av_type;
 	hints->domain_attr->mr_mode = options->mr_mode;
-	hints->ep_attr->type = FI_EP_RDM;
+	hints->ep_attr->type = options->type ? options->type : FI_EP_RDM;
+	hints->addr_format = options->addr_format;
 	hints->tx_attr->msg_order = options->order;
 	hints->rx_attr->msg_order = options->order;
 	hints->tx_attr->op_flags = options->tx_op_flags;
@@ -137,6 +138,14 @@ static void open_cq(struct ft_ep *ep, struct ft_cq *cq, uint64_t direction,
 	MUST(fi_ep_bind(ep->fid, &cq->fid->fid, direction));
 }
 
+static void open_eq(struct ft_ep *ep)
+{
+	struct fi_eq_attr attr = {.wait_obj = FI_WAIT_FD};
+
+	MUST(fi_eq_open(ep->fabric, &attr, &ep->eq, NULL));
+	MUST(fi_ep_bind(ep->fid, &ep->eq->fid, 0));
+}
+
 static void open_counters(struct ft_ep *ep, const struct ft_options *options)
 {
 	static const uint64_t events[FT_COUNTERS] = {
@@ -169,7 +178,10 @@ struct ft_ep *ft_ep_open(const struct ft_options *options)
 		snprintf(ep->name, name_size, "%s", options->name);
 		MUST(fi_setname(&ep->fid->fid, ep->name, name_size));
 	}
-	MUST(fi_ep_bind(ep->fid, &ep->av->fid, 0));
+	if (ep->info->ep_attr->type == FI_EP_MSG)
+		open_eq(ep);
+	else
+		MUST(fi_ep_bind(ep->fid, &ep->av->fid, 0));
 	open_cq(ep, &ep->tx, FI_TRANSMIT, options);
 	open_cq(ep, &ep->rx, FI_RECV, options);
 	open_counters(ep, options);
@@ -234,6 +246,7 @@ void ft_ep_close(struct ft_ep *ep)
 		CLOSE(ep->cntr[i]);
 	CLOSE(ep->tx.fid);
 	CLOSE(ep->rx.fid);
+	CLOSE(ep->eq);
 	if (ep->owns_domain) {
 		CLOSE(ep->av);
 		CLOSE(ep->domain);

@@ -28,7 +28,9 @@ enum ft_counter {
 
 /* Zero leaves a choice to the provider, unless a default is given here. */
 struct ft_options {
-	uint64_t caps; /* FI_MSG | FI_TAGGED */
+	uint64_t caps;	      /* FI_MSG | FI_TAGGED */
+	enum fi_ep_type type; /* FI_EP_RDM */
+	uint32_t addr_format;
 	enum fi_threading threading;
 	enum fi_progress progress;
 	enum fi_av_type av_type;
@@ -52,6 +54,7 @@ struct ft_ep {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *av;
+	struct fid_eq *eq; /* of FI_EP_MSG */
 	struct fid_ep *fid;
 	struct ft_cq tx, rx;
 	struct fid_cntr *cntr[FT_COUNTERS];

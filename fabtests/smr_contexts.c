@@ -1,0 +1,377 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Shared contexts and scalable endpoints. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "harness/harness.h"
+
+#define CAPS (FI_TAGGED | FI_MSG | FI_RMA)
+#define MEMBERS 3
+#define LANES 3
+#define LANE_BITS 2
+#define KEY 7
+
+/* Endpoints that share both contexts, and a front for posting receives. */
+struct group {
+	struct fid_stx *stx;
+	struct ft_ep srx;
+	struct ft_ep *members[MEMBERS];
+};
+
+static void open_group(struct group *group, struct ft_ep *home)
+{
+	FT_OK(fi_stx_context(home->domain, NULL, &group->stx, NULL));
+	FT_OK(fi_srx_context(home->domain, NULL, &group->srx.fid, NULL));
+}
+
+static struct ft_ep *add_member(struct group *group, struct ft_ep *home, int i,
+				uint64_t counters)
+{
+	struct ft_ep *ep = ft_open(.sibling = home, .disabled = true,
+				   .counters = counters);
+	size_t len = FT_NAME_SIZE;
+
+	FT_OK(fi_ep_bind(ep->fid, &group->stx->fid, 0));
+	FT_OK(fi_ep_bind(ep->fid, &group->srx.fid->fid, 0));
+	FT_RETURNS(fi_ep_bind(ep->fid, &group->stx->fid, 0), -FI_EINVAL);
+	FT_RETURNS(fi_ep_bind(ep->fid, &group->srx.fid->fid, 0), -FI_EINVAL);
+	FT_OK(fi_enable(ep->fid));
+	FT_OK(fi_getname(&ep->fid->fid, ep->name, &len));
+	FT_EQ(ft_insert(home, ep->name), i);
+	return group->members[i] = ep;
+}
+
+static void close_group(struct group *group)
+{
+	for (int i = 0; i < MEMBERS; i++)
+		if (group->members[i])
+			ft_close(group->members[i]);
+	FT_OK(fi_close(&group->stx->fid));
+	FT_OK(fi_close(&group->srx.fid->fid));
+}
+
+/* A receive completes in the queue of the endpoint that the message came to. */
+static void pass_through(struct group *group, struct ft_ep *from, int to,
+			 size_t len, bool expected)
+{
+	void *buf = ft_alloc(len);
+
+	if (expected)
+		ft_recv(&group->srx, buf, len, FI_ADDR_UNSPEC, .tag = len);
+	ft_send_checked(from, to, len, len);
+	if (!expected)
+		ft_recv(&group->srx, buf, len, FI_ADDR_UNSPEC, .tag = len);
+	ft_expect(&group->members[to]->rx, .context = buf, .len = len);
+	ft_verify(buf, len, len);
+	ft_free(buf);
+}
+
+static void shared_receives(void)
+{
+	struct ft_ep *home = ft_open(0);
+	struct group group = {0};
+
+	open_group(&group, home);
+	for (int i = 0; i < MEMBERS; i++)
+		add_member(&group, home, i, 0);
+	FT_EACH_SIZE(len)
+		for (int i = 0; i < 2 * MEMBERS; i++)
+			pass_through(&group, group.members[(i + 1) % MEMBERS],
+				     i % MEMBERS, len, i < MEMBERS);
+	close_group(&group);
+}
+
+/* Even a receive from before the endpoint joined must be counted. */
+static void shared_receives_count(void)
+{
+	struct ft_ep *home = ft_open(0), *counting;
+	struct group group = {0};
+	char byte;
+
+	open_group(&group, home);
+	add_member(&group, home, 0, 0);
+	FT_POST(fi_trecv(group.srx.fid, &byte, 1, NULL, 0, 1, 0, &byte));
+	counting = add_member(&group, home, 1, FI_RECV);
+	ft_send_checked(home, 1, 1, 1);
+	ft_await(&counting->rx, &byte);
+	ft_await_count(counting->cntr[FT_RECVS], 1, 0);
+	close_group(&group);
+}
+
+static void shared_context_outlives_member(void)
+{
+	struct ft_ep *home = ft_open(0), *first, *second;
+	struct group group = {0};
+	char byte;
+
+	open_group(&group, home);
+	first = add_member(&group, home, 0, 0);
+	second = add_member(&group, home, 1, 0);
+	ft_recv(&group.srx, &byte, 1, .tag = 9);
+	ft_send_checked(home, 0, 32, 32);
+	ft_expect_none(&first->rx);
+	ft_close(first);
+	group.members[0] = NULL;
+	pass_through(&group, home, 1, 32, true);
+	FT_OK(fi_cancel(&group.srx.fid->fid, &byte));
+	ft_await_error(&second->rx, &byte, FI_ECANCELED);
+	close_group(&group);
+}
+
+static void shared_contexts_misused(void)
+{
+	struct fi_info *info, *hints = ft_hints(&(struct ft_options){0});
+	struct ft_ep *home = ft_open(0), *member;
+	struct ft_ep *foreign = ft_open(.disabled = true);
+	struct group group = {0};
+	char byte;
+
+	open_group(&group, home);
+	member = add_member(&group, home, 0, 0);
+	FT_RETURNS(fi_recv(member->fid, &byte, 1, NULL, 0, NULL),
+		   -FI_EOPNOTSUPP);
+	FT_RETURNS(fi_inject(group.srx.fid, "", 0, 0), -FI_EOPNOTSUPP);
+	FT_RETURNS(fi_close(&group.srx.fid->fid), -FI_EBUSY);
+	FT_RETURNS(fi_close(&group.stx->fid), -FI_EBUSY);
+	FT_RETURNS(fi_ep_bind(foreign->fid, &group.srx.fid->fid, 0),
+		   -FI_EDOMAIN);
+	close_group(&group);
+
+	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	FT_OK(fi_getinfo(FT_API, NULL, NULL, 0, hints, &info));
+	FT_EQ(info->ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
+	fi_freeinfo(info);
+	hints->caps |= FI_DIRECTED_RECV;
+	FT_RETURNS(fi_getinfo(FT_API, NULL, NULL, 0, hints, &info),
+		   -FI_ENODATA);
+	fi_freeinfo(hints);
+}
+
+/* Each context has a queue of its own, and a front for the harness's calls. */
+static struct {
+	struct ft_ep *home;
+	struct fid_av *av;
+	struct fid_ep *fid;
+	struct ft_ep tx[LANES], rx[LANES];
+} sep;
+
+static fi_addr_t lane_of(int rank, int lane)
+{
+	return fi_rx_addr(rank, lane, LANE_BITS);
+}
+
+static void open_context(int lane, uint64_t direction)
+{
+	struct fi_cq_attr attr = {.format = FI_CQ_FORMAT_TAGGED};
+	bool transmit = direction == FI_TRANSMIT;
+	struct ft_ep *front = transmit ? &sep.tx[lane] : &sep.rx[lane];
+	struct ft_cq *cq = transmit ? &front->tx : &front->rx;
+
+	FT_OK(transmit ? fi_tx_context(sep.fid, lane, NULL, &front->fid, NULL) :
+			 fi_rx_context(sep.fid, lane, NULL, &front->fid, NULL));
+	FT_OK(fi_cq_open(sep.home->domain, &attr, &cq->fid, NULL));
+	FT_OK(fi_ep_bind(front->fid, &cq->fid->fid, direction));
+	FT_RETURNS(transmit ? fi_inject(front->fid, "", 0, 0) :
+			      fi_recv(front->fid, NULL, 0, NULL, 0, NULL),
+		   -FI_EOPBADSTATE);
+	FT_OK(fi_enable(front->fid));
+	ft_drive(front, !transmit);
+}
+
+static void close_context(struct ft_ep *front)
+{
+	ft_drive(front, false);
+	if (!front->fid)
+		return;
+	FT_OK(fi_close(&front->fid->fid));
+	FT_OK(fi_close(&(front->tx.fid ? front->tx.fid : front->rx.fid)->fid));
+	free(front->tx.held);
+	free(front->rx.held);
+	*front = (struct ft_ep){0};
+}
+
+/* Collective: rank N is at address N. */
+static void open_sep(uint32_t addr_format)
+{
+	struct fi_av_attr attr = {.rx_ctx_bits = LANE_BITS};
+	char name[FT_NAME_SIZE], names[ft_ranks][FT_NAME_SIZE];
+	size_t len = sizeof(name);
+	struct fi_info *info;
+
+	sep.home = ft_open(.addr_format = addr_format,
+			   .caps = CAPS | FI_NAMED_RX_CTX | FI_DIRECTED_RECV |
+				   FI_SOURCE);
+	info = sep.home->info;
+	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = LANES;
+	FT_OK(fi_scalable_ep(sep.home->domain, info, &sep.fid, NULL));
+	FT_OK(fi_av_open(sep.home->domain, &attr, &sep.av, NULL));
+	FT_OK(fi_scalable_ep_bind(sep.fid, &sep.av->fid, 0));
+	for (int lane = 0; lane < LANES; lane++) {
+		open_context(lane, FI_TRANSMIT);
+		open_context(lane, FI_RECV);
+	}
+	FT_OK(fi_enable(sep.fid));
+	FT_OK(fi_getname(&sep.fid->fid, name, &len));
+	ft_allgather(name, names, FT_NAME_SIZE);
+	for (int rank = 0; rank < ft_ranks; rank++)
+		FT_EQ(fi_av_insert(sep.av, names[rank], 1, NULL, 0, NULL), 1);
+}
+
+static void close_sep(void)
+{
+	ft_barrier();
+	for (int lane = 0; lane < LANES; lane++) {
+		close_context(&sep.tx[lane]);
+		close_context(&sep.rx[lane]);
+	}
+	FT_OK(fi_close(&sep.fid->fid));
+	FT_OK(fi_close(&sep.av->fid));
+}
+
+/* The source is the scalable endpoint, whichever of its contexts sends. */
+static void every_pair_of_contexts(void)
+{
+	open_sep(ft_arg);
+	FT_EACH_SIZE(len)
+		for (int i = 0; i < LANES * LANES; i++) {
+			int from = i / LANES, to = i % LANES;
+
+			if (ft_rank)
+				ft_send_checked(&sep.tx[from], lane_of(0, to),
+						len, i);
+			else
+				FT_EQ(ft_recv_checked(&sep.rx[to],
+						      lane_of(1, from), len, i)
+					      .source,
+				      1);
+		}
+	close_sep();
+}
+
+static void access_through_a_context(void)
+{
+	void *target = ft_alloc(FT_LONG), *out = ft_payload(FT_LONG, ft_rank);
+
+	open_sep(0);
+	ft_register(sep.home, target, FT_LONG, FT_REMOTE, KEY);
+	ft_barrier();
+	ft_write(&sep.tx[1], out, FT_LONG, lane_of(!ft_rank, 2), .key = KEY);
+	ft_await(&sep.tx[1].tx, out);
+	close_sep();
+	ft_verify(target, FT_LONG, !ft_rank);
+}
+
+static void *run_context(void *arg)
+{
+	struct ft_ep *front = arg;
+	bool sends = front->tx.fid;
+	int lane = (int) (front - (sends ? sep.tx : sep.rx));
+
+	ft_drive(front, true);
+	for (uint64_t n = 0; n < 100; n++) {
+		size_t len = ft_sizes[n % FT_SIZES];
+
+		if (sends)
+			ft_send_checked(front,
+					lane_of(!ft_rank, (lane + 1) % LANES),
+					len, n);
+		else
+			ft_recv_checked(front, FI_ADDR_UNSPEC, len, n);
+	}
+	return NULL;
+}
+
+static void a_thread_for_each_context(void)
+{
+	pthread_t threads[2 * LANES];
+
+	open_sep(0);
+	for (int i = 0; i < 2 * LANES; i++)
+		FT_OK(pthread_create(&threads[i], NULL, run_context,
+				     &(i % 2 ? sep.tx : sep.rx)[i / 2]));
+	for (int i = 0; i < 2 * LANES; i++)
+		FT_OK(pthread_join(threads[i], NULL));
+	close_sep();
+}
+
+static void contexts_misused(void)
+{
+	struct fid_ep *fid;
+	char byte;
+
+	open_sep(0);
+	FT_RETURNS(fi_tx_context(sep.fid, LANES, NULL, &fid, NULL), -FI_EINVAL);
+	FT_RETURNS(fi_rx_context(sep.fid, LANES, NULL, &fid, NULL), -FI_EINVAL);
+	FT_RETURNS(fi_rx_context(sep.fid, -1, NULL, &fid, NULL), -FI_EINVAL);
+	FT_RETURNS(fi_tx_context(sep.fid, 1, NULL, &fid, NULL), -FI_EBUSY);
+	FT_RETURNS(fi_inject(sep.tx[0].fid, "", 0, lane_of(0, LANES)),
+		   -FI_EHOSTUNREACH);
+	FT_RETURNS(fi_inject(sep.tx[0].fid, "", 0, lane_of(5, 1)), -FI_EINVAL);
+	FT_RETURNS(fi_inject(sep.rx[0].fid, "", 0, 0), -FI_EOPNOTSUPP);
+	FT_RETURNS(fi_inject(sep.fid, "", 0, 0), -FI_EOPNOTSUPP);
+	FT_RETURNS(fi_recv(sep.tx[0].fid, &byte, 1, NULL, 0, NULL),
+		   -FI_EOPNOTSUPP);
+	FT_RETURNS(fi_close(&sep.fid->fid), -FI_EBUSY);
+	sep.home->info->ep_attr->rx_ctx_cnt =
+		sep.home->info->domain_attr->max_ep_rx_ctx + 1;
+	FT_RETURNS(fi_scalable_ep(sep.home->domain, sep.home->info, &fid, NULL),
+		   -FI_EINVAL);
+	close_sep();
+}
+
+/* A closed context's buffers are left alone, and the other goes on. */
+static void close_one_of_a_pair(void)
+{
+	void *out = ft_payload(FT_LONG, 1), *in = ft_alloc(32);
+
+	open_sep(0);
+	ft_send(&sep.tx[1], out, FT_LONG, lane_of(0, 2), .tag = 1,
+		.flags = FI_MATCH_COMPLETE);
+	close_context(&sep.tx[1]);
+	ft_free(out);
+	ft_send_checked(&sep.tx[2], lane_of(0, 1), 200, 2);
+	ft_recv_checked(&sep.rx[1], FI_ADDR_UNSPEC, 200, 2);
+
+	ft_recv(&sep.rx[0], in, 32, FI_ADDR_UNSPEC, .tag = 3);
+	close_context(&sep.rx[0]);
+	ft_send_checked(&sep.tx[0], lane_of(0, 0), 32, 3);
+	open_context(0, FI_RECV);
+	ft_recv_checked(&sep.rx[0], FI_ADDR_UNSPEC, 32, 3);
+	ft_verify_blank(in, 32);
+	close_sep();
+}
+
+static void death_fails_directed_receives(void)
+{
+	char byte;
+
+	open_sep(0);
+	if (ft_rank) {
+		ft_send_checked(&sep.tx[1], lane_of(0, 2), 1, 1);
+		ft_barrier();
+		ft_allow_death(1);
+		raise(SIGKILL);
+	}
+	ft_recv_checked(&sep.rx[2], 1, 1, 1);
+	ft_recv(&sep.rx[2], &byte, 1, 1);
+	ft_barrier();
+	ft_await_error(&sep.rx[2].rx, &byte, FI_ECONNRESET);
+	close_sep();
+}
+
+static const struct ft_case cases[] = {
+	{FT_CASE(shared_receives), .ranks = 1, .variants = ft_cma_on_off},
+	{FT_CASE(shared_receives_count), .ranks = 1},
+	{FT_CASE(shared_context_outlives_member), .ranks = 1},
+	{FT_CASE(shared_contexts_misused), .ranks = 1},
+	{FT_CASE(every_pair_of_contexts), .variants = ft_cma_on_off},
+	{"contexts_of_a_port", every_pair_of_contexts, .arg = FI_SOCKADDR_IN},
+	{FT_CASE(access_through_a_context), .variants = ft_cma_on_off},
+	{FT_CASE(a_thread_for_each_context)},
+	{FT_CASE(contexts_misused), .ranks = 1},
+	{FT_CASE(close_one_of_a_pair), .ranks = 1},
+	{FT_CASE(death_fails_directed_receives)},
+};
+
+FT_MAIN(cases)
