@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/node.h"
+#include "api/addr.h"
 #include "fuzz.h"
 
 #define BATCH 3
@@ -23,6 +23,22 @@ static void check_name(const struct smr_name *name)
 	}
 	RIG_CHECK(!smr_name_parse(&again, name->text, len));
 	RIG_CHECK(smr_name_equal(&again, name));
+}
+
+/* The application gets it back in its own format, and may pass it on. */
+static void check_address(uint32_t format, const struct smr_addr *addr)
+{
+	char written[SMR_NAME_SIZE], text[2 * SMR_NAME_SIZE];
+	size_t len = sizeof(written);
+	struct smr_addr again;
+
+	if (smr_addr_is_any(addr))
+		return;
+	check_name(&addr->name);
+	RIG_CHECK(!smr_addr_write(format, addr, written, &len));
+	RIG_CHECK(smr_addr_print(format, written, text, sizeof(text)) > 0);
+	RIG_CHECK(!smr_addr_read(format, written, len, &again));
+	RIG_CHECK(smr_name_equal(&again.name, &addr->name));
 }
 
 static void check_and_remove(fi_addr_t *addrs, int inserted)
@@ -61,16 +77,19 @@ static void insert_each_way(struct fuzz_input input, const char *node,
 
 void fuzz_one(struct fuzz_input *input)
 {
+	static const uint32_t formats[] = {FI_ADDR_STR, FI_SOCKADDR,
+					   FI_SOCKADDR_IN, FI_SOCKADDR_IN6};
+	uint32_t format = formats[fuzz_byte(input) % ARRAY_SIZE(formats)];
 	struct fuzz_input whole = *input;
 	char *node = fuzz_string(input), *service = fuzz_string(input);
-	struct smr_name name;
+	struct smr_addr addr;
 
 	if (!rig.ep)
 		rig_open(&rig);
-	if (!smr_name_parse(&name, (const char *) whole.at, whole.left))
-		check_name(&name);
-	if (!smr_node_resolve(*node ? node : NULL, service, &name))
-		check_name(&name);
+	if (!smr_addr_read(format, whole.at, whole.left, &addr))
+		check_address(format, &addr);
+	if (!smr_addr_resolve(format, *node ? node : NULL, service, &addr))
+		check_address(format, &addr);
 	insert_each_way(whole, node, service);
 	free(node);
 	free(service);
