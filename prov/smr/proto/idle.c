@@ -27,8 +27,12 @@
 #define NOTICE_GAPS (2 * STRIKES)
 #define NOTICE_MAX (40 * SMR_MSEC)
 
-/* Yields in a row that nobody took up, after which the core is ours again. */
-#define LONELY_YIELDS 512
+/*
+ * The core is ours again once nobody has taken up our yields for several time
+ * slices. Within one, the scheduler may just be paying us back what it owes.
+ */
+#define LONELY_TIME (25 * SMR_MSEC)
+#define YIELDS_PER_LOOK 512
 
 struct sample {
 	uint64_t wall;
@@ -83,6 +87,11 @@ static struct sample take_sample(struct watch *watch)
 			       now->sleeps - last.sleeps};
 }
 
+static bool was_preempted(struct sample change)
+{
+	return change.preemptions && change.cpu < change.wall - change.wall / 4;
+}
+
 /* A gap may as well be the application computing or sleeping. */
 static bool lost_the_core(struct watch *watch)
 {
@@ -95,12 +104,19 @@ static bool lost_the_core(struct watch *watch)
 	if (gap < GAP)
 		return false;
 	change = take_sample(watch);
-	if (!change.preemptions || change.sleeps ||
-	    change.cpu >= change.wall - change.wall / 4)
+	if (change.sleeps || !was_preempted(change))
 		watch->strikes = 0;
 	else if (++watch->strikes >= STRIKES)
 		watch->yields_from = now + MIN(NOTICE_GAPS * gap, NOTICE_MAX);
 	return false;
+}
+
+static bool regained_the_core(struct watch *watch)
+{
+	if (++watch->yields % YIELDS_PER_LOOK ||
+	    smr_now() - watch->last.wall < LONELY_TIME)
+		return false;
+	return !was_preempted(take_sample(watch));
 }
 
 unsigned smr_idle_pause(void)
@@ -116,8 +132,7 @@ unsigned smr_idle_pause(void)
 	    !(watch->crowded = lost_the_core(watch)))
 		return POLLS_ALONE;
 	sched_yield();
-	if (!(++watch->yields % LONELY_YIELDS) &&
-	    take_sample(watch).preemptions < LONELY_YIELDS / 64) {
+	if (regained_the_core(watch)) {
 		watch->crowded = false;
 		watch->strikes = 0;
 		watch->yields_from = 0;
