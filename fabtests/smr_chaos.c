@@ -16,7 +16,7 @@ static void chaos(void)
 	double end = ft_now_ms() + 1e3 * ft_setting("FT_SECONDS", 0);
 	long kills = ft_setting("FT_KILLS", 80);
 
-	monkey_begin();
+	monkey_begin(true);
 	while (ft_now_ms() < end || monkey_kills() < kills) {
 		for (int i = 0; i < STRIKES_PER_STORM; i++) {
 			monkey_pause(monkey_pick(LONGEST_LULL_MS));

@@ -194,7 +194,37 @@ static void domain_per_thread(void)
 	}
 }
 
+static void *sleep_until_error(void *cq)
+{
+	struct fi_cq_tagged_entry entry;
+
+	FT_RETURNS(fi_cq_sread(cq, &entry, 1, NULL, -1), -FI_EAVAIL);
+	return NULL;
+}
+
+/* Nothing rings for it, and the reader fell asleep with nothing to wait for. */
+static void receive_from_dead_peer_beside_sleeper(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.caps = FI_TAGGED | FI_DIRECTED_RECV,
+					   .threading = FI_THREAD_SAFE,
+					   .wait = FI_WAIT_UNSPEC));
+	pthread_t sleeper;
+	char byte;
+
+	if (ft_rank)
+		return;
+	ft_recv(ep, &byte, 1, 1);
+	ft_kill(1);
+	ft_await_error(&ep->rx, &byte, FI_ECONNRESET);
+	FT_OK(pthread_create(&sleeper, NULL, sleep_until_error, ep->rx.fid));
+	ft_sleep_ms(500);
+	FT_OK(fi_trecv(ep->fid, &byte, 1, NULL, 1, 0, 0, &byte));
+	FT_OK(pthread_join(sleeper, NULL));
+	ft_await_error(&ep->rx, &byte, FI_ECONNRESET);
+}
+
 static const struct ft_case cases[] = {
+	{FT_CASE(receive_from_dead_peer_beside_sleeper)},
 	{FT_CASE(shared_endpoint), ft_cma_on_off, .arg = FI_PROGRESS_MANUAL},
 	{"shared_with_progress_thread", shared_endpoint,
 	 .variants = ft_cma_on_off, .arg = FI_PROGRESS_AUTO},

@@ -40,6 +40,12 @@ void accesses_prepare(void)
 		    COUNTERS_KEY);
 }
 
+static void count_success(const struct task *task)
+{
+	ADD(ledger->tallies[ACCESSES], 1);
+	ADD(ledger->accesses[self.seat][task->peer], 1);
+}
+
 static bool is_zero(const char *buf, size_t len)
 {
 	while (len && !buf[len - 1])
@@ -59,7 +65,8 @@ static void window_done(struct task *task, const struct ft_done *done)
 		ft_verify(user->buf, user->len, user->seed);
 	user->written = !user->written && !done->err;
 	user->written_to = task->incarnation;
-	ADD(ledger->tallies[ACCESSES], !done->err);
+	if (!done->err)
+		count_success(task);
 	free(user->buf);
 }
 
@@ -116,7 +123,7 @@ static void counters_done(struct task *task, const struct ft_done *done)
 	user->knows = true;
 	user->expected = found + 1;
 	user->learnt_from = task->incarnation;
-	ADD(ledger->tallies[ACCESSES], 1);
+	count_success(task);
 }
 
 bool access_counters(int peer)

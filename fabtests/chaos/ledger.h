@@ -85,6 +85,8 @@ enum tally {
 
 struct ledger {
 	uint64_t seed;
+	bool fences;
+	atomic_uint accesses[SEATS][SEATS]; /* that succeeded, [from][to] */
 	atomic_uint calm; /* odd during a calm, in which nobody dies */
 	atomic_ullong tallies[TALLIES];
 	struct seat seats[SEATS];

@@ -99,7 +99,7 @@ static ssize_t post_send(struct send *send, enum kind kind, uint64_t id)
 				    op.peer, kind, send);
 	if (len > self.ep->info->tx_attr->inject_size)
 		op.flags &= ~FI_INJECT;
-	if (!pick(16))
+	if (ledger->fences && !pick(16))
 		op.flags |= FI_FENCE;
 	ft_split(iov, op.iov_count, send->buf, len, &self.random);
 	return ft_try_send(self.ep, &op);

@@ -185,11 +185,12 @@ void monkey_calm(void)
 	STORE(ledger->calm, calm + 1);
 }
 
-void monkey_begin(void)
+void monkey_begin(bool fences)
 {
 	ledger = ft_share(sizeof(*ledger));
 	random_state = ledger->seed = ft_setting("FT_SEED", 1);
 	ft_note("FT_SEED=%" PRIu64, ledger->seed);
+	ledger->fences = fences;
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	monkey_calm();
 }

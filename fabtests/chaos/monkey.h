@@ -16,8 +16,11 @@ enum ending {
 	BY_EXIT,
 };
 
-/* Fills all seats. FT_SEED seeds every choice, though not the timing. */
-void monkey_begin(void);
+/*
+ * Fills all seats. FT_SEED seeds every choice, though not the timing. With
+ * fences, a stopped worker may hold up what the others do among themselves.
+ */
+void monkey_begin(bool fences);
 
 /* Has a last calm, closes all seats, and prints what was done. */
 void monkey_end(void);

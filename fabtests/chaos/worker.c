@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "../harness/child.h"
+#include "leases.h"
 
 #define CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_FENCE)
@@ -217,7 +218,7 @@ static bool all_are_hushed(unsigned calm)
 /* Each link maps its peer's proof of life, and the process has its own. */
 static bool dead_are_forgotten(void)
 {
-	return ft_count_mappings("smr-life") <= SEATS + 1;
+	return ft_count_mappings("smr-life") <= SEATS + 1 && !leases_held();
 }
 
 /* A last message in every stream shows that nothing before it is stuck. */
@@ -241,10 +242,10 @@ static void sit_out(unsigned calm)
 			STORE(seat->settled, calm);
 		if (ft_now_ms() > deadline) {
 			messages_describe();
-			FT_FAIL("stuck with %u transmits, %d streams called "
-				"and %d proofs of life",
+			FT_FAIL("stuck with %u transmits, %d streams called, "
+				"%d proofs of life and %d buffers",
 				self.transmits, called,
-				ft_count_mappings("smr-life"));
+				ft_count_mappings("smr-life"), leases_held());
 		}
 		nap();
 	}

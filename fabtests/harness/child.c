@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "child.h"
 
-#include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,17 +93,25 @@ int ft_count_mappings(const char *text)
 	return count;
 }
 
-int ft_count_descriptors(void)
+double ft_queued_ms(void)
 {
-	DIR *dir = opendir("/proc/self/fd");
-	int count = 0;
+	double ns = 0;
+	char line[128];
+	glob_t threads;
 
-	if (!dir)
-		ft_fail("cannot list descriptors: %s", strerror(errno));
-	for (const struct dirent *file; (file = readdir(dir));)
-		count += file->d_name[0] != '.';
-	closedir(dir);
-	return count - 1;
+	if (glob("/proc/self/task/*/schedstat", 0, NULL, &threads))
+		return 0;
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		FILE *file = fopen(threads.gl_pathv[i], "re");
+
+		if (!file)
+			continue;
+		if (fgets(line, sizeof(line), file))
+			ns += strtod(line + strcspn(line, " "), NULL);
+		fclose(file);
+	}
+	globfree(&threads);
+	return ns / 1e6;
 }
 
 long ft_setting(const char *name, long fallback)

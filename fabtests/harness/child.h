@@ -28,7 +28,9 @@ void *ft_share(size_t size);
 
 /* How many of this process's mappings have the text in their name. */
 int ft_count_mappings(const char *text);
-int ft_count_descriptors(void);
+
+/* How long this process's threads have waited for a core, in all. */
+double ft_queued_ms(void);
 
 /* The value of a numeric environment variable. */
 long ft_setting(const char *name, long fallback);
