@@ -39,5 +39,6 @@ include bench/Makefile.include
 include tests/Makefile.include
 include fabtests/Makefile.include
 include fabtests/chaos/Makefile.include
+include fabtests/faults/Makefile.include
 include fabtests/mpi/Makefile.include
 include fabtests/upstream/Makefile.include
