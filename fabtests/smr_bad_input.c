@@ -218,7 +218,6 @@ static void unsupported_hints(void)
 {
 	FT_OK(getinfo_status(ft_hints(&(struct ft_options){0})));
 	REFUSED(caps, FI_MSG | FI_MULTICAST);
-	REFUSED(caps, FI_RMA | FI_RMA_PMEM);
 	REFUSED(addr_format, FI_SOCKADDR_IB);
 	REFUSED(ep_attr->type, FI_EP_SOCK_STREAM);
 	REFUSED(tx_attr->inject_size, 1 << 30);

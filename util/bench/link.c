@@ -6,10 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <rdma/fi_cm.h>
 
 #include "bench/team.h"
+#include "plugin.h"
 
 /* As Open MPI's receives ignore the bit that marks a synchronous send. */
 #define MPI_LIKE_IGNORE ((uint64_t) 1 << 32)
@@ -117,6 +119,10 @@ void link_open(struct link *link, const char *provider, const struct spec *spec,
 		   fi_fabric(link->info->fabric_attr, &link->fabric, NULL));
 	link_check("fi_domain",
 		   fi_domain(link->fabric, link->info, &link->domain, NULL));
+	if (spec->heap && !strcmp(provider, PLUGIN_PROVIDER))
+		link_check("opening the heap",
+			   fi_open_ops(&link->domain->fid, FI_SMR_HEAP_OPS, 0,
+				       (void **) &link->heap, NULL));
 	link_check("fi_av_open",
 		   fi_av_open(link->domain, &av_attr, &link->av, NULL));
 	link_check("fi_cq_open",
@@ -196,9 +202,17 @@ void link_greet(struct link *link, int count)
 
 char *link_buffer_alloc(struct link *link, size_t size)
 {
-	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *buffer;
 
+	if (link->heap) {
+		link_check("allocating from the heap",
+			   link->heap->alloc(link->domain, size,
+					     (size_t) getpagesize(), 0,
+					     &buffer));
+		return memset(buffer, 0, size);
+	}
+	buffer = mmap(NULL, size, PROT_READ | PROT_WRITE,
+		      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (buffer == MAP_FAILED)
 		team_fail("cannot allocate %zu bytes: %s", size,
 			  strerror(errno));
@@ -207,7 +221,11 @@ char *link_buffer_alloc(struct link *link, size_t size)
 
 void link_buffer_free(struct link *link, char *buffer, size_t size)
 {
-	munmap(buffer, size);
+	if (link->heap)
+		link_check("freeing to the heap",
+			   link->heap->free(link->domain, buffer));
+	else
+		munmap(buffer, size);
 }
 
 void link_start_library(const char *provider)

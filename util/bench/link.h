@@ -7,6 +7,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_ext_smr.h>
 #include <rdma/fi_tagged.h>
 
 #include "bench/spec.h"
@@ -33,6 +34,7 @@ struct link {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *av;
+	struct fi_smr_heap_ops *heap; /* NULL for ordinary buffers */
 };
 
 /* Has libfabric load its providers, without opening any. */

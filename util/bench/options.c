@@ -42,6 +42,7 @@ const char plan_help[] =
 	"      --ignore-mask     receives ignore a tag bit, as an MPI's do\n"
 	"      --idle-peers N    more peers make contact, then sleep\n"
 	"      --ranks N         ranks for footprint and start-up (64)\n"
+	"      --heap            take smr's buffers from its shared heap\n"
 	"      --no-cma          turn CMA off in smr and shm\n"
 	"\n"
 	"How to measure:\n"
@@ -74,6 +75,7 @@ enum {
 	OPT_IDLE_PEERS,
 	OPT_RANKS,
 	OPT_NO_CMA,
+	OPT_HEAP,
 	OPT_PLACEMENT,
 	OPT_FAR,
 	OPT_CPUS,
@@ -97,6 +99,7 @@ static const struct option options[] = {
 	{"idle-peers", required_argument, NULL, OPT_IDLE_PEERS},
 	{"ranks", required_argument, NULL, OPT_RANKS},
 	{"no-cma", no_argument, NULL, OPT_NO_CMA},
+	{"heap", no_argument, NULL, OPT_HEAP},
 	{"pairs", required_argument, NULL, 'n'},
 	{"time", required_argument, NULL, 't'},
 	{"placement", required_argument, NULL, OPT_PLACEMENT},
@@ -151,6 +154,7 @@ static void spec_take_option(struct spec *spec, int option)
 	spec->both_ways |= option == OPT_BOTH_WAYS;
 	spec->p99 |= option == OPT_P99;
 	spec->thread_safe |= option == OPT_THREAD_SAFE;
+	spec->heap |= option == OPT_HEAP;
 	spec->ignore_mask |= option == OPT_IGNORE_MASK;
 
 	switch (option) {

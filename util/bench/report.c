@@ -68,12 +68,13 @@ static void table_begin(const struct plan *plan)
 	uint32_t version = fi_version();
 	char name[CELL];
 
-	printf("libfabric %u.%u, CPUs %d and %d%s%s%s%s%s%s", FI_MAJOR(version),
-	       FI_MINOR(version), base->cpus[0], base->cpus[1],
-	       base->p99 ? ", 99th percentile" : "",
+	printf("libfabric %u.%u, CPUs %d and %d%s%s%s%s%s%s%s",
+	       FI_MAJOR(version), FI_MINOR(version), base->cpus[0],
+	       base->cpus[1], base->p99 ? ", 99th percentile" : "",
 	       base->both_ways ? ", both ways" : "",
 	       base->misaligned ? ", misaligned" : "",
 	       base->thread_safe ? ", FI_THREAD_SAFE" : "",
+	       base->heap ? ", heap" : "",
 	       base->ignore_mask ? ", ignore mask" : "",
 	       plan->no_cma ? ", no CMA" : "");
 	if (base->idle_peers)
@@ -154,6 +155,7 @@ static void json_begin(struct json *json, const struct plan *plan)
 	json_bool(json, "p99", plan->base.p99);
 	json_bool(json, "both_ways", plan->base.both_ways);
 	json_bool(json, "thread_safe", plan->base.thread_safe);
+	json_bool(json, "heap", plan->base.heap);
 	json_bool(json, "ignore_mask", plan->base.ignore_mask);
 	json_bool(json, "no_cma", plan->no_cma);
 	json_int(json, "idle_peers", plan->base.idle_peers);

@@ -33,6 +33,13 @@ static bool is_as_in_table(const struct plan *plan, const struct spec *spec)
 	       spec->ranks == PLAN_RANKS;
 }
 
+static double heap_target(const struct spec *spec, double ordinary)
+{
+	if (spec_is_one_sided(spec))
+		return 0.07;
+	return spec->test == TEST_BANDWIDTH && spec->size == MIB ? 3 : ordinary;
+}
+
 /* Away from the table, the target is not to lose. */
 static void row_set_target(const struct plan *plan, struct row *row)
 {
@@ -47,7 +54,9 @@ static void row_set_target(const struct plan *plan, struct row *row)
 		if (table[i].test != row->spec.test ||
 		    table[i].size != row->spec.size)
 			continue;
-		row->target = table[i].target;
+		row->target = row->spec.heap ?
+				      heap_target(&row->spec, table[i].target) :
+				      table[i].target;
 		row->target_over_floor_ns = table[i].over_floor_ns;
 	}
 }

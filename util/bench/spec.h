@@ -52,6 +52,7 @@ struct spec {
 	bool p99;
 	bool thread_safe;
 	bool ignore_mask;
+	bool heap;
 	int cpus[2];
 	long time_ms;
 	long far_ns;

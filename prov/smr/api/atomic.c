@@ -3,6 +3,7 @@
 #include "api/atomic.h"
 
 #include "api/handle.h"
+#include "api/window.h"
 #include "base/log.h"
 #include "proto/atomic_op.h"
 
@@ -115,6 +116,19 @@ static ssize_t submit_with_compare(struct fid_ep *ep,
 	return smr_handle_send(smr_handle_of(ep), request);
 }
 
+static bool try_window(struct fid_ep *ep, const struct call *call)
+{
+	const struct vector *compare = &call->compare, *result = &call->result;
+
+	if ((call->kind != SMR_ATOMIC_WRITE &&
+	     (result->count != 1 || !result->iov)) ||
+	    (call->kind == SMR_ATOMIC_COMPARE &&
+	     (compare->count != 1 || !compare->iov)))
+		return false;
+	return smr_window_atomic(ep, call->msg, compare->iov, result->iov,
+				 call->flags);
+}
+
 static ssize_t submit(struct fid_ep *ep, const struct call *call)
 {
 	const struct fi_msg_atomic *msg = call->msg;
@@ -128,6 +142,8 @@ static ssize_t submit(struct fid_ep *ep, const struct call *call)
 			 msg->op, msg->datatype);
 		return -FI_EOPNOTSUPP;
 	}
+	if (smr_has_windows(ep) && try_window(ep, call))
+		return 0;
 	smr_request_init(
 		&request, SMR_OP_ATOMIC,
 		FI_ATOMIC |

@@ -2,11 +2,13 @@
 #include "api/domain.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/atomic.h"
 #include "api/av.h"
 #include "api/compat.h"
 #include "api/ep.h"
+#include "api/heap.h"
 #include "api/info.h"
 #include "api/mr.h"
 #include "api/nosys.h"
@@ -127,12 +129,23 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
+static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags,
+			   void **ops, void *context)
+{
+	if (!name || !ops || strcmp(name, FI_SMR_HEAP_OPS) != 0)
+		return -FI_ENOSYS;
+	if (flags)
+		return -FI_EBADFLAGS;
+	*ops = &smr_heap_ops;
+	return 0;
+}
+
 static struct fi_ops domain_fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = domain_close,
 	.bind = domain_bind,
 	.control = smr_no_control,
-	.ops_open = smr_no_ops_open,
+	.ops_open = domain_ops_open,
 };
 
 static SMR_WITH_SPARE(fi_ops_domain) domain_ops = {

@@ -160,7 +160,9 @@ static ssize_t refuse_flags(uint64_t flags)
 
 ssize_t smr_handle_send(struct smr_handle *handle, struct smr_request *request)
 {
-	uint64_t refused = FI_COMMIT_COMPLETE | FI_MULTICAST;
+	uint64_t refused =
+		(smr_request_is_access(request) ? 0 : FI_COMMIT_COMPLETE) |
+		FI_MULTICAST;
 	struct smr_port *port = handle->port;
 	size_t most = request->flags & FI_INJECT && request->op < SMR_OP_READ ?
 			      port->config.inject_size :

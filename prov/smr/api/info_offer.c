@@ -32,8 +32,8 @@
 #define MANY 65536
 
 const struct fi_tx_attr smr_offer_tx = {
-	.caps = KINDS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_TRIGGER |
-		FI_NAMED_RX_CTX,
+	.caps = KINDS | FI_SEND | FI_READ | FI_WRITE | FI_RMA_PMEM | FI_FENCE |
+		FI_TRIGGER | FI_NAMED_RX_CTX,
 	.op_flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE |
 		    FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
 		    FI_MATCH_COMPLETE,
@@ -46,7 +46,7 @@ const struct fi_tx_attr smr_offer_tx = {
 const struct fi_rx_attr smr_offer_rx = {
 	.caps = KINDS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |
 		FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR |
-		FI_RMA_EVENT | FI_TRIGGER,
+		FI_RMA_EVENT | FI_RMA_PMEM | FI_TRIGGER,
 	.op_flags = FI_COMPLETION | FI_MULTI_RECV,
 	.msg_order = ALL_ORDERS,
 	.size = SMR_RX_SIZE_MAX,

@@ -6,19 +6,22 @@
 
 #include "api/cntr.h"
 #include "api/compat.h"
+#include "api/mr_backing.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/fault.h"
 #include "base/log.h"
 #include "peer/cma.h"
 
-#define KNOWN_FLAGS (FI_RMA_EVENT | FI_HMEM_HOST_ALLOC | SMR_MR_SINGLE_USE)
+#define KNOWN_FLAGS \
+	(FI_RMA_EVENT | FI_RMA_PMEM | FI_HMEM_HOST_ALLOC | SMR_MR_SINGLE_USE)
 
 struct smr_mr {
 	struct fid_mr fid;
 	struct smr_member member;
 	struct smr_key_entry *entry;
 	struct smr_cntr *cntr;
+	struct smr_backing backing;
 };
 
 static struct smr_mr *mr_of(struct fid *fid)
@@ -43,8 +46,10 @@ static int mr_close(struct fid *fid)
 {
 	struct smr_mr *mr = mr_of(fid);
 
-	if (!smr_member_is_inherited(&mr->member))
+	if (!smr_member_is_inherited(&mr->member)) {
 		withdraw(mr->member.domain, mr->entry);
+		smr_backing_release(&mr->backing);
+	}
 	if (mr->cntr)
 		smr_ref_put(&mr->cntr->member.refs);
 	smr_member_leave(&mr->member, "memory region");
@@ -168,6 +173,8 @@ static int enter(struct smr_mr *mr, const struct fi_mr_attr *attr,
 		return -FI_ENOSPC;
 	}
 	describe(mr->entry, domain, list, attr->access);
+	mr->entry->rights |= mr->backing.rights;
+	mr->entry->traits = mr->backing.traits;
 	smr_key_publish(mr->entry, key);
 	mr->fid.key = key;
 	return 0;
@@ -186,7 +193,9 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return smr_out_of_memory("a memory region");
-	err = smr_member_join(&mr->member, domain);
+	err = smr_backing_hold(&mr->backing, &list, attr->access, flags);
+	if (!err)
+		err = smr_member_join(&mr->member, domain);
 	if (!err) {
 		pthread_mutex_lock(&domain->lock);
 		err = enter(mr, attr, &list);
@@ -195,9 +204,13 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 			smr_member_leave(&mr->member, "memory region");
 	}
 	if (err) {
+		smr_backing_release(&mr->backing);
 		free(mr);
 		return err;
 	}
+	if (mr->backing.traits & SMR_TRAIT_HEAP &&
+	    attr->access & (FI_REMOTE_READ | FI_REMOTE_WRITE))
+		smr_stations_show_heap(&domain->keys);
 	smr_fid_init(&mr->fid.fid, FI_CLASS_MR, &mr_fid_ops, attr->context);
 	mr->fid.mem_desc = mr;
 	*out = &mr->fid;

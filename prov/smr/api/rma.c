@@ -3,6 +3,7 @@
 #include <rdma/fi_rma.h>
 
 #include "api/handle.h"
+#include "api/window.h"
 #include "base/log.h"
 
 static bool take_spans(struct smr_request *request,
@@ -33,6 +34,9 @@ static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 	struct iov_list *local = reads ? &request.result : &request.payload;
 	int err;
 
+	if (smr_has_windows(ep) && (reads ? smr_window_read(ep, msg, flags) :
+					    smr_window_write(ep, msg, flags)))
+		return 0;
 	smr_request_init(&request, op, FI_RMA | (reads ? FI_READ : FI_WRITE),
 			 flags & ~(reads ? FI_REMOTE_CQ_DATA : 0));
 	err = smr_vector_init(local, msg->msg_iov, msg->iov_count);

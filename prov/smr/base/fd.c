@@ -139,6 +139,24 @@ int smr_memfd_grow(int fd, size_t size)
 	return ftruncate(fd, (off_t) size) ? -errno : 0;
 }
 
+/* A signal undoes a whole call, so each is kept short enough to finish. */
+int smr_memfd_commit(int fd, size_t offset, size_t len)
+{
+	const size_t most = (size_t) 2 << 20;
+
+	while (len) {
+		size_t step = len < most ? len : most;
+
+		if (!fallocate(fd, 0, (off_t) offset, (off_t) step)) {
+			offset += step;
+			len -= step;
+		} else if (errno != EINTR) {
+			return errno == ENOSPC ? -ENOMEM : -errno;
+		}
+	}
+	return 0;
+}
+
 int smr_memfd_create(const char *label, size_t size)
 {
 	int fd, err;

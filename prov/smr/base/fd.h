@@ -29,6 +29,9 @@ unsigned smr_fork_depth(void);
 int smr_memfd_create(const char *label, size_t size);
 int smr_memfd_grow(int fd, size_t size);
 
+/* Gives a range its pages now, or -ENOMEM. */
+int smr_memfd_commit(int fd, size_t offset, size_t len);
+
 /* The size of a peer's file; -EPROTO unless it is sealed against shrinking. */
 int smr_memfd_size(int fd, size_t *size);
 

@@ -72,6 +72,9 @@ const struct smr_setting smr_setting_table[] = {
 	 "How payloads above the inject size travel", .choices = methods},
 	{SETTING(yield, CHOICE), "auto",
 	 "Whether an empty poll gives its core away", .choices = yields},
+	{SETTING(hugepages, PAGES), NULL,
+	 "Huge pages for regions and their pools, and for FI_SMR_HUGE",
+	 .max = PATH_MAX - 1},
 	{SETTING(dir, PATH), NULL,
 	 "Directory for the endpoints' sockets, for containers that do not "
 	 "share a network namespace",
@@ -123,6 +126,27 @@ static bool parse_choice(const char *const *choices, const char *text,
 	return false;
 }
 
+static bool parse_path(const char *text, size_t max, const char **path)
+{
+	if (text[0] != '/' || strlen(text) > max)
+		return false;
+	/* The environment may change; the copy is kept for good. */
+	*path = strdup(text);
+	return *path;
+}
+
+static bool parse_pages(const char *text, size_t max, struct smr_pages *pages)
+{
+	size_t size;
+
+	if (!parse_size(text, &size))
+		return parse_path(text, max, &pages->mount);
+	if (size < 64 << 10 || size & (size - 1))
+		return false;
+	pages->bits = (unsigned) __builtin_ctzl(size);
+	return true;
+}
+
 /* On failure the field holds nothing of use. */
 static bool setting_parse(const struct smr_setting *setting, const char *text,
 			  struct smr_settings *values)
@@ -142,13 +166,10 @@ static bool setting_parse(const struct smr_setting *setting, const char *text,
 		       *size <= setting->max;
 	case SMR_SETTING_CHOICE:
 		return parse_choice(setting->choices, text, field);
+	case SMR_SETTING_PAGES:
+		return parse_pages(text, setting->max, field);
 	case SMR_SETTING_PATH:
-		if (text[0] != '/' || strlen(text) > setting->max)
-			return false;
-		/* The environment may change; the copy is kept for good. */
-		text = strdup(text);
-		*(const char **) field = text;
-		return text;
+		return parse_path(text, setting->max, field);
 	}
 	return false;
 }
@@ -162,6 +183,10 @@ static void setting_describe(const struct smr_setting *setting, char *buf,
 
 	if (setting->kind == SMR_SETTING_PATH)
 		snprintf(buf, size, "an absolute path");
+	else if (setting->kind == SMR_SETTING_PAGES)
+		snprintf(buf, size,
+			 "a page size such as 2M, or the absolute path of a "
+			 "hugetlbfs mount");
 	else if (setting->kind == SMR_SETTING_SIZE && setting->max == SSIZE_MAX)
 		snprintf(buf, size, "a size such as 512, 64k or 4M");
 	else if (setting->kind == SMR_SETTING_SIZE)
@@ -226,6 +251,7 @@ static void settings_read(void)
 		smr_settings = values;
 	} else {
 		free((char *) values.dir);
+		free((char *) values.hugepages.mount);
 		free((char *) values.journal_dir);
 	}
 }

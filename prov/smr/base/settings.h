@@ -21,6 +21,12 @@ enum smr_yield_setting {
 	SMR_YIELD_ALWAYS,
 };
 
+/* FI_SMR_HUGEPAGES: a size or a hugetlbfs mount, or neither if unset. */
+struct smr_pages {
+	unsigned bits;
+	const char *mount;
+};
+
 /* The FI_SMR_* variables, each named after its field. */
 struct smr_settings {
 	bool disable_cma;
@@ -33,8 +39,9 @@ struct smr_settings {
 	size_t tx_size;
 	size_t rx_size;
 	size_t spin_us;
-	int method;	 /* enum smr_method_setting */
-	int yield;	 /* enum smr_yield_setting */
+	int method; /* enum smr_method_setting */
+	int yield;  /* enum smr_yield_setting */
+	struct smr_pages hugepages;
 	const char *dir; /* NULL if unset */
 	const char *journal_dir;
 	size_t journal_limit;
@@ -45,6 +52,7 @@ enum smr_setting_kind {
 	SMR_SETTING_BOOL,   /* bool */
 	SMR_SETTING_SIZE,   /* size_t from min to max; takes k, M and G */
 	SMR_SETTING_CHOICE, /* int: an index into choices */
+	SMR_SETTING_PAGES,  /* struct smr_pages */
 	SMR_SETTING_PATH,   /* const char *: absolute */
 };
 

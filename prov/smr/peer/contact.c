@@ -9,6 +9,7 @@
 #include "base/fault.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "heap/segment.h"
 #include "peer/greeting.h"
 
 /*
@@ -99,7 +100,9 @@ static int offer_link(int fd, const struct smr_link *link)
 {
 	struct smr_station *station = link->station;
 	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_LINK);
-	struct smr_fds fds = {{station->region.fd, smr_service_life_fd()}, 2};
+	struct smr_fds fds = {{station->region.fd, smr_service_life_fd(),
+			       station->region.huge_fd},
+			      station->region.huge_size ? 3 : 2};
 
 	greeting.from.ticket = link->ticket;
 	greeting.from.channel = link->index;
@@ -136,11 +139,11 @@ static int receive(struct smr_call *call, struct visit *visit)
 static int attach(struct smr_link *link, const struct smr_call *call,
 		  const struct visit *visit)
 {
-	if (visit->fds.count != 2 || !visit->greeting.from.ticket ||
+	if (visit->fds.count < 2 || !visit->greeting.from.ticket ||
 	    !smr_name_equal(&visit->greeting.from.name, &link->peer.name))
 		return -EPROTO;
 	link->pid = call->pid;
-	return smr_link_attach(link, &visit->greeting.from, visit->fds.fd);
+	return smr_link_attach(link, &visit->greeting.from, &visit->fds);
 }
 
 /*
@@ -247,6 +250,43 @@ static int take_keys(struct smr_call *call, const struct visit *visit)
 	return smr_keys_map(&call->link->keys, visit->fds.fd[0]);
 }
 
+static int ask_segment(int fd, const struct smr_link *link)
+{
+	struct smr_greeting greeting =
+		greeting_of(link->station, SMR_ERRAND_SEGMENT);
+
+	greeting.callee = link->peer.incarnation;
+	greeting.segment.base = link->mappings.wanted;
+	return smr_socket_send(fd, &greeting, sizeof(greeting),
+			       &(struct smr_fds){0});
+}
+
+static int grant_segment(struct smr_call *call, const struct visit *visit)
+{
+	struct smr_greeting greeting =
+		greeting_of(call->station, SMR_ERRAND_SEGMENT);
+	struct smr_segment *segment = smr_segment_hold(
+		(void *) (uintptr_t) visit->greeting.segment.base, 0);
+	int err;
+
+	if (!segment)
+		return -ENOENT;
+	greeting.segment = (struct smr_segment_offer){
+		(uintptr_t) segment->base, segment->len, segment->serial,
+		segment->slot, !(segment->flags & FI_SMR_READ_ONLY)};
+	err = smr_socket_send(
+		call->watch.fd, &greeting, sizeof(greeting),
+		&(struct smr_fds){{segment->fd, smr_census_fd()}, 2});
+	smr_segment_release(segment);
+	return err;
+}
+
+static int take_segment(struct smr_call *call, const struct visit *visit)
+{
+	return smr_mappings_add(&call->link->mappings, &visit->greeting.segment,
+				&visit->fds);
+}
+
 static void fail_link(struct smr_link *link, int err)
 {
 	link->error = err;
@@ -268,6 +308,8 @@ static const struct {
 	[SMR_ERRAND_LINK] = {offer_link, grant_link, take_link, fail_link},
 	[SMR_ERRAND_KEYS] = {ask_keys, grant_keys, take_keys, fail_keys},
 	[SMR_ERRAND_REPORT] = {.grant = grant_report},
+	[SMR_ERRAND_SEGMENT] = {ask_segment, grant_segment, take_segment,
+				smr_mappings_fail},
 };
 
 static void answer(struct smr_watch *watch)
@@ -437,16 +479,22 @@ int smr_contact_link(struct smr_station *station, const struct smr_name *name,
 	return err;
 }
 
-static int call_for_keys(struct smr_link *link, uint64_t deadline)
+static int run_errand(struct smr_link *link, enum smr_errand errand,
+		      uint64_t deadline)
 {
 	struct smr_call *call;
 	int err = dial(link->station, &link->peer.name, &call);
 
 	if (!err)
-		err = ask(call, link, SMR_ERRAND_KEYS);
+		err = ask(call, link, errand);
 	if (!err)
 		await_answer(link, deadline);
 	return err;
+}
+
+int smr_contact_segment(struct smr_link *link, uint64_t deadline)
+{
+	return run_errand(link, SMR_ERRAND_SEGMENT, deadline);
 }
 
 int smr_contact_keys(struct smr_link *link, uint64_t deadline)
@@ -457,7 +505,7 @@ int smr_contact_keys(struct smr_link *link, uint64_t deadline)
 		return 0;
 	smr_service_lock();
 	if (!link->keys.entries && !link->keys_error && !link->call)
-		err = call_for_keys(link, deadline);
+		err = run_errand(link, SMR_ERRAND_KEYS, deadline);
 	link->has_keys = link->keys.entries;
 	if (!err && !link->has_keys)
 		err = link->keys_error ? link->keys_error : -EAGAIN;

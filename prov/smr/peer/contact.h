@@ -25,6 +25,9 @@ int smr_contact_keys(struct smr_link *link, uint64_t deadline);
 void smr_contact_report(struct smr_station *station,
 			const struct smr_report *report);
 
+/* Asks for the segment that link->mappings wants. Needs the service lock. */
+int smr_contact_segment(struct smr_link *link, uint64_t deadline);
+
 int smr_contact_reserve_fd(struct smr_station *station);
 
 /* These need the service lock. */

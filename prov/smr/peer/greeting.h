@@ -12,6 +12,7 @@ enum smr_errand {
 	SMR_ERRAND_LINK,   /* each side sends its region and its life word */
 	SMR_ERRAND_KEYS,   /* the callee sends its table of registered memory */
 	SMR_ERRAND_REPORT, /* for smr top: see peer/report.h */
+	SMR_ERRAND_SEGMENT, /* the callee sends a segment and its census */
 	SMR_ERRAND_COUNT,
 };
 
@@ -24,6 +25,7 @@ struct smr_greeting {
 	uint32_t refusal; /* an errno, in an answer */
 	uint64_t callee;  /* the incarnation meant, or 0 for any */
 	struct smr_identity from;
+	struct smr_segment_offer segment;
 };
 
 /*

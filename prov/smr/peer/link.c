@@ -44,6 +44,7 @@ void smr_link_destroy(struct smr_link *link)
 
 	smr_call_end(link->call);
 	smr_keys_destroy(&link->keys);
+	smr_mappings_destroy(&link->mappings);
 	if (link->life) {
 		smr_life_unmap(link->life);
 		smr_view_unmap(&link->out);
@@ -58,13 +59,16 @@ void smr_link_destroy(struct smr_link *link)
 }
 
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
-		    const int fds[2])
+		    const struct smr_fds *fds)
 {
-	int err = smr_view_map(&link->out, fds[0], peer->channel);
+	int err = fds->count > 2 ?
+			  smr_view_map_huge(&link->out, fds->fd[0], fds->fd[2],
+					    peer->channel) :
+			  smr_view_map(&link->out, fds->fd[0], peer->channel);
 
 	if (err)
 		return err;
-	err = smr_life_map(&link->life, fds[1]);
+	err = smr_life_map(&link->life, fds->fd[1]);
 	if (err) {
 		smr_view_unmap(&link->out);
 		return err;

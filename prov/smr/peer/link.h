@@ -14,6 +14,7 @@
 #include <sys/types.h>
 
 #include "peer/life.h"
+#include "peer/mapping.h"
 #include "peer/name.h"
 #include "region/doorbell.h"
 #include "region/keys.h"
@@ -73,6 +74,7 @@ struct smr_link {
 	struct smr_call *call; /* ours, while it awaits an answer */
 	struct smr_keys keys;
 	int keys_error;
+	struct smr_mappings mappings;
 };
 
 /* These three need the service lock. */
@@ -82,7 +84,7 @@ void smr_link_destroy(struct smr_link *link);
 
 /* Maps the peer's region and life word, and opens our channel to it. */
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
-		    const int fds[2]);
+		    const struct smr_fds *fds);
 
 enum smr_link_state smr_link_state(const struct smr_link *link);
 

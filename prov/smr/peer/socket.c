@@ -81,6 +81,12 @@ void smr_address_of_alarm(struct smr_socket_address *address,
 	place(address, 'a', incarnation, "");
 }
 
+void smr_address_of_buffer(struct smr_socket_address *address, uint64_t id,
+			   const char *name)
+{
+	place(address, 'b', id, name);
+}
+
 int smr_socket_connect(const struct smr_socket_address *address, int type)
 {
 	int err, fd = open_socket(type);
@@ -296,7 +302,8 @@ ssize_t smr_socket_receive(int fd, void *data, size_t len, struct smr_fds *fds)
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
 		.msg_control = &control,
-		.msg_controllen = sizeof(control),
+		/* Not the padding, into which another descriptor would fit. */
+		.msg_controllen = CMSG_LEN(sizeof(fds->fd)),
 	};
 	ssize_t got;
 	int err;

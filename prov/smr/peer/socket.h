@@ -14,7 +14,7 @@
 
 #include "peer/name.h"
 
-#define SMR_SOCKET_FDS 2
+#define SMR_SOCKET_FDS 3
 
 struct smr_socket_address {
 	struct sockaddr_un un;
@@ -39,13 +39,17 @@ void smr_address_of_vector(struct smr_socket_address *address,
 void smr_address_of_alarm(struct smr_socket_address *address,
 			  uint64_t incarnation);
 
+/* Where the holders of a shared buffer listen. */
+void smr_address_of_buffer(struct smr_socket_address *address, uint64_t id,
+			   const char *name);
+
 /* A SOCK_SEQPACKET socket that listens, or a SOCK_DGRAM one. Logs failure. */
 int smr_socket_bind(const struct smr_socket_address *address, int type);
 
 /* The same in silence, for an address that has been bound before. */
 int smr_socket_try_bind(const struct smr_socket_address *address, int type);
 
-/* Closes fd, which must be the socket's last descriptor. */
+/* Closes fd, and removes the file if no other descriptor has the socket. */
 void smr_socket_unbind(const struct smr_socket_address *address, int fd);
 
 /* Removes what dead endpoints left under FI_SMR_DIR. */

@@ -64,6 +64,8 @@ static void tick(struct smr_service_client *client)
 	struct smr_station *station = station_of(client);
 
 	smr_upkeep_tick(station);
+	dlist_foreach(&station->links, struct smr_link, link, entry)
+		smr_mappings_review(link);
 	/* Relaxed: the bell releases it. */
 	atomic_store_explicit(&station->tick_due, true, memory_order_relaxed);
 	if (smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION) &&
@@ -206,6 +208,27 @@ static int open_alarm(struct smr_station *station)
 				    smr_contact_reserve_fd(station);
 }
 
+static void show_heap(struct smr_station *station)
+{
+	/* Relaxed: the application orders a key's use after its making. */
+	if (station->keys && station->keys->has_heap)
+		atomic_store_explicit(&station->region.header->has_heap, 1,
+				      memory_order_relaxed);
+}
+
+void smr_stations_show_heap(struct smr_keys *keys)
+{
+	smr_service_lock();
+	if (!keys->has_heap) {
+		keys->has_heap = true;
+		dlist_foreach(smr_service_clients(), struct smr_service_client,
+			      client, entry)
+			if (client->tick == tick)
+				show_heap(station_of(client));
+	}
+	smr_service_unlock();
+}
+
 static int start_answering(struct smr_station *station)
 {
 	int err = smr_service_join(&station->client);
@@ -213,6 +236,7 @@ static int start_answering(struct smr_station *station)
 	if (err)
 		return err;
 	smr_service_lock();
+	show_heap(station);
 	err = smr_service_watch(&station->listener);
 	smr_service_unlock();
 	if (err)
@@ -278,7 +302,7 @@ void smr_station_destroy(struct smr_station *station)
 		return;
 	smr_service_leave(&station->client);
 	dlist_foreach(&station->links, struct smr_link, link, entry)
-		smr_link_destroy(link);
+		smr_station_release(link);
 	hash_destroy(&station->links_by_name);
 	close_alarm(station);
 	smr_region_destroy(&station->region);

@@ -108,6 +108,9 @@ static inline void smr_station_end_access(struct smr_station *station)
 		memory_order_release);
 }
 
+/* Tells the domain's peers, now and later, that it has keys to the heap. */
+void smr_stations_show_heap(struct smr_keys *keys);
+
 /* Waits until no station of the domain, and no peer, uses a revoked entry. */
 void smr_stations_quiesce(struct smr_keys *keys, struct smr_key_entry *entry);
 

@@ -28,6 +28,17 @@ struct smr_offer {
 	size_t len;
 };
 
+/* The registration in the peer's heap that was used last; see api/window.h. */
+struct smr_window {
+	uint64_t key;
+	uint64_t base;
+	uint64_t len;
+	char *local;
+	struct smr_key_ref ref;
+	uint32_t number;
+	uint32_t rights; /* 0 while there is none */
+};
+
 struct smr_conn {
 	struct smr_link link; /* first: the service thread allocates us */
 	struct smr_port *port;
@@ -52,6 +63,7 @@ struct smr_conn {
 	uint32_t next_job;
 	uint64_t starved; /* since when no inject buffer has been free */
 	struct smr_tuner *tuner;
+	struct smr_window window;
 
 	/* What we receive. */
 	struct smr_consumer rx;

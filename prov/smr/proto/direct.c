@@ -4,7 +4,9 @@
 #include "base/fault.h"
 #include "peer/cma.h"
 #include "peer/contact.h"
+#include "proto/announce.h"
 #include "proto/command.h"
+#include "proto/mapped.h"
 
 /* Bounds one announced write, which is what a close may have to wait for. */
 #define DIRECT_CHUNK ((size_t) 1 << 20)
@@ -32,22 +34,6 @@ static bool may_overtake(struct smr_conn *conn)
 	return !(order & SMR_ORDER_AFTER_SEND) || queue_is_drained(conn);
 }
 
-static void announce(struct smr_conn *conn, uint32_t number)
-{
-	/* Release, to the owner's announced(): the bytes of the last write. */
-	atomic_store_explicit(&conn->link.out.channel->writing, number,
-			      memory_order_release);
-}
-
-/* With smr_key_revoke() and smr_link_close(), which fence before they look. */
-static int check_standing(struct smr_conn *conn, const struct smr_key_ref *ref)
-{
-	full_fence();
-	if (smr_link_is_gone(&conn->link))
-		return SMR_EGONE;
-	return smr_key_holds(ref) ? 0 : FI_EKEYREJECTED;
-}
-
 /* Both give a positive error that ends the operation, or CMA's negative one. */
 static int write_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 		       const struct iov_list *local,
@@ -55,12 +41,13 @@ static int write_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 {
 	int err;
 
-	announce(conn, smr_keys_number(&conn->link.keys, ref->entry));
-	err = check_standing(conn, ref);
+	smr_announce(conn, smr_keys_number(&conn->link.keys, ref->entry));
+	err = smr_check_standing(conn, ref);
 	SMR_FAULT("write-announced");
 	if (!err)
-		err = smr_cma_write(&conn->link, local, remote);
-	announce(conn, 0);
+		err = smr_peer_write(&conn->link, local, remote,
+				     ref->entry->traits & SMR_TRAIT_HEAP);
+	smr_announce(conn, 0);
 	return err;
 }
 
@@ -68,11 +55,12 @@ static int read_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 		      const struct iov_list *local,
 		      const struct iov_list *remote)
 {
-	int err = smr_cma_read(&conn->link, local, remote);
+	int err = smr_peer_read(&conn->link, local, remote,
+				ref->entry->traits & SMR_TRAIT_HEAP);
 	int standing;
 
 	SMR_FAULT("direct-read");
-	standing = check_standing(conn, ref);
+	standing = smr_check_standing(conn, ref);
 	return standing ? standing : err;
 }
 
@@ -120,6 +108,7 @@ static void post_notice(struct smr_conn *conn,
 
 	smr_command_from_request(&notice, request);
 	notice.op = SMR_OP_NOTICE;
+	notice.detail.method = request->op;
 	notice.flags |= SMR_SLOT_DETAIL;
 	if (conn->tx.pos != conn->notice_to)
 		conn->notice_from = conn->tx.pos;
@@ -142,21 +131,40 @@ static bool reserve_notice(struct smr_conn *conn)
 	return reserved;
 }
 
+static bool suits_cma(struct smr_conn *conn, const struct smr_request *request)
+{
+	return request->len > conn->port->config.inject_size &&
+	       request->op != SMR_OP_ATOMIC && smr_cma_works(&conn->link);
+}
+
+static bool peer_has_heap(const struct smr_conn *conn)
+{
+	/* Relaxed: see show_heap(). */
+	return unlikely(atomic_load_explicit(&conn->link.out.header->has_heap,
+					     memory_order_relaxed));
+}
+
 static int perform(struct smr_conn *conn, const struct smr_request *request)
 {
 	struct smr_receipt receipt = smr_receipt_for(request);
 	struct smr_memory target;
 	bool notice;
-	int err = smr_memory_from_spans(
-		&target, &conn->link.keys, request->spans, request->span_count,
-		request->op == SMR_OP_READ ? SMR_RIGHT_READ : SMR_RIGHT_WRITE);
+	int unmapped;
+	int err = smr_memory_from_spans(&target, &conn->link.keys,
+					request->spans, request->span_count,
+					smr_request_rights(request));
 
+	unmapped = err ? 0 : smr_mapped_prepare(conn, request, &target);
+	if (unmapped && !suits_cma(conn, request))
+		return unmapped == -FI_EAGAIN ? unmapped : SMR_DIRECT_DECLINED;
 	notice = !err && needs_notice(conn, request, &target);
 	/* With the queue full, waiting in it is all that is left. */
 	if (notice && !reserve_notice(conn))
 		return -FI_EAGAIN;
 	if (!err)
-		err = copy_all(conn, request, &target);
+		err = request->op == SMR_OP_ATOMIC ?
+			      smr_mapped_atomic(conn, request, &target) :
+			      copy_all(conn, request, &target);
 	if (err < 0)
 		return SMR_DIRECT_DECLINED;
 	/* Regions close right after their endpoint, which is the real news. */
@@ -164,6 +172,8 @@ static int perform(struct smr_conn *conn, const struct smr_request *request)
 		err = SMR_EGONE;
 	if (notice && !err)
 		post_notice(conn, request);
+	else if (!err && !unmapped)
+		smr_mapped_remember(conn, request, &target);
 	conn->port->usage.direct++;
 	smr_receipt_issue(conn->port, &receipt, err);
 	return 0;
@@ -173,9 +183,11 @@ int smr_direct_access(struct smr_conn *conn, const struct smr_request *request)
 {
 	int err;
 
-	if (request->len <= conn->port->config.inject_size ||
-	    request->op == SMR_OP_ATOMIC || !may_overtake(conn) ||
-	    !smr_cma_works(&conn->link))
+	if (!peer_has_heap(conn) && !suits_cma(conn, request))
+		return SMR_DIRECT_DECLINED;
+	/* Only the target can flush; and atomics keep their order unasked. */
+	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||
+	    (request->op == SMR_OP_ATOMIC && conn->accesses))
 		return SMR_DIRECT_DECLINED;
 	err = conn->link.has_keys ?
 		      0 :

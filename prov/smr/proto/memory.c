@@ -3,6 +3,9 @@
 
 #include <rdma/fi_errno.h>
 
+#include "base/fd.h"
+#include "base/log.h"
+#include "heap/durable.h"
 #include "peer/cma.h"
 
 int smr_memory_from_spans(struct smr_memory *memory,
@@ -63,6 +66,33 @@ bool smr_memory_slice(const struct smr_memory *memory, size_t offset,
 	if (ref)
 		*ref = &span->ref;
 	return slice_span(span, offset, MIN(len, span->len - offset), slice);
+}
+
+int smr_memory_commit(const struct smr_memory *memory)
+{
+	const struct smr_key_ref *ref = NULL;
+	struct iov_list slice;
+
+	for (size_t done = 0; done < memory->len; done += slice.len) {
+		int err;
+
+		if (!smr_memory_slice(memory, done, memory->len - done, &slice,
+				      &ref) ||
+		    !ref)
+			return FI_EKEYREJECTED;
+		err = smr_durable_flush(&slice,
+					ref->entry->traits & SMR_TRAIT_SYNC ?
+						SMR_DURABLE_BY_CACHE :
+						SMR_DURABLE_BY_MSYNC);
+		if (err) {
+			SMR_WARN(EP_DATA,
+				 "a write is not durable: %s; check the "
+				 "storage behind the region\n",
+				 smr_explain(err));
+			return FI_EIO;
+		}
+	}
+	return 0;
 }
 
 bool smr_memory_write(const struct smr_memory *memory, size_t offset,

@@ -80,7 +80,10 @@ static void account(struct smr_op *op, int step)
 		return;
 	conn->long_ops += step;
 	conn->long_accesses += op->is_access ? step : 0;
-	conn->split_ops += op->method == SMR_METHOD_CMA_SPLIT ? step : 0;
+	conn->split_ops += op->method == SMR_METHOD_CMA_SPLIT ||
+					   op->method == SMR_METHOD_MAPPED ?
+				   step :
+				   0;
 	smr_send_review_gate(conn);
 }
 
@@ -213,13 +216,13 @@ static bool write_job(struct smr_conn *conn, const struct smr_job *job)
 	struct smr_op *op = find(conn, job->id);
 	struct iov_list local, remote;
 
-	if (!op || !has_long_payload(op) || !smr_cma_works(&conn->link))
+	if (!op || !has_long_payload(op))
 		return false;
 	iov_slice(&local, &op->stream.source.list, offset, dest.len);
 	smr_ranges_to_list(&remote, &dest, 1);
 	SMR_FAULT("job-taken");
 	return local.len == remote.len &&
-	       !smr_cma_write(&conn->link, &local, &remote);
+	       !smr_peer_write(&conn->link, &local, &remote, job->in_heap);
 }
 
 /* Takes jobs in the order in which the receiver offers them. */

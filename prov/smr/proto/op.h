@@ -4,6 +4,8 @@
 
 /* What the application asks to be sent, and what we keep until it has ended. */
 
+#include <rdma/fi_domain.h>
+
 #include "proto/stream.h"
 
 struct smr_request {
@@ -53,6 +55,17 @@ static inline size_t smr_request_injected(const struct smr_request *request)
 /* Copies a request, and that many bytes to space. */
 void smr_request_keep(struct smr_request *kept, uint8_t *space,
 		      const struct smr_request *request);
+
+/* What an access needs of its target's registration. */
+static inline unsigned smr_request_rights(const struct smr_request *request)
+{
+	bool modifies = request->op == SMR_OP_ATOMIC ?
+				request->atomic_op != FI_ATOMIC_READ :
+				request->op == SMR_OP_WRITE;
+
+	return (modifies ? SMR_RIGHT_WRITE : 0) |
+	       (request->kind & FI_READ ? SMR_RIGHT_READ : 0);
+}
 
 /* How an operation's end is reported. */
 struct smr_receipt {

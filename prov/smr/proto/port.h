@@ -83,6 +83,7 @@ struct smr_port {
 	struct smr_cqueue *tx_cq;
 	struct smr_cqueue *rx_cq;
 	bool plain_recvs; /* a receive ends in one queue entry, no more */
+	_Atomic bool has_windows; /* onto a peer's heap, now or earlier */
 	struct smr_map map;
 
 	struct smr_port_config config;

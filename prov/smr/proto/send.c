@@ -7,6 +7,7 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "heap/segment.h"
 #include "proto/command.h"
 #include "proto/direct.h"
 #include "proto/recorder.h"
@@ -91,7 +92,10 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 {
 	struct smr_stream *stream = &op->stream;
 
-	choose_method(op, payload->len);
+	if (smr_heap_has(payload))
+		op->method = SMR_METHOD_MAPPED;
+	else
+		choose_method(op, payload->len);
 	op->is_long = true;
 	command->flags |= SMR_SLOT_LONG;
 	command->detail.method = op->method;
@@ -124,7 +128,9 @@ static int send_awaited(struct smr_conn *conn,
 	if (err)
 		return err;
 	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_ACK;
-	if (request->flags & FI_MATCH_COMPLETE)
+	if (request->flags & FI_COMMIT_COMPLETE)
+		command->flags |= SMR_SLOT_COMMIT;
+	else if (request->flags & FI_MATCH_COMPLETE && !op->is_access)
 		command->flags |= SMR_SLOT_MATCH;
 	command->detail.id = op->stream.id;
 	if (is_long(conn, request)) {

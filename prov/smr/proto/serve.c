@@ -32,7 +32,9 @@ struct reply {
 
 static struct event event_of(const struct smr_command *command)
 {
-	bool atomic = command->op == SMR_OP_ATOMIC;
+	bool atomic =
+		(command->op == SMR_OP_NOTICE ? command->detail.method :
+						command->op) == SMR_OP_ATOMIC;
 	bool fetches = command->flags & SMR_SLOT_FETCH;
 
 	return (struct event){
@@ -111,6 +113,21 @@ static void respond(struct smr_conn *conn, const struct smr_command *command,
 						   (uint16_t) err, value});
 }
 
+static bool commits(const struct smr_command *command)
+{
+	return unlikely(command->flags & SMR_SLOT_COMMIT) &&
+	       event_of(command).modifies;
+}
+
+/* The outcome of an access whose bytes have all landed, or have not. */
+static int settle(const struct smr_command *command,
+		  const struct smr_memory *memory, bool landed)
+{
+	if (!landed)
+		return FI_EKEYREJECTED;
+	return commits(command) ? smr_memory_commit(memory) : 0;
+}
+
 static void long_write_done(struct smr_transfer *transfer, int err)
 {
 	struct long_write *write =
@@ -126,13 +143,14 @@ static int serve_write(struct smr_conn *conn, const struct smr_command *command,
 {
 	struct event event = event_of(command);
 	struct long_write *write;
-	bool written;
+	int err;
 
 	if (command->payload) {
-		written = smr_memory_write(memory, 0, command->payload,
-					   event.len);
-		respond(conn, command, written ? 0 : FI_EKEYREJECTED, 0);
-		if (written)
+		err = settle(command, memory,
+			     smr_memory_write(memory, 0, command->payload,
+					      event.len));
+		respond(conn, command, err, 0);
+		if (!err)
 			report(conn, &event, memory);
 		return 0;
 	}
@@ -292,6 +310,7 @@ static int serve_atomic(struct smr_conn *conn,
 	bool fetches = command->flags & SMR_SLOT_FETCH;
 	struct event event = event_of(command);
 	uint8_t result[SMR_INJECT_MAX];
+	int err;
 
 	if (!is_sound_atomic(command))
 		return smr_conn_damage(conn, "an unknown atomic operation");
@@ -302,8 +321,10 @@ static int serve_atomic(struct smr_conn *conn,
 		respond(conn, command, FI_EINVAL, 0);
 		return 0;
 	}
-	if (!update(command, memory, fetches ? result : NULL)) {
-		respond(conn, command, FI_EKEYREJECTED, 0);
+	err = settle(command, memory,
+		     update(command, memory, fetches ? result : NULL));
+	if (err) {
+		respond(conn, command, err, 0);
 		return 0;
 	}
 	if (fetches)
@@ -318,7 +339,8 @@ static unsigned rights_needed(const struct smr_command *command)
 {
 	struct event event = event_of(command);
 
-	return (event.modifies || command->op == SMR_OP_WRITE ?
+	return (commits(command) ? SMR_RIGHT_COMMIT : 0) |
+	       (event.modifies || command->op == SMR_OP_WRITE ?
 			SMR_RIGHT_WRITE :
 			0) |
 	       (event.kind & FI_REMOTE_READ || command->op == SMR_OP_READ ?

@@ -3,6 +3,7 @@
 
 #include "base/fault.h"
 #include "base/settings.h"
+#include "heap/segment.h"
 #include "peer/cma.h"
 #include "region/job.h"
 
@@ -37,6 +38,8 @@ void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
 	transfer->method = command->detail.method;
 	transfer->eager = command->detail.eager;
 	transfer->active = transfer->asked = transfer->cma_failed = false;
+	transfer->commits =
+		command->op == SMR_OP_WRITE && command->flags & SMR_SLOT_COMMIT;
 	transfer->jobs = 0;
 	transfer->error = 0;
 	if (command->flags & SMR_SLOT_LONG)
@@ -64,8 +67,14 @@ static uint64_t cost_of(struct smr_transfer *transfer)
 static void finish(struct smr_transfer *transfer)
 {
 	struct smr_conn *conn = transfer->conn;
-	struct smr_answer answer = {transfer->id, transfer->error, 0};
+	struct smr_answer answer = {.id = transfer->id};
 
+	if (unlikely(transfer->commits) && !transfer->error) {
+		smr_memory_pin(&conn->port->station, &transfer->dest);
+		transfer->error = smr_memory_commit(&transfer->dest);
+		smr_memory_unpin(&conn->port->station, &transfer->dest);
+	}
+	answer.code = transfer->error;
 	dlist_remove(&transfer->entry);
 	if (transfer->active) {
 		hash_remove(&conn->port->transfers, &transfer->by_id);
@@ -152,7 +161,10 @@ void smr_transfer_start(struct smr_transfer *transfer, bool prompt)
 	dlist_append(&conn->transfers, &transfer->entry);
 	hash_insert(&conn->port->transfers, &transfer->by_id,
 		    hash_of(conn, transfer->id));
-	if (!by_sar(transfer) && !can_read_sender(conn))
+	transfer->into_heap = !by_sar(transfer) && !transfer->dest.span_count &&
+			      smr_heap_has(&transfer->dest.list);
+	if (!by_sar(transfer) && transfer->method != SMR_METHOD_MAPPED &&
+	    !can_read_sender(conn))
 		fall_back_to_sar(transfer);
 	if (first) {
 		conn->rx_seen_at = 0;
@@ -198,7 +210,8 @@ static size_t read_range(struct smr_transfer *transfer, size_t offset,
 	smr_memory_pin(station, &transfer->dest);
 	if (smr_memory_slice(&transfer->dest, offset, len, &local, NULL)) {
 		iov_slice(&remote, &transfer->remote, offset, local.len);
-		err = smr_cma_read(&conn->link, &local, &remote);
+		err = smr_peer_read(&conn->link, &local, &remote,
+				    transfer->method == SMR_METHOD_MAPPED);
 	} else {
 		transfer->error = FI_EKEYREJECTED;
 	}
@@ -215,8 +228,11 @@ static size_t read_range(struct smr_transfer *transfer, size_t offset,
 	return err || transfer->error ? 0 : local.len;
 }
 
+/* Half of a mapped source by CMA would take longer than all of it by us. */
 static bool is_shared(const struct smr_transfer *transfer)
 {
+	if (transfer->method == SMR_METHOD_MAPPED)
+		return transfer->into_heap;
 	return transfer->method == SMR_METHOD_CMA_SPLIT &&
 	       !transfer->dest.span_count && !transfer->conn->unhelpful;
 }
@@ -282,6 +298,7 @@ static bool offer_back(struct smr_transfer *transfer)
 	job->id = transfer->id;
 	job->offset = offer->offset;
 	job->dest = (struct smr_range){(uintptr_t) last.iov_base, last.iov_len};
+	job->in_heap = transfer->into_heap;
 	smr_job_set(job, SMR_JOB_OFFERED);
 	SMR_FAULT("job-offered");
 	return true;
@@ -317,7 +334,8 @@ static enum helper collect_jobs(struct smr_conn *conn)
 		if (state == SMR_JOB_TAKEN) {
 			helper = MAX(helper, HELPER_BUSY);
 		} else if (state != SMR_JOB_OFFERED) {
-			conn->unhelpful |= state != SMR_JOB_DONE;
+			conn->unhelpful |= state != SMR_JOB_DONE &&
+					   !offer->transfer->into_heap;
 			close_offer(offer, state != SMR_JOB_DONE);
 			helper = HELPER_FINISHED;
 		}

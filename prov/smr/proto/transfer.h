@@ -33,6 +33,8 @@ struct smr_transfer {
 	bool active;
 	bool asked; /* the sender knows which pieces to push */
 	bool cma_failed;
+	bool into_heap; /* which the sender can map */
+	bool commits;	/* is to be durable before it ends */
 };
 
 /* Parks a transfer for a command whose sender awaits a response. */

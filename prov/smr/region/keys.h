@@ -18,12 +18,19 @@
 enum smr_right {
 	SMR_RIGHT_READ = 1 << 0,
 	SMR_RIGHT_WRITE = 1 << 1,
+	SMR_RIGHT_COMMIT = 1 << 2, /* to have a write made durable */
+};
+
+enum smr_trait {
+	SMR_TRAIT_HEAP = 1 << 0, /* peers can map all of it */
+	SMR_TRAIT_SYNC = 1 << 1, /* durable once out of the CPU's caches */
 };
 
 struct smr_keys {
 	struct smr_key_entry *entries; /* NULL while not mapped */
 	unsigned levels;
-	int fd; /* the owner's; -1 in a peer */
+	int fd;	       /* the owner's; -1 in a peer */
+	bool has_heap; /* the owner's, under the service lock */
 };
 
 /* One registration, as opposed to a later one in the same entry. */

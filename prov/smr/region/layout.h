@@ -47,6 +47,7 @@ enum smr_slot_flag {
 	SMR_SLOT_LONG = 1 << 3,	  /* the payload is still with the sender */
 	SMR_SLOT_ACK = 1 << 4,	  /* the sender awaits a response */
 	SMR_SLOT_MATCH = 1 << 5,  /* ...but not before the message is matched */
+	SMR_SLOT_COMMIT = 1 << 5, /* ...or, of an access, is durable */
 	SMR_SLOT_FETCH = 1 << 6,  /* the access reads the target's memory */
 	SMR_SLOT_KEEP = 1 << 7,	  /* more pieces will use this pool buffer */
 };
@@ -73,7 +74,8 @@ struct smr_detail {
 	uint16_t id; /* the initiator's operation */
 	uint8_t buffer;
 	uint8_t spans;
-	uint8_t method; /* of a long payload; a piece's errno */
+	uint8_t method; /* of a long payload; a piece's errno; a notice's opcode
+			 */
 	uint8_t eager;	/* pieces follow unasked */
 	uint8_t datatype;
 	uint8_t atomic_op;
@@ -97,6 +99,7 @@ enum smr_method {
 	SMR_METHOD_SAR_STREAM, /* with non-temporal stores */
 	SMR_METHOD_CMA,
 	SMR_METHOD_CMA_SPLIT, /* both sides copy */
+	SMR_METHOD_MAPPED,    /* the source is in the heap */
 	SMR_METHOD_COUNT,
 };
 
@@ -127,6 +130,7 @@ struct smr_job {
 	uint32_t id;
 	uint64_t offset;
 	struct smr_range dest;
+	uint32_t in_heap; /* is the destination */
 };
 
 enum smr_gate {
@@ -194,6 +198,9 @@ struct smr_header {
 	int32_t cpu; /* where the owner ran when it made the region */
 	uint32_t counts_accesses; /* wants a notice of every direct access */
 
+	/* Set for good once the domain registers memory of the heap. */
+	_Atomic uint32_t has_heap;
+
 	alignas(2 * CACHE_LINE) _Atomic uint32_t ring_pages; /* senders' sum */
 
 	/* Bit n says that bells[n] rang. The top one is the owner's own. */
@@ -225,6 +232,7 @@ struct smr_key_entry {
 	uint32_t rights;
 	uint32_t count;
 	struct smr_range ranges[SMR_IOV_LIMIT];
+	uint32_t traits;
 };
 
 static_assert(sizeof(struct smr_slot) == CACHE_LINE, "one line a slot");

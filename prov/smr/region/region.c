@@ -7,8 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/huge.h"
+#include "base/settings.h"
 #include "region/pool.h"
 #include "util/freestack.h"
 #include "util/topo.h"
@@ -16,6 +19,12 @@
 #define EXTENT_CHANNELS 32u
 #define EXTENT_SIZE (EXTENT_CHANNELS * SMR_CHANNEL_SIZE)
 #define VIEW_SIZE (sizeof(struct smr_bank) + SMR_PART_ALIGN)
+
+/*
+ * Huge pages are all taken at once and cannot be counted on later. So they hold
+ * the header, the pools and the first extent, and the rest is as ever.
+ */
+#define HUGE_SIZE (SMR_CHANNELS_OFFSET + EXTENT_SIZE)
 
 /* The owner maps channels a group at a time. */
 struct smr_extent {
@@ -36,6 +45,35 @@ static char *map(int fd, size_t offset, size_t size)
 	return at == MAP_FAILED ? NULL : at;
 }
 
+static char *map_huge_start(struct smr_region *region)
+{
+	size_t size = HUGE_SIZE;
+	char *base;
+	int fd;
+
+	if (!smr_settings.hugepages.bits && !smr_settings.hugepages.mount)
+		return NULL;
+	fd = smr_huge_create("smr-region", 0, &size);
+	base = fd < 0 ? NULL : map(fd, 0, size);
+	if (!base) {
+		smr_fd_close(fd);
+		return NULL;
+	}
+	region->huge_fd = fd;
+	region->huge_size = size;
+	return base;
+}
+
+static bool is_huge(size_t huge_size, uint32_t index)
+{
+	return huge_size && index < EXTENT_CHANNELS;
+}
+
+static char *start_of(struct smr_header *header)
+{
+	return (char *) header - SMR_HEADER_OFFSET;
+}
+
 int smr_region_create(struct smr_region *region)
 {
 	int fd = smr_memfd_create("smr-region", SMR_CHANNELS_OFFSET);
@@ -43,16 +81,16 @@ int smr_region_create(struct smr_region *region)
 
 	if (fd < 0)
 		return fd;
-	base = map(fd, 0, SMR_CHANNELS_OFFSET);
+	*region = (struct smr_region){.fd = fd, .huge_fd = -1};
+	base = map_huge_start(region);
+	if (!base)
+		base = map(fd, 0, SMR_CHANNELS_OFFSET);
 	if (!base) {
 		smr_fd_close(fd);
 		return -ENOMEM;
 	}
 	topo_place_here(base, SMR_CHANNELS_OFFSET);
-	*region = (struct smr_region){
-		.header = (struct smr_header *) (base + SMR_HEADER_OFFSET),
-		.fd = fd,
-	};
+	region->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
 	region->header->version = SMR_LAYOUT_VERSION;
 	region->header->cpu = sched_getcpu();
 	return 0;
@@ -61,12 +99,14 @@ int smr_region_create(struct smr_region *region)
 void smr_region_destroy(struct smr_region *region)
 {
 	for (uint32_t i = 0; i < region->extent_count; i++) {
-		munmap(region->extents[i].channels, EXTENT_SIZE);
+		if (!is_huge(region->huge_size, i * EXTENT_CHANNELS))
+			munmap(region->extents[i].channels, EXTENT_SIZE);
 		free(region->extents[i].unused);
 	}
 	free(region->extents);
-	munmap((char *) region->header - SMR_HEADER_OFFSET,
-	       SMR_CHANNELS_OFFSET);
+	munmap(start_of(region->header),
+	       MAX(region->huge_size, SMR_CHANNELS_OFFSET));
+	smr_fd_close(region->huge_fd);
 	smr_fd_close(region->fd);
 }
 
@@ -89,7 +129,9 @@ static int add_extent(struct smr_region *region)
 	extent->unused = malloc(freestack_size(EXTENT_CHANNELS));
 	if (!extent->unused)
 		return -ENOMEM;
-	extent->channels = map(region->fd, offset, EXTENT_SIZE);
+	extent->channels = region->huge_size && !region->extent_count ?
+				   start_of(region->header) + offset :
+				   map(region->fd, offset, EXTENT_SIZE);
 	if (!extent->channels) {
 		free(extent->unused);
 		return -ENOMEM;
@@ -137,7 +179,8 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 				  atomic_load_explicit(&channel->ring_pages,
 						       memory_order_relaxed),
 				  memory_order_relaxed);
-	if (fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+	if (is_huge(region->huge_size, index) ||
+	    fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		      (off_t) channel_offset(index), SMR_CHANNEL_SIZE))
 		memset(channel, 0, sizeof(*channel));
 	freestack_push(region->extents[index / EXTENT_CHANNELS].unused,
@@ -169,11 +212,44 @@ int smr_view_map(struct smr_view *view, int fd, uint32_t index)
 	view->header = (struct smr_header *) (front + header_in_view(index));
 	view->channel = (struct smr_channel *) channel;
 	view->index = index;
+	view->huge_size = 0;
+	return 0;
+}
+
+int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
+		      uint32_t index)
+{
+	size_t size = align_up(HUGE_SIZE, smr_file_page_size(huge_fd));
+	struct stat status;
+	char *base;
+	int err;
+
+	if (fstat(huge_fd, &status) || (size_t) status.st_size != size)
+		return -EPROTO;
+	base = map(huge_fd, 0, size);
+	err = base ? smr_view_map(view, fd, index) : -ENOMEM;
+	if (err) {
+		if (base)
+			munmap(base, size);
+		return err;
+	}
+	munmap((char *) view->header - header_in_view(index), VIEW_SIZE);
+	view->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
+	view->huge_size = size;
+	if (is_huge(size, index)) {
+		munmap(view->channel, SMR_CHANNEL_SIZE);
+		view->channel = (void *) (base + channel_offset(index));
+	}
 	return 0;
 }
 
 void smr_view_unmap(struct smr_view *view)
 {
-	munmap((char *) view->header - header_in_view(view->index), VIEW_SIZE);
-	munmap(view->channel, SMR_CHANNEL_SIZE);
+	if (view->huge_size)
+		munmap(start_of(view->header), view->huge_size);
+	else
+		munmap((char *) view->header - header_in_view(view->index),
+		       VIEW_SIZE);
+	if (!is_huge(view->huge_size, view->index))
+		munmap(view->channel, SMR_CHANNEL_SIZE);
 }

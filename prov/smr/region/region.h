@@ -14,6 +14,8 @@ struct smr_extent;
 struct smr_region {
 	struct smr_header *header;
 	int fd;
+	int huge_fd; /* stands in for the start of fd; usually -1 */
+	size_t huge_size;
 	struct smr_extent *extents;
 	uint32_t extent_count;
 };
@@ -23,6 +25,7 @@ struct smr_view {
 	struct smr_header *header;
 	struct smr_channel *channel;
 	uint32_t index;
+	size_t huge_size; /* 0 if the region has no huge pages */
 };
 
 int smr_region_create(struct smr_region *region);
@@ -38,6 +41,8 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index);
 
 /* -EPROTO if fd is not a region that has this channel. */
 int smr_view_map(struct smr_view *view, int fd, uint32_t index);
+int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
+		      uint32_t index);
 void smr_view_unmap(struct smr_view *view);
 
 #endif

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/window.h"
+
+#include "proto/announce.h"
+#include "proto/atomic_op.h"
+
+/* The flags that need nothing more than the access itself. */
+#define PLAIN_FLAGS \
+	(FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS)
+
+struct access {
+	fi_addr_t peer;
+	struct smr_span span;
+	unsigned rights;
+	uint64_t flags;
+};
+
+/* The connection, if its window has the span and nothing must go first. */
+static ALWAYS_INLINE struct smr_conn *
+find_window(struct smr_port *port, const struct access *access, char **target)
+{
+	struct smr_peer *peer = smr_map_cached(&port->map, access->peer);
+	struct smr_conn *conn = peer ? smr_conn_of(peer->link) : NULL;
+	const struct smr_window *window;
+	uint64_t offset;
+
+	if (unlikely(!conn || conn->quick_gate == SMR_GATE_NEVER ||
+		     conn->accesses || conn->fenced ||
+		     access->flags & ~PLAIN_FLAGS ||
+		     access->span.len > port->config.inject_size ||
+		     (port->tx_cq && !smr_cqueue_has_room(port->tx_cq))))
+		return NULL;
+	window = &conn->window;
+	offset = access->span.addr - window->base;
+	if (unlikely(window->key != access->span.key ||
+		     (window->rights & access->rights) != access->rights ||
+		     offset >= window->len ||
+		     access->span.len > window->len - offset))
+		return NULL;
+	*target = window->local + offset;
+	return conn;
+}
+
+/* After true, the caller writes and then announces 0. */
+static ALWAYS_INLINE bool begin_write(struct smr_conn *conn)
+{
+	smr_announce(conn, conn->window.number);
+	if (likely(!smr_check_standing(conn, &conn->window.ref)))
+		return true;
+	smr_announce(conn, 0);
+	return false;
+}
+
+static ALWAYS_INLINE void report(struct smr_port *port, void *context,
+				 uint64_t kind, uint64_t flags)
+{
+	port->usage.accesses++;
+	port->usage.direct++;
+	if (flags & FI_COMPLETION && port->tx_cq) {
+		union smr_completion *done = smr_cqueue_next(port->tx_cq);
+
+		done->entry = (struct fi_cq_tagged_entry){.op_context = context,
+							  .flags = kind};
+		done->source = FI_ADDR_NOTAVAIL;
+		done->error = 0;
+	}
+	smr_counter_count(port->counters[kind & FI_READ ? SMR_TALLY_READ :
+							  SMR_TALLY_WRITE],
+			  0);
+}
+
+static ALWAYS_INLINE struct smr_conn *
+find_for_rma(struct smr_port *port, const struct fi_msg_rma *msg,
+	     unsigned rights, uint64_t flags, char **target)
+{
+	if (unlikely(msg->iov_count != 1 || msg->rma_iov_count != 1 ||
+		     !msg->msg_iov ||
+		     msg->rma_iov->len < msg->msg_iov->iov_len))
+		return NULL;
+	return find_window(
+		port,
+		&(struct access){msg->addr,
+				 {msg->rma_iov->addr, msg->msg_iov->iov_len,
+				  msg->rma_iov->key},
+				 rights,
+				 flags},
+		target);
+}
+
+bool smr_window_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
+		      uint64_t flags)
+{
+	struct smr_port *port = smr_handle_of(ep)->port;
+	struct smr_guard *held = smr_lock(port->guard);
+	char *target;
+	struct smr_conn *conn =
+		find_for_rma(port, msg, SMR_RIGHT_WRITE, flags, &target);
+	bool done = conn && begin_write(conn);
+
+	if (likely(done)) {
+		smr_mapped_copy(target, msg->msg_iov->iov_base,
+				msg->msg_iov->iov_len);
+		smr_announce(conn, 0);
+		report(port, msg->context, FI_RMA | FI_WRITE, flags);
+	}
+	smr_unlock(held);
+	return done;
+}
+
+/* While the key holds, its segment exists and our mapping of it stays. */
+bool smr_window_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
+		     uint64_t flags)
+{
+	struct smr_port *port = smr_handle_of(ep)->port;
+	struct smr_guard *held = smr_lock(port->guard);
+	char *target;
+	struct smr_conn *conn =
+		find_for_rma(port, msg, SMR_RIGHT_READ, flags, &target);
+	bool done = conn && smr_key_holds(&conn->window.ref);
+
+	if (likely(done)) {
+		smr_mapped_copy(msg->msg_iov->iov_base, target,
+				msg->msg_iov->iov_len);
+		done = !smr_check_standing(conn, &conn->window.ref);
+	}
+	if (likely(done))
+		report(port, msg->context, FI_RMA | FI_READ, flags);
+	smr_unlock(held);
+	return done;
+}
+
+static ALWAYS_INLINE bool is_one_element(const struct fi_msg_atomic *msg,
+					 const struct fi_ioc *compare,
+					 const struct fi_ioc *result)
+{
+	return msg->iov_count == 1 && msg->rma_iov_count == 1 && msg->msg_iov &&
+	       msg->msg_iov->count == 1 && msg->rma_iov->count &&
+	       (!compare || compare->count) && (!result || result->count == 1);
+}
+
+/* Counting is what most atomics do, and it is a single instruction. */
+static ALWAYS_INLINE void update(const struct smr_atomic_args *args)
+{
+	uint64_t word;
+
+	if (args->op != FI_SUM ||
+	    (args->datatype != FI_UINT64 && args->datatype != FI_INT64)) {
+		smr_atomic_apply(args);
+		return;
+	}
+	__builtin_memcpy(&word, args->operand, sizeof(word));
+	/* With the same in other processes, as in smr_atomic_apply(). */
+	word = atomic_fetch_add_explicit((_Atomic uint64_t *) args->target,
+					 word, memory_order_acq_rel);
+	if (args->result)
+		__builtin_memcpy(args->result, &word, sizeof(word));
+}
+
+bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+		       const struct fi_ioc *compare,
+		       const struct fi_ioc *result, uint64_t flags)
+{
+	struct smr_port *port = smr_handle_of(ep)->port;
+	struct access access = {msg->addr, .flags = flags};
+	struct smr_guard *held;
+	struct smr_conn *conn;
+	char *target;
+	bool done;
+
+	if (unlikely(!is_one_element(msg, compare, result)))
+		return false;
+	access.span = (struct smr_span){msg->rma_iov->addr,
+					smr_atomic_width(msg->datatype),
+					msg->rma_iov->key};
+	access.rights = (result ? SMR_RIGHT_READ : 0) |
+			(msg->op == FI_ATOMIC_READ ? 0 : SMR_RIGHT_WRITE);
+	held = smr_lock(port->guard);
+	conn = find_window(port, &access, &target);
+	done = conn && smr_atomic_is_native(msg->datatype, target) &&
+	       begin_write(conn);
+	if (likely(done)) {
+		update(&(struct smr_atomic_args){
+			msg->datatype, msg->op, target, msg->msg_iov->addr,
+			compare ? compare->addr : NULL,
+			result ? result->addr : NULL, 1});
+		smr_announce(conn, 0);
+		report(port, msg->context,
+		       FI_ATOMIC | (result ? FI_READ : FI_WRITE), flags);
+	}
+	smr_unlock(held);
+	return done;
+}

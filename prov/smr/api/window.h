@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_WINDOW_H
+#define SMR_API_WINDOW_H
+
+/*
+ * The quick path for RMA and atomics on a peer's heap: one piece, within the
+ * registration that the connection used last. These calls are true if they have
+ * done the operation and reported it. Otherwise they have done nothing, and
+ * the ordinary path finds out what is wrong, if anything.
+ */
+
+#include "api/handle.h"
+
+static ALWAYS_INLINE bool smr_has_windows(struct fid_ep *ep)
+{
+	/* Relaxed: see smr_mapped_remember(). */
+	return unlikely(atomic_load_explicit(
+		&smr_handle_of(ep)->port->has_windows, memory_order_relaxed));
+}
+
+bool smr_window_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
+		      uint64_t flags);
+bool smr_window_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
+		     uint64_t flags);
+
+/* The operation is valid. Compare and result are one piece each, or NULL. */
+bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+		       const struct fi_ioc *compare,
+		       const struct fi_ioc *result, uint64_t flags);
+
+#endif

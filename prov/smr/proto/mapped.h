@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_MAPPED_H
+#define SMR_PROTO_MAPPED_H
+
+/* Direct access to registered memory that lies in a peer's heap. */
+
+#include "proto/memory.h"
+#include "proto/op.h"
+
+/*
+ * Maps the target. Gives 0 if loads, stores and CPU atomics can serve the
+ * request, -FI_EAGAIN while a segment is on its way, or another error.
+ */
+int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
+		       const struct smr_memory *target);
+
+/* Gives 0 or a positive error. */
+int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
+		      const struct smr_memory *target);
+
+/* Lets later accesses to the first span's registration take the quick path. */
+void smr_mapped_remember(struct smr_conn *conn,
+			 const struct smr_request *request,
+			 const struct smr_memory *target);
+
+#endif
