@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The smr top command, run against endpoints in a directory of our own. */
+/*
+ * smr top, run against endpoints in a directory of our own, and smr doctor in
+ * a sandbox. tests/command has the cases that need neither.
+ */
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,23 +16,21 @@
 
 #include "harness/child.h"
 #include "harness/harness.h"
+#include "harness/sandbox.h"
 
 /* Only an endpoint that is not meant to answer lets the short wait pass. */
 #define PATIENT "--wait 20000 "
 #define HASTY "--wait 50 "
 
+#define top(arguments, meanwhile) \
+	run("./smr top --once --interval 1 " arguments, meanwhile)
 #define SHOWS(text) FT_AT(shows(text))
 
 static char output[1 << 17];
 
 static void enter_private_dir(void)
 {
-	char *dir = ft_scratch();
-
-	if (!ft_rank)
-		FT_CHECK(mkdtemp(strcpy(dir, "/tmp/smr-top-XXXXXX")));
-	ft_barrier_idle();
-	setenv("FI_SMR_DIR", dir, 1);
+	setenv("FI_SMR_DIR", ft_shared_dir(), 1);
 	setenv("OMPI_COMM_WORLD_RANK", ft_rank ? "1" : "0", 1);
 }
 
@@ -37,21 +38,16 @@ static void leave_private_dir(void)
 {
 	ft_barrier_idle();
 	ft_close_all();
-	ft_barrier_idle();
-	if (!ft_rank)
-		FT_EQ(rmdir(ft_scratch()), 0);
+	ft_remove_shared_dir();
 }
 
 /* Calls meanwhile, if there is one, until the command has ended. */
-static int top(const char *arguments, bool (*meanwhile)(void))
+static int run(const char *command, bool (*meanwhile)(void))
 {
-	char command[256];
 	size_t used = 0;
 	FILE *stream;
 	ssize_t got;
 
-	snprintf(command, sizeof(command), "./smr top --once --interval 1 %s",
-		 arguments);
 	/* NOLINTNEXTLINE(cert-env33-c): the arguments are our own. */
 	stream = popen(command, "r");
 	FT_CHECK(stream);
@@ -140,6 +136,15 @@ static void not_polling(void)
 	leave_private_dir();
 }
 
+static void unused(void)
+{
+	enter_private_dir();
+	ft_open(0);
+	while (!strstr(output, "unused"))
+		top(HASTY, NULL);
+	leave_private_dir();
+}
+
 /* Nothing else would wake the thread of automatic progress. */
 static void sleeping(void)
 {
@@ -185,8 +190,8 @@ static void stopped_then_dead(void)
 	ft_expect(&ep->rx, .context = buf, .err = FI_ECONNRESET);
 	FT_EQ(top(PATIENT "--queues", ft_progress), 0);
 	SHOWS("dead other");
-	/* Opening an endpoint removes the dead one's files. */
-	ft_open(0);
+	ft_close_all();
+	ft_empty_dir(getenv("FI_SMR_DIR"));
 	leave_private_dir();
 }
 
@@ -231,13 +236,37 @@ static void hostile_text(void)
 	leave_private_dir();
 }
 
+static void doctor_under_seccomp(void)
+{
+	ft_refuse_cma(EPERM);
+	FT_EQ(run("PATH= ./smr doctor --json", NULL), 0);
+	SHOWS("\"transfer\", \"status\": \"ok\"");
+	SHOWS("a seccomp filter refuses CMA");
+}
+
+/* In a network namespace of our own, so that only our endpoint is asked. */
+static void abstract_sockets(void)
+{
+	struct ft_ep *ep;
+
+	ft_isolate(FT_USER, CLONE_NEWNET);
+	unsetenv("FI_SMR_DIR");
+	ep = ft_open(0);
+	FT_EQ(top(PATIENT "--json", ft_progress), 0);
+	SHOWS(ep->name);
+	SHOWS("polling");
+}
+
 static const struct ft_case cases[] = {
 	{FT_CASE(queues)},
 	{FT_CASE(rates), .ranks = 1},
 	{FT_CASE(not_polling)},
+	{FT_CASE(unused), .ranks = 1},
 	{FT_CASE(sleeping), .ranks = 1},
 	{FT_CASE(stopped_then_dead), .ranks = 1},
 	{FT_CASE(hostile_text), .ranks = 1},
+	{FT_CASE(abstract_sockets), .ranks = 1},
+	{FT_CASE(doctor_under_seccomp), .ranks = 1},
 };
 
 FT_MAIN(cases)

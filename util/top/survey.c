@@ -206,6 +206,12 @@ static void measure(struct endpoint *endpoint, const struct smr_report *now)
 	*endpoint->earlier = *now;
 }
 
+static bool has_peers(const struct smr_report *report)
+{
+	return report->figures[SMR_FIGURE_PEERS] ||
+	       report->figures[SMR_FIGURE_DEAD_PEERS];
+}
+
 static void hear(struct endpoint *endpoint)
 {
 	size_t room = smr_report_size(SMR_REPORT_ITEMS);
@@ -221,7 +227,8 @@ static void hear(struct endpoint *endpoint)
 	}
 	free(endpoint->report);
 	endpoint->report = resize(report, (size_t) len);
-	endpoint->state = ENDPOINT_NOT_POLLING;
+	endpoint->state = has_peers(endpoint->report) ? ENDPOINT_NOT_POLLING :
+							ENDPOINT_UNUSED;
 	if (endpoint->report->is_full) {
 		endpoint->state = ENDPOINT_POLLING;
 		measure(endpoint, endpoint->report);

@@ -13,6 +13,7 @@
 enum endpoint_state {
 	ENDPOINT_SILENT,      /* stopped, or not yet enabled */
 	ENDPOINT_NOT_POLLING, /* its service thread answered alone */
+	ENDPOINT_UNUSED,      /* likewise, and it has no peer */
 	ENDPOINT_POLLING,
 	ENDPOINT_UNREADABLE, /* it refused, or is of another release */
 	ENDPOINT_HIDDEN,     /* gone, or another user's */

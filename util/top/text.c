@@ -255,6 +255,7 @@ static void write_queues(FILE *out, const struct survey *survey,
 		[ENDPOINT_SILENT] = "is stopped, or not yet enabled",
 		[ENDPOINT_NOT_POLLING] = "is not reading its completions, so "
 					 "its queues cannot be seen",
+		[ENDPOINT_UNUSED] = "is not polled, and has no peer",
 		[ENDPOINT_UNREADABLE] = "runs another release of smr, or is "
 					"out of descriptors",
 	};

@@ -8,9 +8,8 @@
 #include "json.h"
 
 const char *const view_endpoint_states[ENDPOINT_HIDDEN] = {
-	[ENDPOINT_SILENT] = "no-answer",
-	[ENDPOINT_NOT_POLLING] = "no-poll",
-	[ENDPOINT_POLLING] = "polling",
+	[ENDPOINT_SILENT] = "no-answer",   [ENDPOINT_NOT_POLLING] = "no-poll",
+	[ENDPOINT_UNUSED] = "unused",	   [ENDPOINT_POLLING] = "polling",
 	[ENDPOINT_UNREADABLE] = "refused",
 };
 
@@ -88,9 +87,10 @@ size_t view_count(const struct view *view)
 
 bool view_knows(const struct endpoint *endpoint, enum smr_figure figure)
 {
-	return endpoint->state == ENDPOINT_POLLING ||
-	       (endpoint->state == ENDPOINT_NOT_POLLING &&
-		figure <= SMR_FIGURE_DEAD_PEERS);
+	if (endpoint->state == ENDPOINT_NOT_POLLING ||
+	    endpoint->state == ENDPOINT_UNUSED)
+		return figure <= SMR_FIGURE_DEAD_PEERS;
+	return endpoint->state == ENDPOINT_POLLING;
 }
 
 static void write_unless_negative(struct json *json, const char *key, int value)
