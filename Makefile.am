@@ -35,6 +35,7 @@ include prov/smr/match/Makefile.include
 include prov/smr/proto/Makefile.include
 include prov/smr/api/Makefile.include
 include util/Makefile.include
+include scripts/Makefile.include
 include bench/Makefile.include
 include tests/Makefile.include
 include fabtests/Makefile.include

@@ -32,5 +32,5 @@ AS_IF([test -n "$with_sanitizer" && test "$with_sanitizer" != no],
 	 SANITIZE="$SANITIZE -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZE])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile smr.pc])
 AC_OUTPUT

@@ -17,13 +17,14 @@ declare -A conda_packages=(
 	[mpich]='mpich=5 libfabric=2.6'
 	[ompi5]='openmpi=5 libfabric=2.6'
 	[impi]='impi_rt'
+	[fi26]='libfabric-devel=2.6'
 )
 
 # conda_require NAME: makes $cache/NAME from conda-forge, unless it is there.
 conda_require() {
 	local prefix=$cache/$1 specs
 
-	[[ ! -x $prefix/bin/mpiexec ]] || return 0
+	[[ ! -x $prefix/bin/mpiexec && ! -d $prefix/include/rdma ]] || return 0
 	[[ ! -e $prefix ]] || die "$prefix is incomplete; remove it"
 	command -v micromamba >/dev/null ||
 		die "micromamba is missing; install it, so that CI can get" \
