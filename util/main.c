@@ -12,11 +12,8 @@
 #include "util/compiler.h"
 
 static const struct command *const commands[] = {
-	&run_command,
-	&doctor_command,
-	&top_command,
-	&bench_command,
-	&journal_command,
+	&run_command,	&doctor_command,  &top_command,
+	&bench_command, &journal_command,
 };
 
 static void print_help(void)

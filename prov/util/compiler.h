@@ -17,7 +17,7 @@
 
 /* The structure of the given type whose member is at ptr. */
 #define owner_of(ptr, type, member) \
-	((type *) (void *) ((char *) (ptr) - offsetof(type, member)))
+	((type *) (void *) ((char *) (ptr) -offsetof(type, member)))
 
 static inline size_t align_up(size_t value, size_t power_of_two)
 {

@@ -51,10 +51,10 @@ static inline void dlist_detach(struct dlist *item)
 #define dlist_first(head, type, member) owner_of((head)->next, type, member)
 
 /* Declares item, and lets the body remove or free it. */
-#define dlist_foreach(head, type, item, member)                          \
-	for (type *item, *item##_at = (void *) (head)->next;             \
-	     (void *) item##_at != (const void *) (head) &&              \
-	     (item = owner_of(item##_at, type, member),                  \
+#define dlist_foreach(head, type, item, member)               \
+	for (type * item, *item##_at = (void *) (head)->next; \
+	     (void *) item##_at != (const void *) (head) &&   \
+	     (item = owner_of(item##_at, type, member),       \
 	     item##_at = (void *) item->member.next, true);)
 
 #endif
