@@ -22,18 +22,25 @@ enum {
 
 typedef long double complex number;
 
-#define EACH_TYPE(X)                                                          \
-	X(FI_INT8, int8_t)                                                    \
-	X(FI_UINT8, uint8_t)                                                  \
-	X(FI_INT16, int16_t)                                                  \
-	X(FI_UINT16, uint16_t) X(FI_INT32, int32_t) X(FI_UINT32, uint32_t) X( \
-		FI_INT64, int64_t) X(FI_UINT64, uint64_t)                     \
-		X(FI_INT128, __int128_t) X(FI_UINT128,                        \
-					   __uint128_t) X(FI_FLOAT, float)    \
-			X(FI_DOUBLE, double) X(FI_LONG_DOUBLE, long double)   \
-				X(FI_FLOAT_COMPLEX, float complex) X(         \
-					FI_DOUBLE_COMPLEX, double complex)    \
-					X(FI_LONG_DOUBLE_COMPLEX, number)
+/* clang-format off */
+#define EACH_TYPE(X) \
+	X(FI_INT8, int8_t) \
+	X(FI_UINT8, uint8_t) \
+	X(FI_INT16, int16_t) \
+	X(FI_UINT16, uint16_t) \
+	X(FI_INT32, int32_t) \
+	X(FI_UINT32, uint32_t) \
+	X(FI_INT64, int64_t) \
+	X(FI_UINT64, uint64_t) \
+	X(FI_INT128, __int128_t) \
+	X(FI_UINT128, __uint128_t) \
+	X(FI_FLOAT, float) \
+	X(FI_DOUBLE, double) \
+	X(FI_LONG_DOUBLE, long double) \
+	X(FI_FLOAT_COMPLEX, float complex) \
+	X(FI_DOUBLE_COMPLEX, double complex) \
+	X(FI_LONG_DOUBLE_COMPLEX, number)
+/* clang-format on */
 
 #define STORE(id, type)       \
 	if (datatype == (id)) \
