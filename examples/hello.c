@@ -78,7 +78,7 @@ static fi_addr_t addresses_exchange(int channel)
 {
 	char name[FI_NAME_MAX];
 	size_t len = sizeof(name);
-	fi_addr_t peer;
+	fi_addr_t peer = FI_ADDR_NOTAVAIL;
 
 	CHECK(fi_getname(&ep->fid, name, &len));
 	if (write(channel, name, len) < 0 || read(channel, name, len) <= 0 ||
