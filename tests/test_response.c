@@ -89,6 +89,25 @@ Test(response, stays_in_its_first_page_when_kept_up_with)
 			cr_assert_fail("slot %u was written", i);
 }
 
+Test(response, keeps_order_when_thrifty)
+{
+	head.thrifty = tail.thrifty = true;
+	set_count(UINT32_MAX - 1000);
+	play(2, 20000);
+}
+
+Test(response, leaves_its_first_page_only_for_depth_when_thrifty)
+{
+	head.thrifty = tail.thrifty = true;
+	for (unsigned round = 0; round < 1000; round++) {
+		for (unsigned i = 0; i <= round % (SMR_RESPONSE_TURN - 1); i++)
+			put();
+		while (take())
+			;
+		cr_assert_lt(tail.index, SMR_RESPONSE_TURN);
+	}
+}
+
 Test(response, survives_the_wrap_around_of_its_count)
 {
 	for (uint32_t before = 0; before < 3 * SMR_RESPONSE_TURN; before++) {

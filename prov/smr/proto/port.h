@@ -12,6 +12,7 @@
 #include "proto/completion.h"
 #include "proto/guard.h"
 #include "proto/inbox.h"
+#include "proto/tuner.h"
 
 #define SMR_HOT_MAX 16
 
@@ -110,6 +111,7 @@ struct smr_port {
 
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;
+	struct smr_tuner crowd_tuner; /* for all peers on thrifty channels */
 	struct smr_inbox own_inbox;
 	struct smr_station station;
 };

@@ -126,6 +126,8 @@ static void init_conn(struct smr_conn *conn)
 	conn->quick_gate = SMR_GATE_NEVER;
 	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
 	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
+	conn->answers_out.thrifty = link->out.index >= SMR_FIRST_THRIFTY;
+	conn->answers_in.thrifty = link->index >= SMR_FIRST_THRIFTY;
 	smr_consumer_init(&conn->rx, link->in);
 	smr_pool_init(&conn->rx_pool, conn->port->header, link->index);
 }

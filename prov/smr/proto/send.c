@@ -48,7 +48,9 @@ static struct smr_tuner *create_tuner(struct smr_conn *conn)
 {
 	int here = sched_getcpu(), there = conn->link.out.header->cpu;
 
-	conn->tuner = calloc(1, sizeof(*conn->tuner));
+	conn->tuner = conn->link.index >= SMR_FIRST_THRIFTY ?
+			      &conn->port->crowd_tuner :
+			      calloc(1, sizeof(*conn->tuner));
 	/* hwloc's view stands until a measurement says otherwise. */
 	if (!conn->distance.beacon)
 		conn->distance.far =
@@ -274,7 +276,8 @@ void smr_send_fail_all(struct smr_conn *conn, int err)
 	/* With a journal, SMR_EGONE promises that a message is in it. */
 	dlist_foreach(&conn->backlog, struct held_request, held, entry)
 		drop(conn, held, conn->port->recorder ? FI_ECANCELED : err);
-	free(conn->tuner);
+	if (conn->tuner != &conn->port->crowd_tuner)
+		free(conn->tuner);
 	conn->tuner = NULL;
 }
 

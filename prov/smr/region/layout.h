@@ -23,8 +23,21 @@
 /* Covers this file and the handshake. Peers must agree on it. */
 #define SMR_LAYOUT_VERSION 1
 
-/* The largest page size in use, since each part is mapped by itself. */
+/*
+ * The architecture's largest page size, since each part is mapped by itself.
+ * Padding is not free: it spreads the pages in use over more page tables.
+ */
+#if defined(__x86_64__) || defined(__i386__)
+#define SMR_PART_ALIGN ((size_t) 4096)
+#else
 #define SMR_PART_ALIGN ((size_t) 64 * 1024)
+#endif
+
+#define SMR_PART_SIZE(type) \
+	((sizeof(type) + SMR_PART_ALIGN - 1) / SMR_PART_ALIGN * SMR_PART_ALIGN)
+
+/* Channels from this one on save memory, at some cost in speed. */
+#define SMR_FIRST_THRIFTY 64u
 
 enum smr_opcode {
 	SMR_OP_MSG,
@@ -171,7 +184,7 @@ struct smr_channel {
 	struct smr_slot slots[SMR_RING_SLOTS]; /* sender */
 };
 
-#define SMR_CHANNEL_SIZE (3 * SMR_PART_ALIGN)
+#define SMR_CHANNEL_SIZE SMR_PART_SIZE(struct smr_channel)
 
 #define SMR_BANKS 2
 #define SMR_INJECT_BUFFERS 32
@@ -218,9 +231,10 @@ struct smr_header {
 		leases[SMR_BANKS][SMR_BANK_BUFFERS];
 };
 
+#define SMR_HEADER_SIZE SMR_PART_SIZE(struct smr_header)
 #define SMR_HEADER_OFFSET sizeof(struct smr_bank)
 #define SMR_CHANNELS_OFFSET \
-	(SMR_BANKS * sizeof(struct smr_bank) + SMR_PART_ALIGN)
+	(SMR_BANKS * sizeof(struct smr_bank) + SMR_HEADER_SIZE)
 
 /* One registered region, in the table that a domain's peers map read-only. */
 struct smr_key_entry {
@@ -240,8 +254,6 @@ static_assert(sizeof(struct smr_detail) == 16, "leaves room for a small put");
 static_assert(offsetof(struct smr_channel, gate) % 4096 ==
 		      16 * sizeof(struct smr_response),
 	      "both queues start in the page of the control lines");
-static_assert(sizeof(struct smr_channel) <= SMR_CHANNEL_SIZE, "channel fits");
-static_assert(sizeof(struct smr_header) <= SMR_PART_ALIGN, "header fits");
 static_assert(sizeof(struct smr_bank) % SMR_PART_ALIGN == 0, "banks map");
 
 #endif

@@ -19,7 +19,7 @@ void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
 	unsigned bank = channel % SMR_BANKS;
 	char *at = (char *) header;
 
-	at = bank ? at + SMR_PART_ALIGN : at - sizeof(struct smr_bank);
+	at = bank ? at + SMR_HEADER_SIZE : at - sizeof(struct smr_bank);
 	*pool = (struct smr_pool){
 		.bank = (struct smr_bank *) at,
 		.leases = header->leases[bank],

@@ -18,7 +18,7 @@
 
 #define EXTENT_CHANNELS 32u
 #define EXTENT_SIZE (EXTENT_CHANNELS * SMR_CHANNEL_SIZE)
-#define VIEW_SIZE (sizeof(struct smr_bank) + SMR_PART_ALIGN)
+#define VIEW_SIZE (sizeof(struct smr_bank) + SMR_HEADER_SIZE)
 
 /*
  * Huge pages are all taken at once and cannot be counted on later. So they hold

@@ -8,7 +8,8 @@
  *
  * At every turning point the producer goes back to slot 0 if the queue is
  * empty, and the consumer looks in both places. A queue that is kept up with
- * thus stays within its first page.
+ * thus stays within its first page. On a thrifty channel every slot is a
+ * turning point, so that only a deep queue leaves that page.
  */
 
 #include <stdbool.h>
@@ -30,7 +31,8 @@ static_assert(SMR_RESPONSE_SLOTS % SMR_RESPONSE_TURN == 0,
 /* Either end's place in the queue. */
 struct smr_response_cursor {
 	uint32_t count;
-	uint32_t index;
+	uint16_t index;
+	bool thrifty; /* both ends agree */
 };
 
 /* A response, copied out of shared memory. */
@@ -46,9 +48,10 @@ static inline struct smr_response *smr_response_at(struct smr_channel *channel,
 	return &channel->responses[SMR_RESPONSE_SLOTS - 1 - index];
 }
 
-static inline bool smr_response_turns(uint32_t index)
+static inline bool smr_response_turns(const struct smr_response_cursor *cursor)
 {
-	return index % SMR_RESPONSE_TURN == SMR_RESPONSE_TURN - 1;
+	return cursor->thrifty ||
+	       cursor->index % SMR_RESPONSE_TURN == SMR_RESPONSE_TURN - 1;
 }
 
 /* Counts skip 0, which marks a cleared slot. */
@@ -79,8 +82,7 @@ static inline void smr_response_put(struct smr_channel *channel,
 {
 	struct smr_response *slot;
 
-	if (smr_response_turns(tail->index) &&
-	    !smr_response_backlog(channel, tail))
+	if (smr_response_turns(tail) && !smr_response_backlog(channel, tail))
 		tail->index = 0;
 	slot = smr_response_at(channel, tail->index);
 	slot->id = answer.id;
@@ -107,7 +109,7 @@ static inline bool smr_response_take(struct smr_channel *channel,
 	struct smr_response *slot;
 
 	if (!smr_response_ready(channel, head->index, head->count)) {
-		if (!smr_response_turns(head->index) ||
+		if (!smr_response_turns(head) ||
 		    !smr_response_ready(channel, 0, head->count))
 			return false;
 		head->index = 0;
@@ -118,7 +120,7 @@ static inline bool smr_response_take(struct smr_channel *channel,
 	 * A slot from the first turning point on may rest until the count comes
 	 * round to its stamp again. Relaxed: the head below releases this.
 	 */
-	if (head->index >= SMR_RESPONSE_TURN - 1)
+	if (head->thrifty || head->index >= SMR_RESPONSE_TURN - 1)
 		atomic_store_explicit(&slot->stamp, 0, memory_order_relaxed);
 	smr_response_advance(head);
 	/* Release, to smr_response_backlog(). */
