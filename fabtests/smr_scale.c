@@ -16,7 +16,8 @@
 #include "harness/sandbox.h"
 
 #define PEERS_MAX 2048
-#define WINDOW 8
+#define WINDOW 16 /* messages under way from a rank... */
+#define BURST 2	  /* ...of which so many go to one peer */
 #define LONGEST 70001
 #define HUB 0
 
@@ -72,30 +73,34 @@ static struct slot {
 	uint64_t seed;
 } slots[WINDOW];
 
-static uint64_t seed_of(size_t from, size_t to, size_t round)
+static uint64_t seed_of(size_t from, size_t to, size_t tag)
 {
-	return (round * PEERS_MAX + from) * PEERS_MAX + to;
+	return (tag * PEERS_MAX + from) * PEERS_MAX + to;
 }
 
-static size_t size_of(size_t from, size_t to, size_t round)
+static size_t size_of(size_t from, size_t to, size_t tag)
 {
-	return sizes[(from + 2 * to + 4 * round) % FT_COUNT(sizes)];
+	return sizes[(from + 2 * to + 4 * tag) % FT_COUNT(sizes)];
 }
 
-/* Posts one send and one receive of the endpoint with that number. */
-static void post_pair(struct ft_ep *ep, struct slot *slot, size_t self,
-		      size_t to, size_t from, size_t round)
+/* Posts sends and receives of the endpoint with that number, as MPICH does. */
+static void post_burst(struct ft_ep *ep, struct slot *slot, size_t self,
+		       size_t to, size_t from, size_t round)
 {
-	size_t len = size_of(self, to, round);
+	for (size_t tag = round * BURST; tag < (round + 1) * BURST;
+	     tag++, slot++) {
+		size_t len = size_of(self, to, tag);
 
-	slot->len = size_of(from, self, round);
-	slot->seed = seed_of(from, self, round);
-	ft_fill(slot->out, len, seed_of(self, to, round));
-	ft_recv(ep, slot->in, slot->len, from, .tag = round);
-	ft_send(ep, slot->out, len, to, .tag = round);
+		slot->len = size_of(from, self, tag);
+		slot->seed = seed_of(from, self, tag);
+		ft_fill(slot->out, len, seed_of(self, to, tag));
+		ft_recv(ep, slot->in, slot->len, from, .tag = tag);
+		ft_send(ep, slot->out, len, to, FI_DELIVERY_COMPLETE,
+			.tag = tag);
+	}
 }
 
-static void complete_pairs(struct ft_ep *ep, size_t count)
+static void complete(struct ft_ep *ep, size_t count)
 {
 	ft_drain(&ep->tx, count);
 	for (struct slot *slot = slots; slot < slots + count; slot++) {
@@ -109,11 +114,12 @@ static void exchange_with_all(struct ft_ep *ep, size_t round)
 	size_t count = 0;
 
 	for (int step = 1; step < ft_ranks; step++) {
-		post_pair(ep, &slots[count++], ft_rank,
-			  (ft_rank + step) % ft_ranks,
-			  (ft_rank + ft_ranks - step) % ft_ranks, round);
+		post_burst(ep, &slots[count], ft_rank,
+			   (ft_rank + step) % ft_ranks,
+			   (ft_rank + ft_ranks - step) % ft_ranks, round);
+		count += BURST;
 		if (count == WINDOW || step == ft_ranks - 1) {
-			complete_pairs(ep, count);
+			complete(ep, count);
 			count = 0;
 		}
 	}
@@ -203,9 +209,9 @@ static void be_peers(size_t rounds)
 		size_t i = turn % share();
 
 		ft_drive(eps[i], true);
-		post_pair(eps[i], slots, peer_number(ft_rank, i), HUB, HUB,
-			  turn / share());
-		complete_pairs(eps[i], 1);
+		post_burst(eps[i], slots, peer_number(ft_rank, i), HUB, HUB,
+			   turn / share());
+		complete(eps[i], BURST);
 		ft_drive(eps[i], false);
 	}
 	meet();
@@ -228,10 +234,10 @@ static void be_hub(size_t rounds, long budget)
 	for (size_t turn = 0; turn < rounds * ft_arg; turn++) {
 		size_t peer = 1 + turn % ft_arg;
 
-		post_pair(ep, &slots[turn % WINDOW], HUB, peer, peer,
-			  turn / ft_arg);
-		if (turn % WINDOW == WINDOW - 1)
-			complete_pairs(ep, WINDOW);
+		post_burst(ep, &slots[turn * BURST % WINDOW], HUB, peer, peer,
+			   turn / ft_arg);
+		if ((turn + 1) * BURST % WINDOW == 0)
+			complete(ep, WINDOW);
 	}
 	check_budget("the hub", own_kib() - before, budget);
 	meet();
@@ -251,7 +257,7 @@ static void star(size_t rounds, long budget)
 /* One rank's part in an all-to-all, at a fraction of the cost of them all. */
 static void hub_memory(void)
 {
-	star(FT_COUNT(sizes), busy_budget_kib(ft_arg));
+	star(9, busy_budget_kib(ft_arg));
 }
 
 static void no_peer_limit(void)
@@ -365,7 +371,7 @@ static void crowded_ring(void)
 
 static const struct ft_case quick[] = {
 	{"all_to_all_2", all_to_all, .arg = 22},
-	{"all_to_all_64", all_to_all, .ranks = 64, .timeout_s = 120, .arg = 3},
+	{"all_to_all_64", all_to_all, .ranks = 64, .timeout_s = 120, .arg = 1},
 	{"hub_of_256", hub_memory, .ranks = 9, .timeout_s = 120, .arg = 256},
 	{"hub_of_1024", hub_memory, .ranks = 9, .timeout_s = 120, .arg = 1024},
 	{FT_CASE(no_peer_limit), .ranks = 17, .timeout_s = 120, .arg = 2048},
@@ -379,7 +385,7 @@ static const struct ft_case full[] = {
 	{"all_to_all_256", all_to_all, ft_cma_on_off, .ranks = 256,
 	 .timeout_s = 900, .arg = 11},
 	{"all_to_all_1024", all_to_all, .ranks = 1024, .timeout_s = 3600,
-	 .arg = 3},
+	 .arg = 2},
 };
 
 int main(int argc, char **argv)
