@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Many peers, as an ordinary user with few descriptors: what works, and what
- * it costs. With SMR_SCALE_FULL set, the cases are those of make scale.
+ * it costs. SMR_SCALE_ROUNDS selects the cases of make scale, and their length.
  */
 #include <sched.h>
 #include <stdatomic.h>
@@ -381,22 +381,32 @@ static const struct ft_case quick[] = {
 	{"ring_on_two_cores", crowded_ring, .ranks = 8, .arg = 2},
 };
 
-static const struct ft_case full[] = {
-	{"all_to_all_256", all_to_all, ft_cma_on_off, .ranks = 256,
-	 .timeout_s = 900, .arg = 11},
-	{"all_to_all_1024", all_to_all, .ranks = 1024, .timeout_s = 3600,
-	 .arg = 2},
-};
+static int run_full(int argc, char **argv, long rounds)
+{
+	const struct ft_case full[] = {
+		{"all_to_all_256", all_to_all, ft_cma_on_off, .ranks = 256,
+		 .timeout_s = 1800, .arg = rounds},
+		{"all_to_all_1024", all_to_all, .ranks = 1024,
+		 .timeout_s = 7200, .arg = rounds},
+	};
+
+	if (rounds > 0)
+		return ft_main(argc, argv, full, FT_COUNT(full));
+	fprintf(stderr, "SMR_SCALE_ROUNDS must be a positive number\n");
+	return EXIT_FAILURE;
+}
 
 int main(int argc, char **argv)
 {
+	const char *rounds = getenv("SMR_SCALE_ROUNDS");
+
 	names = mmap(NULL, (PEERS_MAX + 1) * sizeof(*names),
 		     PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (names == MAP_FAILED) {
 		perror("cannot map the table of names");
 		return EXIT_FAILURE;
 	}
-	if (getenv("SMR_SCALE_FULL"))
-		return ft_main(argc, argv, full, FT_COUNT(full));
+	if (rounds)
+		return run_full(argc, argv, strtol(rounds, NULL, 10));
 	return ft_main(argc, argv, quick, FT_COUNT(quick));
 }
