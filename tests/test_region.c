@@ -31,7 +31,8 @@ static void setup(void)
 	cr_assert_eq(smr_region_create(&region), 0);
 	for (int i = 0; i < SENDERS; i++) {
 		cr_assert_eq(smr_region_add_channel(&region), i);
-		cr_assert_eq(smr_view_map(&senders[i].view, region.fd, i), 0);
+		cr_assert_eq(
+			smr_view_map(&senders[i].view, region.fd, i, false), 0);
 		smr_pool_init(&senders[i].pool, senders[i].view.header, i);
 		smr_pool_init(&senders[i].at_owner, region.header, i);
 	}
@@ -83,7 +84,7 @@ Test(region, grows_without_moving_a_channel_or_touching_a_page)
 	cr_assert_eq(fstat(region.fd, &after), 0);
 	cr_expect_eq(after.st_blocks, before.st_blocks);
 	cr_expect_eq(smr_region_channel(&region, 0), first);
-	cr_assert_eq(smr_view_map(&view, region.fd, 299), 0);
+	cr_assert_eq(smr_view_map(&view, region.fd, 299, false), 0);
 	view.channel->slots[0].tag = 299;
 	cr_expect_eq(smr_region_channel(&region, 299)->slots[0].tag, 299);
 	smr_view_unmap(&view);
@@ -113,10 +114,11 @@ Test(region, refuses_a_missing_channel_and_a_file_that_could_shrink)
 	int loose = memfd_create("loose", MFD_CLOEXEC);
 	struct smr_view view;
 
-	cr_expect_eq(smr_view_map(&view, region.fd, 1000), -EPROTO);
-	cr_expect_eq(smr_view_map(&view, region.fd, UINT32_MAX), -EPROTO);
+	cr_expect_eq(smr_view_map(&view, region.fd, 1000, false), -EPROTO);
+	cr_expect_eq(smr_view_map(&view, region.fd, UINT32_MAX, false),
+		     -EPROTO);
 	cr_assert_eq(ftruncate(loose, 1 << 24), 0);
-	cr_expect_eq(smr_view_map(&view, loose, 0), -EPROTO);
+	cr_expect_eq(smr_view_map(&view, loose, 0, false), -EPROTO);
 	cr_expect_eq(ftruncate(region.fd, 0), -1);
 	close(loose);
 }
@@ -132,6 +134,28 @@ Test(region, can_grow_again_after_running_out_of_memory)
 		cr_assert_eq(got, -ENOMEM);
 	}
 	cr_expect_eq(smr_region_add_channel(&region), next);
+}
+
+Test(pool, a_narrow_sender_keeps_to_the_shelf_that_it_maps)
+{
+	for (int i = 0; i < SMR_BANKS; i++) {
+		struct smr_pool pool, *at_owner = &senders[i].at_owner;
+		struct smr_view view;
+		int buffer, count = 0;
+
+		cr_assert_eq(smr_view_map(&view, region.fd, i, true), 0);
+		smr_pool_init(&pool, view.header, i);
+		smr_pool_narrow(&pool);
+		while ((buffer = smr_pool_take(&pool, SMR_POOL_SAR)) >= 0 ||
+		       (buffer = smr_pool_take(&pool, SMR_POOL_INJECT)) >= 0) {
+			size_t last = smr_pool_buffer_size(buffer) - 1;
+
+			smr_pool_buffer(&pool, buffer)[last] = 1;
+			count += smr_pool_buffer(at_owner, buffer)[last];
+		}
+		cr_expect_eq(count, SMR_BANK_BUFFERS / SMR_SHELVES);
+		smr_view_unmap(&view);
+	}
 }
 
 Test(pool, buffers_do_not_overlap_and_the_owner_sees_them)

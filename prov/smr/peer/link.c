@@ -64,7 +64,8 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 	int err = fds->count > 2 ?
 			  smr_view_map_huge(&link->out, fds->fd[0], fds->fd[2],
 					    peer->channel) :
-			  smr_view_map(&link->out, fds->fd[0], peer->channel);
+			  smr_view_map(&link->out, fds->fd[0], peer->channel,
+				       link->index >= SMR_FIRST_NARROW);
 
 	if (err)
 		return err;

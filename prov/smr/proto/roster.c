@@ -126,6 +126,8 @@ static void init_conn(struct smr_conn *conn)
 	conn->quick_gate = SMR_GATE_NEVER;
 	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
 	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
+	if (link->out.narrow)
+		smr_pool_narrow(&conn->tx_pool);
 	conn->answers_out.thrifty = link->out.index >= SMR_FIRST_THRIFTY;
 	conn->answers_in.thrifty = link->index >= SMR_FIRST_THRIFTY;
 	smr_consumer_init(&conn->rx, link->in);
@@ -167,6 +169,9 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	source->died = false;
 	port->by_channel[link->index] = conn;
 	dlist_append(&port->conns, &conn->entry);
+	if (link->index == SMR_FIRST_CROWDED)
+		dlist_foreach(&port->conns, struct smr_conn, each, entry)
+			smr_pool_narrow(&each->tx_pool);
 	port->neighbours += is_neighbour(conn);
 	smr_idle_note_neighbours(port->neighbours);
 	smr_recovery_begin(conn);

@@ -9,7 +9,8 @@
  *	| bank 0 | header | bank 1 | channel 0 | channel 1 | ...
  *
  * A sender maps its own channel, and the header with one adjacent bank of pool
- * buffers. The file is sparse: only pages that traffic has touched exist.
+ * buffers, or just the nearer shelf of it. The file is sparse: only pages that
+ *traffic has touched exist.
  */
 
 #include <assert.h>
@@ -36,8 +37,11 @@
 #define SMR_PART_SIZE(type) \
 	((sizeof(type) + SMR_PART_ALIGN - 1) / SMR_PART_ALIGN * SMR_PART_ALIGN)
 
-/* Channels from this one on save memory, at some cost in speed. */
-#define SMR_FIRST_THRIFTY 64u
+/* As its channels reach these numbers, an endpoint trades speed for memory. */
+#define SMR_FIRST_NARROW 16u  /* it maps one shelf of each new peer's bank */
+#define SMR_FIRST_THRIFTY 64u /* response queues keep to their first page */
+#define SMR_FIRST_CROWDED \
+	256u /* it uses one shelf of any, and few rings grow */
 
 enum smr_opcode {
 	SMR_OP_MSG,
@@ -192,9 +196,17 @@ struct smr_channel {
 #define SMR_BANK_BUFFERS (SMR_INJECT_BUFFERS + SMR_SAR_BUFFERS)
 #define SMR_SAR_BUFFER_SIZE ((size_t) 32 * 1024)
 
+#define SMR_SHELVES 2
+#define SMR_SHELF_INJECTS (SMR_INJECT_BUFFERS / SMR_SHELVES)
+#define SMR_SHELF_SARS (SMR_SAR_BUFFERS / SMR_SHELVES)
+
+struct smr_shelf {
+	uint8_t inject[SMR_SHELF_INJECTS][SMR_INJECT_MAX];
+	uint8_t sar[SMR_SHELF_SARS][SMR_SAR_BUFFER_SIZE];
+};
+
 struct smr_bank {
-	uint8_t inject[SMR_INJECT_BUFFERS][SMR_INJECT_MAX];
-	uint8_t sar[SMR_SAR_BUFFERS][SMR_SAR_BUFFER_SIZE];
+	struct smr_shelf shelves[SMR_SHELVES];
 };
 
 /* A sender swaps in its channel number + 1; the owner stores 0. */
@@ -254,6 +266,6 @@ static_assert(sizeof(struct smr_detail) == 16, "leaves room for a small put");
 static_assert(offsetof(struct smr_channel, gate) % 4096 ==
 		      16 * sizeof(struct smr_response),
 	      "both queues start in the page of the control lines");
-static_assert(sizeof(struct smr_bank) % SMR_PART_ALIGN == 0, "banks map");
+static_assert(sizeof(struct smr_shelf) % SMR_PART_ALIGN == 0, "shelves map");
 
 #endif

@@ -7,10 +7,10 @@
 
 static const struct {
 	unsigned first;
-	unsigned count;
+	unsigned per_shelf;
 } kinds[] = {
-	[SMR_POOL_INJECT] = {0, SMR_INJECT_BUFFERS},
-	[SMR_POOL_SAR] = {SMR_INJECT_BUFFERS, SMR_SAR_BUFFERS},
+	[SMR_POOL_INJECT] = {0, SMR_SHELF_INJECTS},
+	[SMR_POOL_SAR] = {SMR_INJECT_BUFFERS, SMR_SHELF_SARS},
 };
 
 void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
@@ -24,7 +24,15 @@ void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
 		.bank = (struct smr_bank *) at,
 		.leases = header->leases[bank],
 		.holder = channel + 1,
+		.shelves = SMR_SHELVES,
 	};
+}
+
+void smr_pool_narrow(struct smr_pool *pool)
+{
+	pool->first_shelf =
+		(pool->holder - 1) % SMR_BANKS ? 0 : SMR_SHELVES - 1;
+	pool->shelves = 1;
 }
 
 static bool try_lease(struct smr_buffer_lease *lease, uint32_t holder)
@@ -41,7 +49,9 @@ static bool try_lease(struct smr_buffer_lease *lease, uint32_t holder)
 /* Buffers are taken in turn, so the next one was freed longest ago. */
 int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
 {
-	unsigned first = kinds[kind].first, mask = kinds[kind].count - 1;
+	unsigned per_shelf = kinds[kind].per_shelf;
+	unsigned first = kinds[kind].first + pool->first_shelf * per_shelf;
+	unsigned mask = pool->shelves * per_shelf - 1;
 
 	for (unsigned tried = 0; tried <= mask; tried++) {
 		unsigned at = (pool->next[kind] + tried) & mask;

@@ -23,11 +23,16 @@ struct smr_pool {
 	struct smr_buffer_lease *leases;
 	uint32_t holder;
 	uint8_t next[2];
+	uint8_t first_shelf;
+	uint8_t shelves;
 };
 
 /* The header is the one that lies beside the channel's bank in our mapping. */
 void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
 		   uint32_t channel);
+
+/* From now on takes only from the shelf that lies beside the header. */
+void smr_pool_narrow(struct smr_pool *pool);
 
 /* A buffer's number, or -1 if none is free. */
 int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind);
@@ -43,9 +48,13 @@ static inline size_t smr_pool_buffer_size(unsigned buffer)
 
 static inline uint8_t *smr_pool_buffer(struct smr_pool *pool, unsigned buffer)
 {
-	return buffer < SMR_INJECT_BUFFERS ?
-		       pool->bank->inject[buffer] :
-		       pool->bank->sar[buffer - SMR_INJECT_BUFFERS];
+	struct smr_shelf *shelves = pool->bank->shelves;
+
+	if (buffer < SMR_INJECT_BUFFERS)
+		return shelves[buffer / SMR_SHELF_INJECTS]
+			.inject[buffer % SMR_SHELF_INJECTS];
+	buffer -= SMR_INJECT_BUFFERS;
+	return shelves[buffer / SMR_SHELF_SARS].sar[buffer % SMR_SHELF_SARS];
 }
 
 /* Starts to fetch the line that smr_pool_free() needs. */

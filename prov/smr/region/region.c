@@ -18,7 +18,9 @@
 
 #define EXTENT_CHANNELS 32u
 #define EXTENT_SIZE (EXTENT_CHANNELS * SMR_CHANNEL_SIZE)
-#define VIEW_SIZE (sizeof(struct smr_bank) + SMR_HEADER_SIZE)
+
+/* So many channels of a crowd each count as a page of the rings' budget. */
+#define CROWD_PAGES 96u
 
 /*
  * Huge pages are all taken at once and cannot be counted on later. So they hold
@@ -142,9 +144,15 @@ static int add_extent(struct smr_region *region)
 	return 0;
 }
 
+static uint32_t crowd_pages(uint32_t index)
+{
+	return index >= SMR_FIRST_CROWDED &&
+	       index < SMR_FIRST_CROWDED + CROWD_PAGES;
+}
+
 int smr_region_add_channel(struct smr_region *region)
 {
-	uint32_t i = 0;
+	uint32_t index, i = 0;
 
 	while (i < region->extent_count &&
 	       freestack_empty(region->extents[i].unused))
@@ -155,8 +163,11 @@ int smr_region_add_channel(struct smr_region *region)
 		if (err)
 			return err;
 	}
-	return (int) (i * EXTENT_CHANNELS) +
-	       freestack_pop(region->extents[i].unused);
+	index = i * EXTENT_CHANNELS + freestack_pop(region->extents[i].unused);
+	/* Relaxed: the counts guard no data. */
+	atomic_fetch_add_explicit(&region->header->ring_pages,
+				  crowd_pages(index), memory_order_relaxed);
+	return (int) index;
 }
 
 struct smr_channel *smr_region_channel(struct smr_region *region,
@@ -175,10 +186,11 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 	smr_pool_init(&pool, region->header, index);
 	smr_pool_reclaim(&pool);
 	/* Relaxed: the counts guard no data. */
-	atomic_fetch_sub_explicit(&region->header->ring_pages,
-				  atomic_load_explicit(&channel->ring_pages,
-						       memory_order_relaxed),
-				  memory_order_relaxed);
+	atomic_fetch_sub_explicit(
+		&region->header->ring_pages,
+		crowd_pages(index) + atomic_load_explicit(&channel->ring_pages,
+							  memory_order_relaxed),
+		memory_order_relaxed);
 	if (is_huge(region->huge_size, index) ||
 	    fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		      (off_t) channel_offset(index), SMR_CHANNEL_SIZE))
@@ -187,32 +199,44 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 		       index % EXTENT_CHANNELS);
 }
 
-/* Where the header lies in the mapping that also holds a channel's bank. */
-static size_t header_in_view(uint32_t index)
+static size_t shelves_size(const struct smr_view *view)
 {
-	return index % SMR_BANKS ? 0 : sizeof(struct smr_bank);
+	return view->narrow ? sizeof(struct smr_shelf) :
+			      sizeof(struct smr_bank);
 }
 
-int smr_view_map(struct smr_view *view, int fd, uint32_t index)
+/* Where the header lies in the mapping that also holds the shelves. */
+static size_t header_in_view(const struct smr_view *view)
 {
+	return view->index % SMR_BANKS ? 0 : shelves_size(view);
+}
+
+static void unmap_front(const struct smr_view *view)
+{
+	munmap((char *) view->header - header_in_view(view),
+	       SMR_HEADER_SIZE + shelves_size(view));
+}
+
+int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool narrow)
+{
+	struct smr_view made = {.index = index, .narrow = narrow};
+	size_t size, front_size = SMR_HEADER_SIZE + shelves_size(&made);
 	char *front, *channel;
-	size_t size;
 
 	if (smr_memfd_size(fd, &size) ||
 	    size < channel_offset(index) + SMR_CHANNEL_SIZE)
 		return -EPROTO;
-	front = map(fd, SMR_HEADER_OFFSET - header_in_view(index), VIEW_SIZE);
+	front = map(fd, SMR_HEADER_OFFSET - header_in_view(&made), front_size);
 	if (!front)
 		return -errno;
 	channel = map(fd, channel_offset(index), SMR_CHANNEL_SIZE);
 	if (!channel) {
-		munmap(front, VIEW_SIZE);
+		munmap(front, front_size);
 		return -ENOMEM;
 	}
-	view->header = (struct smr_header *) (front + header_in_view(index));
-	view->channel = (struct smr_channel *) channel;
-	view->index = index;
-	view->huge_size = 0;
+	made.header = (struct smr_header *) (front + header_in_view(&made));
+	made.channel = (struct smr_channel *) channel;
+	*view = made;
 	return 0;
 }
 
@@ -227,13 +251,13 @@ int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 	if (fstat(huge_fd, &status) || (size_t) status.st_size != size)
 		return -EPROTO;
 	base = map(huge_fd, 0, size);
-	err = base ? smr_view_map(view, fd, index) : -ENOMEM;
+	err = base ? smr_view_map(view, fd, index, false) : -ENOMEM;
 	if (err) {
 		if (base)
 			munmap(base, size);
 		return err;
 	}
-	munmap((char *) view->header - header_in_view(index), VIEW_SIZE);
+	unmap_front(view);
 	view->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
 	view->huge_size = size;
 	if (is_huge(size, index)) {
@@ -248,8 +272,7 @@ void smr_view_unmap(struct smr_view *view)
 	if (view->huge_size)
 		munmap(start_of(view->header), view->huge_size);
 	else
-		munmap((char *) view->header - header_in_view(view->index),
-		       VIEW_SIZE);
+		unmap_front(view);
 	if (!is_huge(view->huge_size, view->index))
 		munmap(view->channel, SMR_CHANNEL_SIZE);
 }

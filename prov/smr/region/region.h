@@ -4,6 +4,7 @@
 
 /* Creates and maps regions. Errors are negative errno values. */
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "region/layout.h"
@@ -25,6 +26,7 @@ struct smr_view {
 	struct smr_header *header;
 	struct smr_channel *channel;
 	uint32_t index;
+	bool narrow;	  /* it has one shelf of its bank */
 	size_t huge_size; /* 0 if the region has no huge pages */
 };
 
@@ -40,7 +42,7 @@ struct smr_channel *smr_region_channel(struct smr_region *region,
 void smr_region_remove_channel(struct smr_region *region, uint32_t index);
 
 /* -EPROTO if fd is not a region that has this channel. */
-int smr_view_map(struct smr_view *view, int fd, uint32_t index);
+int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool narrow);
 int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 		      uint32_t index);
 void smr_view_unmap(struct smr_view *view);
