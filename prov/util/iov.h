@@ -28,6 +28,13 @@ static inline void iov_list_single(struct iov_list *list, void *buf, size_t len)
 	list->len = len;
 }
 
+/* The list must have room for another piece. */
+static inline void iov_list_append(struct iov_list *list, struct iovec piece)
+{
+	list->iov[list->count++] = piece;
+	list->len += piece.iov_len;
+}
+
 /* The functions below ignore any part of a range beyond the list's end. */
 
 void iov_gather(void *dst, const struct iov_list *list, size_t offset,

@@ -18,6 +18,10 @@
 
 struct smr_request;
 struct smr_sender;
+/* CMA copies up to this long share a system call, which is much of their cost.
+ */
+#define SMR_CMA_BATCHED ((size_t) 128 * 1024)
+
 struct smr_transfer;
 struct smr_tuner;
 

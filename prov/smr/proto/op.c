@@ -209,42 +209,83 @@ int smr_op_take_reply(struct smr_conn *conn, const struct smr_command *piece)
 	return 0;
 }
 
-static bool write_job(struct smr_conn *conn, const struct smr_job *job)
+/* Jobs that we have taken, and will write with one call. */
+struct job_batch {
+	struct smr_job *jobs[IOV_LIST_MAX];
+	unsigned count;
+	bool in_heap;
+	struct iov_list local;
+	struct iov_list remote;
+};
+
+static bool describe_job(struct smr_conn *conn, struct smr_job *job,
+			 struct job_batch *alone)
 {
 	struct smr_range dest = job->dest;
 	size_t offset = job->offset;
 	struct smr_op *op = find(conn, job->id);
-	struct iov_list local, remote;
 
 	if (!op || !has_long_payload(op))
 		return false;
-	iov_slice(&local, &op->stream.source.list, offset, dest.len);
-	smr_ranges_to_list(&remote, &dest, 1);
-	SMR_FAULT("job-taken");
-	return local.len == remote.len &&
-	       !smr_peer_write(&conn->link, &local, &remote, job->in_heap);
+	alone->jobs[0] = job;
+	alone->count = 1;
+	alone->in_heap = job->in_heap;
+	iov_slice(&alone->local, &op->stream.source.list, offset, dest.len);
+	smr_ranges_to_list(&alone->remote, &dest, 1);
+	return alone->local.len == alone->remote.len;
 }
 
-/* Takes jobs in the order in which the receiver offers them. */
+static void write_batch(struct smr_conn *conn, const struct job_batch *batch)
+{
+	bool written;
+
+	SMR_FAULT("job-taken");
+	written = !smr_peer_write(&conn->link, &batch->local, &batch->remote,
+				  batch->in_heap);
+	for (unsigned i = 0; i < batch->count; i++)
+		smr_job_set(batch->jobs[i],
+			    written ? SMR_JOB_DONE : SMR_JOB_FAILED);
+	SMR_FAULT("job-done");
+	smr_link_notify(&conn->link);
+}
+
+static void do_job(struct smr_conn *conn, struct smr_job *job,
+		   struct job_batch *batch)
+{
+	struct job_batch alone;
+
+	if (!describe_job(conn, job, &alone)) {
+		smr_job_set(job, SMR_JOB_FAILED);
+		smr_link_notify(&conn->link);
+	} else if (alone.in_heap || alone.local.count != 1 ||
+		   alone.local.len > SMR_CMA_BATCHED) {
+		write_batch(conn, &alone);
+	} else {
+		batch->jobs[batch->count++] = job;
+		iov_list_append(&batch->local, alone.local.iov[0]);
+		iov_list_append(&batch->remote, alone.remote.iov[0]);
+	}
+}
+
+/* Takes a few jobs, in the order in which the receiver offers them. */
 static bool help(struct smr_conn *conn)
 {
+	struct smr_job *jobs = conn->link.out.channel->jobs;
 	uint32_t first = conn->next_job;
-	bool helped = false;
+	struct job_batch batch = {.count = 0};
+	unsigned taken = 0;
 
-	for (uint32_t at = first; at != first + SMR_JOBS; at++) {
-		struct smr_job *job =
-			&conn->link.out.channel->jobs[at % SMR_JOBS];
-
-		if (!smr_job_claim(job, SMR_JOB_TAKEN))
+	for (uint32_t at = first;
+	     at != first + SMR_JOBS && taken < IOV_LIST_MAX; at++) {
+		if (!smr_job_claim(&jobs[at % SMR_JOBS], SMR_JOB_TAKEN))
 			continue;
-		smr_job_set(job, write_job(conn, job) ? SMR_JOB_DONE :
-							SMR_JOB_FAILED);
-		SMR_FAULT("job-done");
-		smr_link_notify(&conn->link);
+		do_job(conn, &jobs[at % SMR_JOBS], &batch);
 		conn->next_job = at + 1;
-		helped = true;
+		taken++;
 	}
-	return helped;
+	if (batch.count)
+		write_batch(conn, &batch);
+	return taken;
 }
 
 bool smr_ops_hear(struct smr_conn *conn)

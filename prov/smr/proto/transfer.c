@@ -11,7 +11,7 @@
 #define CMA_CHUNK ((size_t) 512 * 1024)
 
 /* How many of the oldest transfers are worked on at once. */
-#define WINDOW 8
+#define WINDOW 16
 
 /* A sender that pushes nothing for this long is taken to be busy elsewhere. */
 #define STALL (100 * SMR_USEC)
@@ -198,6 +198,15 @@ void smr_transfer_take_piece(struct smr_conn *conn,
 	finish_if_over(transfer);
 }
 
+/* After a read: whether the sender's buffers were still valid. */
+static bool sender_vouches(struct smr_conn *conn)
+{
+	SMR_FAULT("cma-read");
+	/* With smr_link_close(). */
+	full_fence();
+	return !smr_link_is_gone(&conn->link);
+}
+
 /* Gives how much was read; 0 means that the transfer has changed course. */
 static size_t read_range(struct smr_transfer *transfer, size_t offset,
 			 size_t len)
@@ -216,10 +225,7 @@ static size_t read_range(struct smr_transfer *transfer, size_t offset,
 		transfer->error = FI_EKEYREJECTED;
 	}
 	smr_memory_unpin(station, &transfer->dest);
-	SMR_FAULT("cma-read");
-	/* With smr_link_close(): an open link vouches for what we have read. */
-	full_fence();
-	if (smr_link_is_gone(&conn->link))
+	if (!sender_vouches(conn))
 		transfer->error = SMR_EGONE;
 	if (err && !transfer->error) {
 		can_read_sender(conn);
@@ -233,8 +239,10 @@ static bool is_shared(const struct smr_transfer *transfer)
 {
 	if (transfer->method == SMR_METHOD_MAPPED)
 		return transfer->into_heap;
+	/* A sender that we are sending to has its own copying to do. */
 	return transfer->method == SMR_METHOD_CMA_SPLIT &&
-	       !transfer->dest.span_count && !transfer->conn->unhelpful;
+	       !transfer->conn->long_ops && !transfer->dest.span_count &&
+	       !transfer->conn->unhelpful;
 }
 
 /* Each side keeps to its half, which then stays in its cache. */
@@ -243,17 +251,56 @@ static size_t middle(const struct smr_transfer *transfer)
 	return transfer->dest.len / 2 & ~(size_t) (CACHE_LINE - 1);
 }
 
-static bool read_front(struct smr_transfer *transfer)
+/* How much of the front is next for us to read. */
+static size_t front_len(const struct smr_transfer *transfer)
 {
-	size_t end = transfer->back, len;
+	size_t end = transfer->back;
 
 	if (transfer->front >= end || transfer->error)
-		return false;
+		return 0;
 	if (is_shared(transfer) && transfer->front < middle(transfer))
 		end = MIN(end, middle(transfer));
-	len = read_range(transfer, transfer->front,
-			 MIN(end - transfer->front, CMA_CHUNK));
-	transfer->front += len;
+	return MIN(end - transfer->front, CMA_CHUNK);
+}
+
+static bool add_front(const struct smr_transfer *transfer,
+		      struct iov_list *local, struct iov_list *remote)
+{
+	size_t len = front_len(transfer);
+	struct iov_list here, there;
+
+	if (len > SMR_CMA_BATCHED || transfer->dest.span_count ||
+	    transfer->method == SMR_METHOD_MAPPED)
+		return false;
+	iov_slice(&here, &transfer->dest.list, transfer->front, len);
+	iov_slice(&there, &transfer->remote, transfer->front, len);
+	if (here.count != 1 || there.count != 1)
+		return false;
+	iov_list_append(local, here.iov[0]);
+	iov_list_append(remote, there.iov[0]);
+	return true;
+}
+
+/* Reads several short fronts with one call. False leaves them to read_range().
+ */
+static bool read_fronts(struct smr_conn *conn, struct smr_transfer **next,
+			unsigned count)
+{
+	struct iov_list local = {.count = 0}, remote = {.count = 0};
+	int err;
+
+	while (local.count < MIN(count, IOV_LIST_MAX) &&
+	       add_front(next[local.count], &local, &remote))
+		;
+	if (local.count < 2)
+		return false;
+	err = smr_peer_read(&conn->link, &local, &remote, false);
+	if (!sender_vouches(conn) || err)
+		return false;
+	for (size_t i = 0; i < local.count; i++) {
+		next[i]->front += local.iov[i].iov_len;
+		finish_if_over(next[i]);
+	}
 	return true;
 }
 
@@ -386,10 +433,17 @@ static bool advance_cma(struct smr_conn *conn, struct smr_transfer **oldest,
 		 take_back_job(conn))
 		return true;
 	for (unsigned i = 0; i < count; i++) {
-		if (read_front(oldest[i])) {
-			finish_if_over(oldest[i]);
-			return true;
+		struct smr_transfer *transfer = oldest[i];
+		size_t len = front_len(transfer);
+
+		if (!len)
+			continue;
+		if (!read_fronts(conn, oldest + i, count - i)) {
+			len = read_range(transfer, transfer->front, len);
+			transfer->front += len;
+			finish_if_over(transfer);
 		}
+		return true;
 	}
 	return take_back_job(conn);
 }

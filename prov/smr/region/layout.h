@@ -143,11 +143,11 @@ enum smr_job_state {
 
 /* Part of a long payload that the sender may write straight to its place. */
 struct smr_job {
-	alignas(CACHE_LINE) _Atomic uint32_t state;
-	uint32_t id;
+	alignas(CACHE_LINE / 2) _Atomic uint32_t state;
+	uint16_t id;
+	uint16_t in_heap; /* is the destination */
 	uint64_t offset;
 	struct smr_range dest;
-	uint32_t in_heap; /* is the destination */
 };
 
 enum smr_gate {
@@ -159,7 +159,7 @@ enum smr_gate {
 
 #define SMR_RING_SLOTS 1024u
 #define SMR_RESPONSE_SLOTS 4368u
-#define SMR_JOBS 4
+#define SMR_JOBS 8
 
 /*
  * All that one sender gives the owner. The response queue grows down and the
