@@ -21,6 +21,7 @@
 #define MEMORY_SIZE 20000
 #define KEY 1
 #define IDS 4
+#define TAIL_MAX 1000
 #define BYSTANDER_TAG 0xb157a2de2b157a2d
 
 struct buffer {
@@ -157,35 +158,70 @@ static void victim_tick(struct fuzz_input *input)
 	smr_roster_tick(victim.rig.port);
 }
 
+/* The first damage ends the peer, so most choices keep to what is sound. */
+static uint64_t mostly(struct fuzz_input *input, uint64_t sound)
+{
+	return fuzz_byte(input) < 252 ? sound : fuzz_number(input);
+}
+
+/* An operation of the victim's that is open, or IDS if there is none. */
+static uint16_t open_id(struct fuzz_input *input)
+{
+	unsigned first = fuzz_byte(input);
+
+	for (unsigned i = 0; i < IDS; i++)
+		if (bufpool_at(&victim.rig.port->ops, (first + i) % IDS))
+			return (first + i) % IDS;
+	return IDS;
+}
+
+static uint8_t sound_flags(uint8_t op, uint8_t wanted)
+{
+	uint8_t flags = wanted | SMR_SLOT_DETAIL | SMR_SLOT_ACK;
+
+	if (op > SMR_OP_WRITE)
+		flags &= ~SMR_SLOT_LONG;
+	return flags & SMR_SLOT_LONG ? flags & ~SMR_SLOT_POOLED : flags;
+}
+
+static void read_access(struct fuzz_input *input, struct smr_command *command)
+{
+	struct smr_detail *detail = &command->detail;
+
+	detail->datatype = mostly(input, fuzz_byte(input) % FI_FLOAT);
+	detail->atomic_op = mostly(input, fuzz_byte(input) % FI_ATOMIC_READ);
+	if (command->op == SMR_OP_ATOMIC)
+		detail->len = mostly(input, detail->len % 512 & ~7);
+	detail->spans = 1 + fuzz_byte(input) % SMR_IOV_LIMIT;
+	for (unsigned i = 0; i < detail->spans; i++)
+		command->span_space[i] = (struct smr_span){
+			fuzz_number(input), mostly(input, detail->len / 4),
+			mostly(input, KEY)};
+}
+
 static void read_command(struct fuzz_input *input, struct smr_command *command)
 {
 	struct smr_detail *detail = &command->detail;
 
 	*command = (struct smr_command){.spans = command->span_space};
-	command->op = fuzz_byte(input) % (SMR_OP_COUNT + 1);
-	command->flags = fuzz_byte(input);
-	command->tag = fuzz_number(input);
+	command->op = mostly(input, fuzz_byte(input) % SMR_OP_REPLY);
+	command->flags =
+		mostly(input, sound_flags(command->op, fuzz_byte(input)));
+	command->tag = fuzz_byte(input) % 2 ? fuzz_number(input) : 0;
+	command->data = mostly(input, 0);
 	detail->len = fuzz_number(input);
+	if (command->op != SMR_OP_READ && !(command->flags & SMR_SLOT_LONG))
+		detail->len = mostly(input, detail->len % TAIL_MAX);
 	detail->id = fuzz_byte(input) % IDS;
-	detail->method = fuzz_byte(input) % (SMR_METHOD_COUNT + 1);
+	detail->method = mostly(input, fuzz_byte(input) % SMR_METHOD_COUNT);
 	detail->eager = fuzz_byte(input) % 4;
-	if (command->flags & SMR_SLOT_POOLED) {
-		detail->buffer = fuzz_byte(input);
-		command->data = fuzz_number(input);
-	}
-	if (command->op < SMR_OP_WRITE || command->op > SMR_OP_NOTICE)
-		return;
-	detail->datatype = fuzz_byte(input) % 32;
-	detail->atomic_op = fuzz_byte(input) % 32;
-	detail->spans = 1 + fuzz_byte(input) % SMR_IOV_LIMIT;
-	for (unsigned i = 0; i < detail->spans; i++) {
-		command->span_space[i].addr = fuzz_number(input);
-		command->span_space[i].len = i ? fuzz_number(input) : 0;
-		command->span_space[i].key = command->tag > 22 ? 0 : KEY;
-	}
+	detail->buffer = mostly(input, fuzz_byte(input) % SMR_BANK_BUFFERS);
+	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_NOTICE)
+		read_access(input, command);
+	if (command->op == SMR_OP_DATA && !(fuzz_byte(input) % 4))
+		command->op = SMR_OP_REPLY;
 }
 
-/* Nearly sound, so that it gets past the first checks. Scribbling does more. */
 static void forge_command(struct fuzz_input *input)
 {
 	struct smr_producer *ring = &rogue.to_other.conn->tx;
@@ -197,9 +233,12 @@ static void forge_command(struct fuzz_input *input)
 
 	read_command(input, &command);
 	range = (struct smr_range){4096, command.detail.len};
-	tail = MIN(command.detail.len * ((fuzz_byte(input) + 1) % 3), 1000);
+	tail = command.op == SMR_OP_READ || command.op == SMR_OP_NOTICE ?
+		       0 :
+		       command.detail.len;
 	if (command.flags & SMR_SLOT_LONG)
 		tail = sizeof(range);
+	tail = mostly(input, tail) % TAIL_MAX;
 	if (!slot)
 		return;
 	memcpy(smr_command_write(slot, &command, tail), &range, sizeof(range));
@@ -209,12 +248,13 @@ static void forge_command(struct fuzz_input *input)
 
 static void forge_response(struct fuzz_input *input)
 {
-	struct smr_answer answer = {.id = fuzz_byte(input) % IDS};
+	struct smr_answer answer = {.id = open_id(input)};
 	uint8_t code = fuzz_byte(input);
 
 	answer.code = code % 4 == 1 ? fuzz_byte(input) : code << 14;
 	answer.value = fuzz_number(input);
-	smr_conn_respond(rogue.to_other.conn, answer);
+	if (mostly(input, answer.id != IDS))
+		smr_conn_respond(rogue.to_other.conn, answer);
 }
 
 /* Offers the victim a job, or reports on one that the victim has offered. */
@@ -226,7 +266,7 @@ static void forge_job(struct fuzz_input *input)
 		which & 128 ? link->in : link->out.channel;
 	struct smr_job *job = &channel->jobs[which % SMR_JOBS];
 
-	job->id = fuzz_byte(input) % IDS;
+	job->id = open_id(input);
 	job->offset = fuzz_number(input);
 	job->dest = (struct smr_range){4096, fuzz_number(input)};
 	smr_job_set(job, fuzz_byte(input) % (SMR_JOB_FAILED + 2));
