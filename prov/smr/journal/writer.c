@@ -3,12 +3,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,6 +20,7 @@
 #include "journal/checksum.h"
 
 #ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_READ 22
 #define MADV_POPULATE_WRITE 23
 #endif
 
@@ -27,12 +30,47 @@
 /* A payload is summed a piece at a time, while that piece is in the cache. */
 #define PIECE_SIZE ((size_t) 16 * 1024)
 
+/* About a microsecond. */
+#define CLOCK_REUSE_CYCLES 2500
+
+#define ZEROS_SIZE ((size_t) 64 * 1024)
+
 static uint64_t wall_clock(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	return (uint64_t) now.tv_sec * SMR_SEC + (uint64_t) now.tv_nsec;
+}
+
+/* Reading the clock drains the pipeline, so a burst shares one reading. */
+static uint64_t time_of_record(struct smr_writer *writer)
+{
+#if defined(__x86_64__)
+	uint64_t cycles = __builtin_ia32_rdtsc();
+
+	if (cycles - writer->time_read_at < CLOCK_REUSE_CYCLES)
+		return writer->time;
+	writer->time_read_at = cycles;
+#endif
+	writer->time = wall_clock();
+	return writer->time;
+}
+
+/* Gives a positive error, as posix_fallocate() does. */
+static int write_zeros(int fd, uint64_t from, uint64_t end)
+{
+	static uint8_t zeros[ZEROS_SIZE];
+
+	while (from < end) {
+		ssize_t done = pwrite(fd, zeros, MIN(end - from, sizeof(zeros)),
+				      (off_t) from);
+
+		if (done < 0)
+			return errno;
+		from += done;
+	}
+	return 0;
 }
 
 /* Beyond RLIMIT_FSIZE, the kernel would raise SIGXFSZ. */
@@ -48,8 +86,10 @@ static int allocate(const struct smr_writer *writer, uint64_t end)
 	    (!getrlimit(RLIMIT_FSIZE, &most) && end > most.rlim_cur))
 		return -EFBIG;
 	do
-		err = posix_fallocate(writer->scan.fd, (off_t) from,
-				      (off_t) (end - from));
+		err = writer->on_tmpfs ?
+			      write_zeros(writer->scan.fd, from, end) :
+			      posix_fallocate(writer->scan.fd, (off_t) from,
+					      (off_t) (end - from));
 	while (err == EINTR);
 	/* A failure may have kept a part, which others need more than we do. */
 	if (err && ftruncate(writer->scan.fd, (off_t) from))
@@ -65,11 +105,14 @@ static void unmap_window(struct smr_writer *writer)
 
 /*
  * Populating spares a fault a page. It also gives an error where a store would
- * raise SIGBUS, as on a full file system that copies on write.
+ * raise SIGBUS, as on a full file system that copies on write. On tmpfs, pages
+ * that have been written are mapped in batches by a read, and writable too.
  */
 static int move_window(struct smr_writer *writer, uint64_t end)
 {
 	uint64_t at = writer->end & ~(uint64_t) (writer->page_size - 1);
+	int advice =
+		writer->on_tmpfs ? MADV_POPULATE_READ : MADV_POPULATE_WRITE;
 	int err = allocate(writer, end);
 	uint8_t *window;
 
@@ -79,7 +122,7 @@ static int move_window(struct smr_writer *writer, uint64_t end)
 		      writer->scan.fd, (off_t) at);
 	if (window == MAP_FAILED)
 		return -errno;
-	if (madvise(window, end - at, MADV_POPULATE_WRITE) && errno != EINVAL) {
+	if (madvise(window, end - at, advice) && errno != EINVAL) {
 		err = errno == EFAULT ? -ENOSPC : -errno;
 		munmap(window, end - at);
 		return err;
@@ -117,12 +160,14 @@ static uint8_t *window_tip(const struct smr_writer *writer)
 static ALWAYS_INLINE void seal(struct smr_writer *writer, const uint64_t *head,
 			       size_t head_size, uint64_t size)
 {
-	uint8_t *at = window_tip(writer);
+	_Atomic uint64_t *words = (void *) window_tip(writer);
 
-	memcpy(at + sizeof(*head), head + 1, head_size - sizeof(*head));
+	/* Relaxed: only to stop wider moves, which stall on fresh words. */
+	for (size_t i = 1; i < head_size / sizeof(*head); i++)
+		atomic_store_explicit(&words[i], head[i], memory_order_relaxed);
 	SMR_FAULT("record-unsealed");
 	/* Release, to a reader of the file: the rest of the record. */
-	atomic_store_explicit((_Atomic uint64_t *) (void *) at,
+	atomic_store_explicit(&words[SMR_WORD_SEAL],
 			      smr_checksum_seal(head, head_size),
 			      memory_order_release);
 	writer->end += size;
@@ -154,6 +199,7 @@ int smr_writer_open(struct smr_writer *writer,
 	const mode_t mode = S_IRUSR | S_IWUSR;
 	int fd = SMR_FD_OPEN(
 		open(attr->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+	struct statfs where;
 	int err;
 
 	if (fd < 0)
@@ -163,6 +209,7 @@ int smr_writer_open(struct smr_writer *writer,
 	memset(writer, 0, offsetof(struct smr_writer, scan.buffer));
 	writer->limit = attr->limit;
 	writer->page_size = sysconf(_SC_PAGESIZE);
+	writer->on_tmpfs = !fstatfs(fd, &where) && where.f_type == TMPFS_MAGIC;
 	writer->scan.fd = fd;
 	writer->scan.headers_only = attr->headers_only;
 	err = smr_writer_reserve(writer, sizeof(struct smr_journal_header));
@@ -239,7 +286,7 @@ void smr_writer_append(struct smr_writer *writer, struct smr_destination *to,
 	uint64_t head[SMR_WORDS_MESSAGE], sum = 0;
 	uint8_t *at = window_tip(writer);
 
-	head[SMR_WORD_TIME] = htole64(wall_clock());
+	head[SMR_WORD_TIME] = htole64(time_of_record(writer));
 	head[SMR_WORD_LEN] = htole64(payload->len);
 	memcpy(at + sizeof(*head), &head[SMR_WORD_LEN], sizeof(*head));
 	/* A kill finds the length first, which bounds what is torn. */

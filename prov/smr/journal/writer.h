@@ -35,7 +35,10 @@ struct smr_writer {
 	uint64_t end; /* of the last record */
 	uint64_t limit;
 	uint64_t freed; /* by trimming */
+	uint64_t time;
+	uint64_t time_read_at; /* on the cycle counter */
 	size_t page_size;
+	bool on_tmpfs;
 	struct smr_destination **destinations;
 	uint32_t destination_count;
 	struct smr_scan scan; /* has the descriptor */

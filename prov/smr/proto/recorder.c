@@ -129,6 +129,34 @@ static NOINLINE int enrol(struct smr_recorder *recorder, struct smr_peer *peer)
 	return 0;
 }
 
+/* The quick send, which the closed quick gate has kept the caller from. */
+static bool send_quickly(struct smr_conn *conn,
+			 const struct smr_request *request)
+{
+	struct smr_receipt receipt = smr_receipt_for(request);
+
+	if (request->len > MIN(SMR_SLOT_BODY, smr_settings.inline_size) ||
+	    request->payload.count != 1 ||
+	    request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
+	    !smr_producer_has(&conn->tx, 1) ||
+	    smr_gate_load(conn->link.out.channel) != SMR_GATE_POLLED)
+		return false;
+	smr_recorder_commit(conn);
+	smr_send_quick(conn,
+		       (struct smr_quick_message){
+			       .op = request->op,
+			       .flags = request->flags & FI_REMOTE_CQ_DATA ?
+						SMR_SLOT_CQ_DATA :
+						0,
+			       .buf = request->payload.iov[0].iov_base,
+			       .len = request->len,
+			       .tag = request->tag,
+			       .data = request->data});
+	smr_link_notify(&conn->link);
+	smr_receipt_issue(conn->port, &receipt, 0);
+	return true;
+}
+
 int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
 {
 	struct smr_recorder *recorder = conn->port->recorder;
@@ -147,7 +175,8 @@ int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
 	if (unlikely(err))
 		return complain(recorder, err);
 	conn->unrecorded = request;
-	err = smr_send_message(conn, request);
+	if (!send_quickly(conn, request))
+		err = smr_send_message(conn, request);
 	conn->unrecorded = NULL;
 	return err;
 }
