@@ -38,7 +38,7 @@ void smr_send_review_gate(struct smr_conn *conn)
 
 static bool receiver_may_cma(struct smr_conn *conn)
 {
-	/* Relaxed: advice from the receiver's can_read_sender(). */
+	/* Relaxed: advice from the receiver's smr_fetch_possible(). */
 	return !smr_settings.disable_cma &&
 	       !atomic_load_explicit(&conn->link.out.channel->no_cma,
 				     memory_order_relaxed);

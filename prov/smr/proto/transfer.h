@@ -37,6 +37,11 @@ struct smr_transfer {
 	bool commits;	/* is to be durable before it ends */
 };
 
+static inline bool smr_transfer_by_sar(const struct smr_transfer *transfer)
+{
+	return transfer->method <= SMR_METHOD_SAR_STREAM;
+}
+
 /* Parks a transfer for a command whose sender awaits a response. */
 void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
 		       const struct smr_command *command);
@@ -46,6 +51,12 @@ void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
  * has only just been read, so that no eager piece has been missed.
  */
 void smr_transfer_start(struct smr_transfer *transfer, bool prompt);
+
+/* Ends a transfer that has failed or arrived, unless a job is still out. */
+bool smr_transfer_settle(struct smr_transfer *transfer);
+
+/* Starts over by SAR, after a single copy has failed. */
+void smr_transfer_fall_back(struct smr_transfer *transfer);
 
 /* Ends a parked transfer without moving anything. */
 void smr_transfer_decline(struct smr_transfer *transfer, int err);
