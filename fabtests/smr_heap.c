@@ -230,22 +230,24 @@ static void mixed_atomics(void)
 	FT_EQ(misaligned, ft_rank == TARGET ? ADDS / 20 : 0);
 }
 
-static void misaligned_uses_queue(void)
+static void needs_queue(void)
 {
 	struct ft_ep *ep = join();
-	uint64_t *words = memset(heap_alloc(64, 0), 0, 64), one = 1;
+	uint64_t *words = memset(heap_alloc(64, 0), 0, 64), one[2] = {1};
+	bool wide = ft_arg;
 
 	ft_register(ep, words, 64, FT_REMOTE, KEY);
 	ft_barrier_idle();
 	if (ft_rank == INITIATOR) {
 		fetch_add(ep, TARGET, 0);
-		FT_POST(fi_atomic(ep->fid, &one, 1, NULL, TARGET, 12, KEY,
-				  FI_UINT64, FI_SUM, &one));
+		FT_POST(fi_atomic(ep->fid, one, 1, NULL, TARGET, wide ? 16 : 12,
+				  KEY, wide ? FI_DOUBLE_COMPLEX : FI_UINT64,
+				  FI_SUM, one));
 		ft_expect_none(&ep->tx);
 	}
 	ft_barrier_idle();
 	if (ft_rank == INITIATOR)
-		ft_await(&ep->tx, &one);
+		ft_await(&ep->tx, one);
 }
 
 static void target_is_told(void)
@@ -298,7 +300,8 @@ static const struct ft_case cases[] = {
 	{FT_CASE(target_asleep), .env = NO_CMA},
 	{FT_CASE(checks), .env = NO_CMA},
 	{FT_CASE(mixed_atomics)},
-	{FT_CASE(misaligned_uses_queue)},
+	{"misaligned_needs_queue", needs_queue, .arg = false},
+	{"wide_needs_queue", needs_queue, .arg = true},
 	{FT_CASE(target_is_told)},
 	{FT_CASE(target_dies)},
 };

@@ -73,7 +73,7 @@ static void outlives_creator(void)
 static void names(void)
 {
 	uint64_t exclusive = FI_SMR_CREATE | FI_SMR_EXCLUSIVE;
-	void *second;
+	void *second = NULL;
 
 	begin();
 	len = 64;
@@ -92,16 +92,21 @@ static void names(void)
 		FT_OK(HEAP(open_name, name, exclusive, &second, &len));
 	}
 	ft_barrier();
-	FT_OK(HEAP(open_name, name, 0, &second, &len));
+	if (ft_rank != 0)
+		FT_OK(HEAP(open_name, name, 0, &second, &len));
 	FT_EQ(*(int *) second, 0);
 	FT_EQ(*(int *) buf, ft_ranks);
 	ft_barrier();
+	FT_OK(HEAP(free, buf));
+	FT_OK(HEAP(free, second));
 }
 
 static void names_in_directory(void)
 {
 	setenv("FI_SMR_DIR", ft_shared_dir(), 1);
 	names();
+	/* This fails if a socket is left. */
+	ft_close_all();
 	ft_remove_shared_dir();
 }
 

@@ -13,9 +13,12 @@
 
 static ALWAYS_INLINE bool smr_has_windows(struct fid_ep *ep)
 {
+	struct smr_handle *handle = smr_handle_of(ep);
+
 	/* Relaxed: see smr_mapped_remember(). */
-	return unlikely(atomic_load_explicit(
-		&smr_handle_of(ep)->port->has_windows, memory_order_relaxed));
+	return unlikely(atomic_load_explicit(&handle->port->has_windows,
+					     memory_order_relaxed)) &&
+	       !(handle->detours & FI_TRANSMIT);
 }
 
 bool smr_window_write(struct fid_ep *ep, const struct fi_msg_rma *msg,

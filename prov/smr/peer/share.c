@@ -223,6 +223,7 @@ static int bind_name(const char *name)
 
 int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 {
+	static pthread_once_t swept = PTHREAD_ONCE_INIT;
 	struct deed deed = {.magic = SHARE_MAGIC,
 			    .unsealed = !!(segment->flags & FI_SMR_UNSEALED),
 			    .id = smr_unique_id(),
@@ -231,6 +232,8 @@ int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 	struct smr_socket_address address;
 	int err;
 
+	/* For a process that opens no endpoint, which would do this. */
+	pthread_once(&swept, smr_socket_sweep);
 	smr_address_of_buffer(&address, deed.id, "");
 	err = fds.fd[FD_HANDLE] = smr_socket_bind(&address, SOCK_SEQPACKET);
 	if (err >= 0 && name) {
