@@ -8,8 +8,8 @@
 #include "harness/child.h"
 #include "harness/harness.h"
 
-#define STRIKES_PER_STORM 40
-#define LONGEST_LULL_MS 50
+#define STRIKES_PER_STORM 100
+#define LONGEST_LULL_MS 36
 
 static void chaos(void)
 {

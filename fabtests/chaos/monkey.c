@@ -146,24 +146,34 @@ void monkey_vacate(int seat, enum ending ending)
 	note_departure(seat, signal);
 }
 
+static void fill_vacancies(void)
+{
+	for (int seat = 0; seat < SEATS; seat++)
+		if (!workers[seat].pid)
+			monkey_fill(seat, false);
+}
+
+/* It waits for no worker, so deaths overlap and busy cores slow it little. */
 void monkey_strike(void)
 {
-	static const enum ending endings[] = {
-		BY_SIGKILL, BY_SIGKILL, BY_SIGKILL, BY_SIGKILL, BY_SIGKILL,
-		BY_SIGKILL, BY_SIGKILL, BY_SIGKILL, BY_CLOSE,	BY_EXIT,
-	};
 	int seat = 1 + (int) monkey_pick(SEATS - 1);
+	enum stage stage = phase_of(seat) % STAGES;
+	unsigned choice = monkey_pick(16);
 
-	if (!workers[seat].pid) {
-		monkey_fill(seat, false);
-	} else if (!monkey_pick(6)) {
+	if (monkey_pick(8))
+		fill_vacancies();
+	if (!workers[seat].pid || stage == ENDING ||
+	    (stage == STARTING && monkey_pick(4)))
+		return;
+	if (choice < 2) {
 		kill(workers[seat].pid, SIGSTOP);
 		workers[seat].stopped_until = ft_now_ms() + monkey_pick(300);
 		stops++;
+	} else if (choice < 4) {
+		monkey_order(seat, choice % 2 ? CLOSE_AND_EXIT : JUST_EXIT);
 	} else {
-		monkey_vacate(seat, endings[monkey_pick(FT_COUNT(endings))]);
-		if (monkey_pick(8))
-			monkey_fill(seat, false);
+		set_stage(seat, ENDING);
+		kill(workers[seat].pid, SIGKILL);
 	}
 }
 
@@ -172,12 +182,12 @@ void monkey_calm(void)
 	unsigned calm = LOAD(ledger->calm) + 1;
 
 	resume_all();
-	for (int seat = 0; seat < SEATS; seat++)
-		if (!workers[seat].pid)
-			monkey_fill(seat, false);
-	for (int seat = 0; seat < SEATS; seat++)
-		while (phase_of(seat) % STAGES != UP)
+	for (int seat = 0; seat < SEATS; seat++) {
+		while (phase_of(seat) % STAGES != UP) {
+			fill_vacancies();
 			FT_AT(monkey_pause(1));
+		}
+	}
 	STORE(ledger->calm, calm);
 	for (int seat = 0; seat < SEATS; seat++)
 		while (LOAD(ledger->seats[seat].settled) != calm)
