@@ -170,6 +170,8 @@ static void all_to_all(void)
 	size_t fds;
 
 	prepare();
+	/* As tight, for descriptors in flight, as 1024 are for 1024 ranks. */
+	ft_limit(RLIMIT_NOFILE, ft_ranks > 64 ? ft_ranks : 64);
 	before = mean_kib(0);
 	ep = open_as(ft_rank, NULL);
 	fds = ft_open_fds();
