@@ -205,6 +205,7 @@ static void be_peers(size_t rounds)
 		eps[i] = open_as(peer_number(ft_rank, i), eps[0]);
 		ft_drive(eps[i], false);
 	}
+	FT_CHECK(eps[0]);
 	meet();
 	insert_all(eps[0], 1);
 	for (size_t turn = 0; turn < rounds * share(); turn++) {
@@ -284,6 +285,7 @@ static void staggered_start(void)
 			ep = ft_open(.name = name);
 		ft_insert(ep, name);
 	}
+	FT_CHECK(ep);
 	for (int unsent = (1 << ft_ranks) - 1, i = 0; unsent;
 	     i = (i + 1) % ft_ranks) {
 		if (!(unsent & 1 << i))
