@@ -277,6 +277,13 @@ static ssize_t atomic_fetch(struct fid_ep *ep, const void *buf, size_t count,
 			    enum fi_datatype datatype, enum fi_op op,
 			    void *context)
 {
+	if (smr_has_windows(ep) && count == 1 && op == FI_SUM &&
+	    (datatype == FI_UINT64 || datatype == FI_INT64) &&
+	    smr_window_fetch_add(ep,
+				 &(struct smr_fetch_add){peer, addr, key, buf,
+							 result, context},
+				 defaults(ep)))
+		return 0;
 	return atomic_fetchv(ep, IOC(buf), NULL, 1, IOC(result), NULL, 1, peer,
 			     addr, key, datatype, op, context);
 }

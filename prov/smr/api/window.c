@@ -138,22 +138,32 @@ static ALWAYS_INLINE bool is_one_element(const struct fi_msg_atomic *msg,
 	       (!compare || compare->count) && (!result || result->count == 1);
 }
 
-/* Counting is what most atomics do, and it is a single instruction. */
-static ALWAYS_INLINE void update(const struct smr_atomic_args *args)
+bool smr_window_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
+			  uint64_t flags)
 {
+	struct smr_port *port = smr_handle_of(ep)->port;
+	struct smr_guard *held = smr_lock(port->guard);
 	uint64_t word;
+	struct access access = {call->peer,
+				{call->addr, sizeof(word), call->key},
+				SMR_RIGHT_READ | SMR_RIGHT_WRITE,
+				flags};
+	char *target;
+	struct smr_conn *conn = find_window(port, &access, &target);
+	bool done = conn && !((uintptr_t) target % sizeof(word)) &&
+		    begin_write(conn);
 
-	if (args->op != FI_SUM ||
-	    (args->datatype != FI_UINT64 && args->datatype != FI_INT64)) {
-		smr_atomic_apply(args);
-		return;
+	if (likely(done)) {
+		__builtin_memcpy(&word, call->operand, sizeof(word));
+		/* With the same elsewhere, as in smr_atomic_apply(). */
+		word = atomic_fetch_add_explicit((_Atomic uint64_t *) target,
+						 word, memory_order_acq_rel);
+		smr_announce(conn, 0);
+		__builtin_memcpy(call->result, &word, sizeof(word));
+		report(port, call->context, FI_ATOMIC | FI_READ, flags);
 	}
-	__builtin_memcpy(&word, args->operand, sizeof(word));
-	/* With the same in other processes, as in smr_atomic_apply(). */
-	word = atomic_fetch_add_explicit((_Atomic uint64_t *) args->target,
-					 word, memory_order_acq_rel);
-	if (args->result)
-		__builtin_memcpy(args->result, &word, sizeof(word));
+	smr_unlock(held);
+	return done;
 }
 
 bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
@@ -179,7 +189,7 @@ bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 	done = conn && smr_atomic_is_native(msg->datatype, target) &&
 	       begin_write(conn);
 	if (likely(done)) {
-		update(&(struct smr_atomic_args){
+		smr_atomic_apply(&(struct smr_atomic_args){
 			msg->datatype, msg->op, target, msg->msg_iov->addr,
 			compare ? compare->addr : NULL,
 			result ? result->addr : NULL, 1});

@@ -31,4 +31,17 @@ bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 		       const struct fi_ioc *compare,
 		       const struct fi_ioc *result, uint64_t flags);
 
+/* A fetching sum of one 64-bit integer, which is what most atomics are. */
+struct smr_fetch_add {
+	fi_addr_t peer;
+	uint64_t addr;
+	uint64_t key;
+	const void *operand;
+	void *result;
+	void *context;
+};
+
+bool smr_window_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
+			  uint64_t flags);
+
 #endif
