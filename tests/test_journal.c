@@ -73,7 +73,7 @@ static void overwrite(uint64_t offset, const void *with, size_t len)
 	cr_assert_eq(pwrite(fd, with, len, (off_t) offset), (ssize_t) len);
 }
 
-Test(journal, any_flipped_bit_is_refused_at_its_record)
+Test(journal, any_flipped_bit_is_found_at_its_record)
 {
 	uint64_t starts[8] = {0}, size;
 	uint8_t good[1024];
@@ -91,11 +91,17 @@ Test(journal, any_flipped_bit_is_refused_at_its_record)
 	for (uint64_t offset = 0; offset < size; offset++) {
 		at += at < 7 && offset == starts[at + 1];
 		for (int bit = 0; bit < 8; bit++) {
-			overwrite(offset, &(uint8_t){good[offset] ^ 1 << bit},
-				  1);
+			uint8_t bad = good[offset] ^ 1 << bit;
+			/* An end mark turned message is one that was cut. */
+			bool is_cut = offset == starts[7] &&
+				      smr_journal_is_message(bad);
+
+			overwrite(offset, &bad, 1);
 			read_all(NULL);
-			cr_assert_eq(reader.state, SMR_READER_REFUSED, "at %d",
-				     (int) offset);
+			cr_assert_eq(reader.state,
+				     is_cut ? SMR_READER_TORN :
+					      SMR_READER_REFUSED,
+				     "at %d", (int) offset);
 			cr_assert(!at || reader.offset == starts[at]);
 		}
 		overwrite(offset, &good[offset], 1);
