@@ -273,6 +273,31 @@ static void target_is_told(void)
 	ft_await_count(ep->cntr[FT_REMOTE_READS], 3, 0);
 }
 
+/* The close races with the quick path, and no store may land after it. */
+static void closed_under_fire(void)
+{
+	struct ft_ep *ep = join();
+	volatile uint64_t *word = heap_alloc(8, 0);
+	uint64_t one = 1;
+	struct fid_mr *mr;
+
+	for (uint64_t key = 0; key < 100; key++) {
+		*word = 0;
+		FT_OK(fi_mr_reg(ep->domain, (void *) word, 8, FT_REMOTE, 0, key,
+				0, &mr, NULL));
+		ft_barrier_idle();
+		for (int err = 0; ft_rank == INITIATOR && !err;
+		     err = ft_next(&ep->tx).err)
+			ft_write(ep, &one, 8, TARGET, .key = key);
+		while (ft_rank == TARGET && !*word)
+			ft_sleep_ms(0.05);
+		FT_OK(fi_close(&mr->fid));
+		*word = 0;
+		ft_barrier_idle();
+		FT_EQ(*word, 0);
+	}
+}
+
 static void target_dies(void)
 {
 	struct ft_ep *ep = join();
@@ -303,6 +328,7 @@ static const struct ft_case cases[] = {
 	{"misaligned_needs_queue", needs_queue, .arg = false},
 	{"wide_needs_queue", needs_queue, .arg = true},
 	{FT_CASE(target_is_told)},
+	{FT_CASE(closed_under_fire)},
 	{FT_CASE(target_dies)},
 };
 

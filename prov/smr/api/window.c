@@ -8,6 +8,9 @@
 #define PLAIN_FLAGS \
 	(FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS)
 
+static_assert(offsetof(struct fi_cq_tagged_entry, flags) == sizeof(uint64_t),
+	      "report() writes the first two fields as one");
+
 struct access {
 	fi_addr_t peer;
 	struct smr_span span;
@@ -41,11 +44,28 @@ find_window(struct smr_port *port, const struct access *access, char **target)
 	return conn;
 }
 
+/* smr_check_standing(), for a link that is known to have been open. */
+static ALWAYS_INLINE bool still_stands(struct smr_conn *conn)
+{
+	struct smr_channel *out = conn->link.out.channel;
+
+	/* A close of the key or the link fences everywhere, on our behalf. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(conn->window.needs_fence))
+		full_fence();
+	/* Acquire, as in smr_link_state(). */
+	return !smr_life_ended(conn->link.life) &&
+	       !(smr_gate_load(out) & SMR_GATE_CLOSED) &&
+	       atomic_load_explicit(&out->ticket, memory_order_acquire) ==
+		       conn->link.peer.ticket &&
+	       smr_key_holds(&conn->window.ref);
+}
+
 /* After true, the caller writes and then announces 0. */
 static ALWAYS_INLINE bool begin_write(struct smr_conn *conn)
 {
 	smr_announce(conn, conn->window.number);
-	if (likely(!smr_check_standing(conn, &conn->window.ref)))
+	if (likely(still_stands(conn)))
 		return true;
 	smr_announce(conn, 0);
 	return false;
@@ -58,9 +78,13 @@ static ALWAYS_INLINE void report(struct smr_port *port, void *context,
 	port->usage.direct++;
 	if (flags & FI_COMPLETION && port->tx_cq) {
 		union smr_completion *done = smr_cqueue_next(port->tx_cq);
+		/* One store, which the reader's wide load can be served from.
+		 */
+		uint64_t __attribute__((vector_size(16)))
+		start = {(uintptr_t) context, kind};
 
-		done->entry = (struct fi_cq_tagged_entry){.op_context = context,
-							  .flags = kind};
+		done->entry = (struct fi_cq_tagged_entry){0};
+		__builtin_memcpy(&done->entry, &start, sizeof(start));
 		done->source = FI_ADDR_NOTAVAIL;
 		done->error = 0;
 	}
@@ -121,7 +145,7 @@ bool smr_window_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
 	if (likely(done)) {
 		smr_mapped_copy(msg->msg_iov->iov_base, target,
 				msg->msg_iov->iov_len);
-		done = !smr_check_standing(conn, &conn->window.ref);
+		done = still_stands(conn);
 	}
 	if (likely(done))
 		report(port, msg->context, FI_RMA | FI_READ, flags);

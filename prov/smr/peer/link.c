@@ -148,6 +148,10 @@ void smr_link_close(struct smr_link *link)
 	smr_gate_store(link->in, SMR_GATE_CLOSED);
 	/* With the fence of a peer that announces a write. */
 	full_fence();
+	/* One with a window on our heap has none. Relaxed: see show_heap(). */
+	if (atomic_load_explicit(&link->station->region.header->has_heap,
+				 memory_order_relaxed))
+		smr_fence_everywhere();
 	/* Even a peer that polls our queue looks at the gate only if rung. */
 	if (link->life && !smr_link_is_gone(link))
 		ring_bell(link);

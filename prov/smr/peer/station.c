@@ -339,6 +339,9 @@ static bool is_in_use(const struct smr_keys *keys, uint32_t number)
 
 void smr_stations_quiesce(struct smr_keys *keys, struct smr_key_entry *entry)
 {
+	/* For peers that announce through a window, and do not fence. */
+	if (entry->traits & SMR_TRAIT_HEAP)
+		smr_fence_everywhere();
 	smr_service_lock();
 	while (is_in_use(keys, smr_keys_number(keys, entry))) {
 		smr_service_unlock();

@@ -40,7 +40,8 @@ struct smr_window {
 	char *local;
 	struct smr_key_ref ref;
 	uint32_t number;
-	uint32_t rights; /* 0 while there is none */
+	uint32_t rights;  /* 0 while there is none */
+	bool needs_fence; /* either side lacks smr_fence_everywhere() */
 };
 
 struct smr_conn {

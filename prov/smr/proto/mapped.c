@@ -94,6 +94,8 @@ void smr_mapped_remember(struct smr_conn *conn,
 		.ref = *ref,
 		.number = smr_keys_number(&conn->link.keys, entry),
 		.rights = entry->rights,
+		.needs_fence = !conn->link.peer.has_fences ||
+			       !smr_service_has_fences(),
 	};
 	struct iovec whole = {(void *) (uintptr_t) entry->ranges[0].addr,
 			      window.len};
