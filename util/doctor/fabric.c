@@ -165,6 +165,8 @@ static void transfer(int rank, void *log)
 		setenv("FI_LOG_LEVEL", "warn", 1);
 		dup2(*(int *) log, STDERR_FILENO);
 	}
+	/* This traffic does not belong among the job's journals. */
+	unsetenv("FI_SMR_JOURNAL_DIR");
 	link_open(&link, PLUGIN_PROVIDER, &spec, rank);
 	link_greet(&link, spec.ranks);
 	buffer = link_buffer_alloc(&link, LONGEST);

@@ -218,6 +218,9 @@ static void hear(struct endpoint *endpoint)
 	struct smr_report *report = resize(NULL, room);
 	ssize_t len = recv(endpoint->fd, report, room, 0);
 
+	/* A refusal that left our greeting unread comes after the reset. */
+	if (len < 0 && errno == ECONNRESET)
+		len = recv(endpoint->fd, report, room, 0);
 	if (len <= 0 || !report_accept(report, (size_t) len)) {
 		endpoint->state =
 			len <= 0 ? ENDPOINT_HIDDEN : ENDPOINT_UNREADABLE;
