@@ -317,6 +317,42 @@ static void trimming(void)
 	expect_refusal(ep, &empty, FI_ENODATA);
 }
 
+/* Each journal has another destination's messages in between. */
+static void two_senders(void)
+{
+	char name[FT_NAME_SIZE];
+	static struct position at;
+	struct ft_ep *ep;
+
+	if (ft_rank == 1) {
+		ep = restart(NULL, &empty);
+		ft_barrier();
+		receive_series(ep, 0, 5, 20000);
+		receive_series(ep, 200, 215, 20000);
+		read_position(ep, &at);
+		FT_CHECK(at.count == 2 &&
+			 at.runs[0].end + at.runs[1].end == 20);
+		FT_OK(journal->trim(ep->fid, at.runs, at.count));
+		ft_barrier();
+		ep = restart(ep, &at);
+		receive_series(ep, 215, 220, 20000);
+		receive_series(ep, 5, 20, 20000);
+		expect_no_more(ep);
+		return;
+	}
+	ft_journal_enable();
+	ep = ft_open(0);
+	ft_name(name, "receiver");
+	ft_insert(ep, name);
+	ft_insert(ep, ep->name);
+	ft_barrier();
+	for (int i = 0; i < 20; i++) {
+		ft_send_checked(ep, 1, 100, i);
+		ft_send_checked(ep, 0, 20000, 100 * ft_rank + i);
+	}
+	ft_barrier();
+}
+
 static void headers_only(void)
 {
 	struct ft_ep *ep = start();
@@ -388,6 +424,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(sleeping_receiver)},
 	{FT_CASE(unrestored_gets_nothing)},
 	{FT_CASE(trimming)},
+	{FT_CASE(two_senders), .ranks = 3},
 	{FT_CASE(headers_only), .env = "FI_SMR_JOURNAL_HEADERS_ONLY=1"},
 	{FT_CASE(position_from_the_future)},
 	{FT_CASE(damaged_journal)},
