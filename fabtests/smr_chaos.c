@@ -27,6 +27,7 @@ static void chaos(void)
 	monkey_end();
 	FT_CHECK(LOAD(ledger->tallies[ACCESSES]));
 	FT_CHECK(LOAD(ledger->tallies[ERRORS]));
+	FT_CHECK(LOAD(ledger->tallies[CONNECTIONS]));
 }
 
 static const struct ft_case cases[] = {

@@ -80,7 +80,7 @@ static void complete(const struct ft_done *done)
 static bool poll_queues(void)
 {
 	struct ft_done done;
-	bool moved = false;
+	bool moved = connections_tend();
 
 	for (; ft_poll(&self.ep->tx, &done); moved = true) {
 		const struct task *task = done.context;
@@ -184,6 +184,7 @@ static const struct {
 	{send_message, 1400},	 {access_memory, 300},
 	{access_counters, 280},	 {replace_addresses, 10},
 	{cycle_registration, 9}, {fork_a_child, 1},
+	{connection_place, 10},
 };
 
 static bool act(void)
@@ -235,16 +236,19 @@ static void sit_out(unsigned calm)
 		messages_receive(true);
 		if (poll_queues())
 			continue;
-		if (called == SEATS * KINDS && !self.transmits)
+		if (called == SEATS * KINDS && !self.transmits &&
+		    !connections_count())
 			STORE(seat->hushed, calm);
 		if (LOAD(seat->settled) != calm && all_are_hushed(calm) &&
-		    messages_are_settled() && dead_are_forgotten())
+		    messages_are_settled() && !connections_count() &&
+		    dead_are_forgotten())
 			STORE(seat->settled, calm);
 		if (ft_now_ms() > deadline) {
 			messages_describe();
 			FT_FAIL("stuck with %u transmits, %d streams called, "
-				"%d proofs of life and %d buffers",
-				self.transmits, called,
+				"%d connections, %d proofs of life and %d "
+				"buffers",
+				self.transmits, called, connections_count(),
 				ft_count_mappings("smr-life"), leases_held());
 		}
 		nap();
@@ -293,6 +297,7 @@ static void take_seat(void)
 			  .wait = FI_WAIT_FD, .disabled = true);
 	claim_name();
 	accesses_prepare();
+	connections_prepare();
 	FT_OK(fi_enable(self.ep->fid));
 	FT_OK(fi_control(&self.ep->tx.fid->fid, FI_GETWAIT, &wait_fds[0].fd));
 	FT_OK(fi_control(&self.ep->rx.fid->fid, FI_GETWAIT, &wait_fds[1].fd));
@@ -329,6 +334,7 @@ void worker_run(long seat)
 	}
 	if (order == JUST_EXIT)
 		return;
+	connections_close();
 	ft_close(self.ep);
 	FT_EQ(ft_count_mappings("memfd:smr-"), 0);
 }

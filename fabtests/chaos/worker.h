@@ -46,6 +46,8 @@ bool message_send(int peer, enum kind kind, bool roll_call);
 bool messages_receive(bool eagerly);
 bool access_memory(int peer);
 bool access_counters(int peer);
+bool connection_place(int peer);
+bool connections_tend(void);
 
 /* Whether all that was sent here is accounted for. */
 bool messages_are_settled(void);
@@ -53,5 +55,10 @@ void messages_describe(void);
 
 /* Registers what peers access. */
 void accesses_prepare(void);
+
+/* These begin and end the listening, and count the open connections. */
+void connections_prepare(void);
+void connections_close(void);
+int connections_count(void);
 
 #endif
