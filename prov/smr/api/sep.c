@@ -16,6 +16,12 @@
 #include "api/object.h"
 #include "base/log.h"
 
+/*
+ * Programs such as libfabric's own example take -FI_EAGAIN from an idle context
+ * for a failure, so a first send waits this long for contact.
+ */
+#define CONTACT_PATIENCE SMR_SEC
+
 struct lane {
 	struct smr_ep *ep; /* from its first context on */
 	uint64_t open;	   /* FI_TRANSMIT, FI_RECV */
@@ -188,6 +194,7 @@ static void apply_attr(struct smr_port *port, const struct fi_info *attr)
 {
 	struct smr_guard *held = smr_lock(port->guard);
 
+	port->config.patience = CONTACT_PATIENCE;
 	if (attr->tx_attr)
 		port->config.order |= attr->tx_attr->msg_order;
 	if (attr->tx_attr && attr->tx_attr->size)

@@ -65,6 +65,7 @@ struct smr_port_config {
 	size_t tx_size;
 	size_t inject_size;
 	uint64_t order;		/* FI_ORDER_* as negotiated */
+	uint64_t patience;	/* added to a first send's wait for contact */
 	bool connected;		/* to one peer, once */
 	bool directed;		/* FI_DIRECTED_RECV */
 	bool reports_source;	/* FI_SOURCE */

@@ -262,7 +262,8 @@ static int call(struct smr_port *port, struct smr_peer *peer)
 
 		peer->error = -EAGAIN;
 		err = smr_contact_link(&port->station, &peer->name,
-				       smr_now() + CONTACT_WAIT);
+				       smr_now() + CONTACT_WAIT +
+					       port->config.patience);
 		smr_roster_take_news(port);
 		if (is_first_try && !err)
 			call_ahead(port, peer);
