@@ -155,7 +155,9 @@ static int perform(struct smr_conn *conn, const struct smr_request *request)
 					smr_request_rights(request));
 
 	unmapped = err ? 0 : smr_mapped_prepare(conn, request, &target);
-	if (unmapped && !suits_cma(conn, request))
+	if (unmapped == -FI_EKEYREJECTED)
+		err = FI_EKEYREJECTED;
+	else if (unmapped && !suits_cma(conn, request))
 		return unmapped == -FI_EAGAIN ? unmapped : SMR_DIRECT_DECLINED;
 	notice = !err && needs_notice(conn, request, &target);
 	/* With the queue full, waiting in it is all that is left. */

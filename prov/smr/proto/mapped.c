@@ -38,7 +38,8 @@ int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
 		int err = piece_at(conn, request, target, done, &piece);
 
 		if (err)
-			return err;
+			return smr_key_holds(piece.ref) ? err :
+							  -FI_EKEYREJECTED;
 		if (request->op == SMR_OP_ATOMIC &&
 		    (!smr_atomic_is_native(request->datatype, piece.local) ||
 		     piece.len % smr_atomic_width(request->datatype)))

@@ -9,7 +9,8 @@
 
 /*
  * Maps the target. Gives 0 if loads, stores and CPU atomics can serve the
- * request, -FI_EAGAIN while a segment is on its way, or another error.
+ * request, -FI_EAGAIN while a segment is on its way, -FI_EKEYREJECTED if a
+ * registration has just ended, or another error.
  */
 int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
 		       const struct smr_memory *target);
