@@ -117,8 +117,9 @@ static void rates(void)
 {
 	enter_private_dir();
 	busy = ft_join(0);
-	FT_EQ(top(PATIENT, send_to_self), 0);
-	SHOWS(" inline ");
+	/* Two looks may fall between the same two sends. */
+	while (!strstr(output, " inline "))
+		FT_EQ(top(PATIENT, send_to_self), 0);
 	leave_private_dir();
 }
 
