@@ -403,7 +403,7 @@ static void shutdown_cancels(void)
 static void close_takes_events(void)
 {
 	struct ft_ep *ep = ft_open(.type = FI_EP_MSG);
-	int descriptors = ft_count_descriptors();
+	size_t descriptors = ft_open_fds();
 	struct ft_ep *accepted;
 	struct ft_event event;
 
@@ -418,7 +418,7 @@ static void close_takes_events(void)
 	ft_await_event(ep->eq, FI_SHUTDOWN);
 	ft_close(accepted);
 	ft_listener_close(&listener);
-	FT_EQ(ft_count_descriptors(), descriptors + 1);
+	FT_EQ(ft_open_fds(), descriptors + 1);
 }
 
 static const struct ft_case cases[] = {
