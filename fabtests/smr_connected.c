@@ -7,6 +7,7 @@
 #include "harness/child.h"
 #include "harness/connection.h"
 #include "harness/harness.h"
+#include "harness/observe.h"
 
 #define CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV)
 #define JUNK_ADDR 0x7654321
