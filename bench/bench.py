@@ -22,12 +22,12 @@ import page
 from figures import size_text
 
 FABRIC_PARTS: dict[str, list[str]] = {
-    "table": [],
+    "table": ["--placement", "both"],
+    "heap": ["--placement", "both", "--heap", "--size", "1M", "bandwidth", "put", "fetch-add"],
     "sweep": ["--sweep"],
     "sweep-no-cma": ["--sweep", "--no-cma"],
 }
 PARTS = [*FABRIC_PARTS, "mpi", "page"]
-DEFAULT_PARTS = ["table", "sweep", "mpi", "page"]
 
 
 def hardware() -> dict[str, str]:
@@ -66,7 +66,7 @@ def measure_fabric(part: str, arguments: argparse.Namespace) -> page.Json:
 
 def section_of(part: str, data: page.Json) -> tuple[str, dict[str, str]]:
     """The text, and the plots by name."""
-    if part == "table":
+    if part in ("table", "heap"):
         return page.table_section(data), {}
     if part == "mpi":
         return page.mpi_section(data), page.mpi_plots(data)
@@ -115,7 +115,7 @@ def run_part(part: str, arguments: argparse.Namespace) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts_help = f"any of {', '.join(PARTS)} (default: {' '.join(DEFAULT_PARTS)})"
+    parts_help = f"any of {', '.join(PARTS)} (default: all)"
     parser.add_argument("parts", nargs="*", metavar="PART", help=parts_help)
     parser.add_argument("--build", type=Path, default=Path(), help="the build directory")
     parser.add_argument("--docs", type=Path, default=mpis.TOP / "docs", help="where the page is")
@@ -131,7 +131,7 @@ def main() -> int:
         parser.error(f"--build: {arguments.build} has no smr command; run make there")
 
     errors = []
-    for part in arguments.parts or DEFAULT_PARTS:
+    for part in arguments.parts or PARTS:
         try:
             errors += [f"{part}: {error}" for error in run_part(part, arguments)]
         except (mpis.Failure, OSError, ValueError) as failure:

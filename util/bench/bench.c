@@ -8,7 +8,7 @@
 #include "cli.h"
 
 /* How many times the pairs asked for are run, in wait for a placement. */
-#define PATIENCE 10
+#define PATIENCE 4
 
 /* A status line on a terminal; in a log, a line a row beside the JSON. */
 static void progress_show(const struct plan *plan, const char *title,
