@@ -8,7 +8,7 @@ export CI=true
 
 # shellcheck disable=SC2034 # .ci/run installs them
 ci_packages=(
-	bear clang clang-format clang-tidy git hpcc libclang-rt-dev mandoc mypy
+	clang clang-format clang-tidy git hpcc libclang-rt-dev mandoc mypy
 	shellcheck spin valgrind
 )
 
@@ -17,7 +17,6 @@ declare -A conda_packages=(
 	[mpich]='mpich=5 libfabric=2.6'
 	[ompi5]='openmpi=5 libfabric=2.6'
 	[impi]='impi_rt'
-	[fi26]='libfabric-devel=2.6'
 )
 
 # conda_require NAME: makes $cache/NAME from conda-forge, unless it is there.

@@ -50,6 +50,23 @@ packages_install() {
 		apt-get -qq install --no-install-recommends "${missing[@]}"
 }
 
+# apt_apart_begin TARGET: sets $work to a directory beside TARGET, with an empty
+# root in it, which goes when the script ends.
+apt_apart_begin() {
+	mkdir -p "$(dirname "$1")"
+	work=$(realpath "$(mktemp -d "$1.XXXXXX")")
+	trap 'rm -rf "$work"' EXIT
+	mkdir -p "$work"/{lists,archives}/partial "$work/root"
+	touch "$work/status"
+}
+
+# apt_apart ARGUMENT...: runs apt-get with all its state in $work.
+apt_apart() {
+	apt-get -qq -o Dir::State="$work" -o Dir::State::status="$work/status" \
+		-o Dir::Cache="$work" -o APT::Sandbox::User="$(id -un)" \
+		-o Debug::NoLocking=true -o Acquire::Languages=none "$@"
+}
+
 # tree_configure NAME [ARGUMENT...]: sets $build to the build tree NAME, and
 # configures it unless that was done with the same arguments.
 tree_configure() {

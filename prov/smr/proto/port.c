@@ -96,10 +96,9 @@ int smr_port_check(const struct smr_port *port)
 	return -FI_EOPBADSTATE;
 }
 
-int smr_out_of_memory(const char *what)
+void smr_log_out_of_memory(const char *what)
 {
 	SMR_WARN(EP_DATA, "no room for %s: %s\n", what, smr_explain(FI_ENOMEM));
-	return -FI_ENOMEM;
 }
 
 struct smr_traffic smr_port_traffic(const struct smr_port *port)

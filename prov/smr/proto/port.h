@@ -138,8 +138,14 @@ void smr_port_destroy(struct smr_port *port);
 /* 0 for an open port; otherwise logs why it cannot be used. */
 int smr_port_check(const struct smr_port *port);
 
-/* Logs what could not be allocated, and gives -FI_ENOMEM. */
-int smr_out_of_memory(const char *what);
+void smr_log_out_of_memory(const char *what);
+
+/* Logs what could not be allocated. Inline, so that checkers see the error. */
+static inline int smr_out_of_memory(const char *what)
+{
+	smr_log_out_of_memory(what);
+	return -FI_ENOMEM;
+}
 
 struct smr_traffic smr_port_traffic(const struct smr_port *port);
 
