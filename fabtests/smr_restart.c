@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "harness/child.h"
@@ -353,8 +354,48 @@ static void nothing_remains(void)
 	}
 }
 
+static struct ft_ep *open_for_rma(const char *label)
+{
+	char name[FT_NAME_SIZE];
+
+	ft_name(name, label);
+	return ft_open(.caps = CAPS | FI_RMA, .name = name);
+}
+
+/* The first incarnation's write is queued, and the second's could go direct. */
+static void write_window(long len)
+{
+	struct ft_ep *ep = open_for_rma("client");
+	void *buf = ft_payload(len, len);
+
+	ft_write(ep, buf, len, insert_named(ep, "server"), .key = 1);
+	if (len == FT_LONG) {
+		raise(SIGSTOP);
+		ft_await(&ep->tx, buf);
+		ft_flush(ep, 0);
+	}
+	_exit(0);
+}
+
+static void last_write_wins(void)
+{
+	struct ft_ep *ep = open_for_rma("server");
+	static char window[FT_LONG];
+	pid_t successor;
+
+	ft_register(ep, window, sizeof(window), FT_REMOTE, 1);
+	ft_reap(ft_spawn(write_window, 64), 0);
+	successor = ft_spawn(write_window, FT_LONG);
+	FT_EQ(waitpid(successor, NULL, WUNTRACED), successor);
+	kill(successor, SIGCONT);
+	ft_await_flush(ep);
+	ft_reap(successor, 0);
+	ft_verify(window, sizeof(window), FT_LONG);
+}
+
 static const struct ft_case cases[] = {
 	{FT_CASE(restart_after_kill), .ranks = 1},
+	{FT_CASE(last_write_wins), .ranks = 1},
 	{"successive_clients/kept", successive_clients, .ranks = 1},
 	{"successive_clients/removed", successive_clients, .ranks = 1,
 	 .arg = 1},

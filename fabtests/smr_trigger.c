@@ -40,7 +40,9 @@ static void alias_has_its_own_flags(void)
 	FT_POST(fi_send(loud, "c", 1, NULL, 0, loud));
 	FT_CHECK(ft_next(&ep->tx).context == loud);
 	ft_expect_none(&ep->tx);
-	for (char wanted = 'a', got; wanted <= 'c'; wanted++) {
+	for (int wanted = 'a'; wanted <= 'c'; wanted++) {
+		char got;
+
 		FT_POST(fi_recv(loud, &got, 1, NULL, FI_ADDR_UNSPEC, &got));
 		ft_await(&ep->rx, &got);
 		FT_EQ(got, wanted);

@@ -9,6 +9,7 @@
 #include "base/fault.h"
 #include "peer/contact.h"
 #include "peer/station.h"
+#include "region/ring.h"
 
 #define PAUSE_US 50
 
@@ -58,6 +59,31 @@ void smr_link_destroy(struct smr_link *link)
 	free(link);
 }
 
+static bool has_unread_commands(const struct smr_link *link)
+{
+	/* Acquire, from smr_consumer_credit(): their effects. */
+	struct smr_consumer ring = {
+		link->in->slots, atomic_load_explicit(&link->in->command_head,
+						      memory_order_acquire)};
+
+	return smr_consumer_peek(&ring);
+}
+
+/* A direct access must not be undone by what an earlier incarnation queued. */
+static bool is_behind_predecessor(const struct smr_link *link)
+{
+	for (struct hash_node *node = hash_first(&link->station->links_by_name,
+						 link->by_name.hash);
+	     node; node = hash_next(node)) {
+		const struct smr_link *other =
+			owner_of(node, struct smr_link, by_name);
+
+		if (other != link && other->life && has_unread_commands(other))
+			return true;
+	}
+	return false;
+}
+
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		    const struct smr_fds *fds)
 {
@@ -75,6 +101,8 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		return err;
 	}
 	link->peer = *peer;
+	if (is_behind_predecessor(link))
+		smr_gate_store(link->in, SMR_GATE_BEHIND);
 	smr_station_post(link->station, link);
 	SMR_FAULT("link-attached");
 	/* Release, to smr_link_state(): the news precedes the peer's bell. */

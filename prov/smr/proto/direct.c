@@ -26,6 +26,8 @@ static bool may_overtake(struct smr_conn *conn)
 {
 	uint64_t order = conn->port->config.order;
 
+	if (smr_gate_load(conn->link.out.channel) & SMR_GATE_BEHIND)
+		return false;
 	if (conn->fenced && (conn->awaiting || !queue_is_drained(conn)))
 		return false;
 	conn->fenced = false;

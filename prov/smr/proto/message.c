@@ -191,7 +191,8 @@ static void pull_done(struct smr_transfer *transfer, int err)
 	dlist_remove(&pull->lazy);
 	bufpool_free(&inbox_of(message)->pulls, pull);
 	message->pull = NULL;
-	if (err && message->state != SMR_MESSAGE_HERE)
+	if (message->state == SMR_MESSAGE_WITH_SENDER ||
+	    (err && message->state != SMR_MESSAGE_HERE))
 		message->state = SMR_MESSAGE_LOST;
 	else if (message->state == SMR_MESSAGE_PULLING)
 		message->state = SMR_MESSAGE_HERE;

@@ -162,6 +162,8 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	conn->peer = peer;
 	conn->source = source;
 	init_conn(conn);
+	/* Its predecessor has been heard out. */
+	smr_gate_store(link->in, 0);
 	if (!peer->link)
 		peer->link = link;
 	peer->error = 0;

@@ -155,6 +155,7 @@ enum smr_gate {
 	SMR_GATE_FENCE = 1 << 1,     /* fence before believing that */
 	SMR_GATE_THROTTLED = 1 << 2, /* no room for unexpected messages */
 	SMR_GATE_CLOSED = 1 << 3,    /* the owner is done with this sender */
+	SMR_GATE_BEHIND = 1 << 4,    /* its predecessor has unread commands */
 };
 
 #define SMR_RING_SLOTS 1024u
