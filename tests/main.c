@@ -19,6 +19,18 @@ static void suite_set_timeouts(struct criterion_suite_set *set)
 	}
 }
 
+static bool is_runner;
+
+/*
+ * Criterion's runner at times leaks a timeout of its own. Tests run in workers,
+ * which LeakSanitizer still checks.
+ */
+int __lsan_is_turned_off(void);
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void)
+{
+	return is_runner;
+}
+
 /* A test worker starts by finding main among the dynamic symbols. */
 __attribute__((visibility("default"))) int main(int argc, char **argv)
 {
@@ -32,6 +44,7 @@ __attribute__((visibility("default"))) int main(int argc, char **argv)
 	}
 	if (criterion_handle_args(argc, argv, true))
 		passed = criterion_run_all_tests(tests);
+	is_runner = true;
 	criterion_finalize(tests);
 	return !passed;
 }
