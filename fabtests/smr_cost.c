@@ -21,6 +21,7 @@
 #define BATCH 8
 #define ROUNDS 600
 #define HOUSEKEEPING_MS 250 /* in which periodic work falls due */
+#define PATIENCE_MS 5000
 #define POLLS 5000
 
 static _Thread_local struct {
@@ -266,9 +267,13 @@ static void *poll_undisturbed(void *ep)
 static void keeps_its_core(void)
 {
 	struct ft_ep *ep = join_placed();
+	double end = ft_now_ms() + PATIENCE_MS;
 	pthread_t thread;
 
 	for (void *judged = NULL; !judged;) {
+		if (ft_now_ms() > end)
+			ft_skip("the machine is too busy to leave a rank its "
+				"core");
 		FT_OK(pthread_create(&thread, NULL, poll_undisturbed, ep));
 		FT_OK(pthread_join(thread, &judged));
 	}

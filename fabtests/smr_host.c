@@ -155,6 +155,8 @@ static void child_opens_its_own(void)
 {
 	char name[FT_NAME_SIZE];
 
+	if (FT_THREAD_SANITIZER)
+		ft_skip("ThreadSanitizer allows a forked child no thread");
 	ft_name(name, "0");
 	inherited = ft_open(.caps = CAPS, .name = name,
 			    .progress = FI_PROGRESS_MANUAL);
