@@ -23,7 +23,7 @@ from figures import size_text
 
 FABRIC_PARTS: dict[str, list[str]] = {
     "table": ["--placement", "both"],
-    "heap": ["--placement", "both", "--heap", "--size", "1M", "bandwidth", "put", "fetch-add"],
+    "heap": ["--placement", "both", "--heap", "bandwidth", "put", "fetch-add"],
     "sweep": ["--sweep"],
     "sweep-no-cma": ["--sweep", "--no-cma"],
 }

@@ -35,15 +35,17 @@ struct smr_command {
 
 /*
  * Whether a payload, in a command of count slots, should go inline. The queue's
- * lines can be claimed ahead of time, which suits a near peer. A far one is
- * better served by non-temporal stores into a buffer.
+ * lines can be claimed between messages, which suits a near peer. A burst
+ * leaves no time for that, and a far peer is better served by non-temporal
+ * stores.
  */
 static inline bool smr_command_suits_queue(const struct smr_conn *conn,
 					   size_t len, uint32_t count)
 {
 	return len <= smr_settings.inline_size &&
 	       (len <= SMR_SHORT_PAYLOAD ||
-		(!conn->distance.far && smr_producer_fits(&conn->tx, count)));
+		(!conn->distance.far && !smr_producer_is_cold(&conn->tx) &&
+		 smr_producer_fits(&conn->tx, count)));
 }
 
 /* With four spans and a vector of four. */
