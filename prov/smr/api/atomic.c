@@ -129,6 +129,42 @@ static bool try_window(struct fid_ep *ep, const struct call *call)
 				 call->flags);
 }
 
+static bool is_one_element(struct vector vector)
+{
+	return vector.count == 1 && vector.iov && vector.iov->count == 1 &&
+	       vector.iov->addr;
+}
+
+static ALWAYS_INLINE bool try_word(struct fid_ep *ep, const struct call *call)
+{
+	const struct fi_msg_atomic *msg = call->msg;
+	bool fetches = call->kind != SMR_ATOMIC_WRITE;
+	bool compares = call->kind == SMR_ATOMIC_COMPARE;
+	bool reads = msg->op == FI_ATOMIC_READ;
+
+	if (msg->rma_iov_count != 1 || !msg->rma_iov->count ||
+	    (!reads &&
+	     !is_one_element((struct vector){msg->msg_iov, msg->iov_count})) ||
+	    (fetches && !is_one_element(call->result)) ||
+	    (compares && !is_one_element(call->compare)))
+		return false;
+	return smr_handle_try_word(
+		smr_handle_of(ep),
+		&(struct smr_word){
+			.op = SMR_OP_ATOMIC,
+			.datatype = msg->datatype,
+			.atomic_op = msg->op,
+			.peer = msg->addr,
+			.span = {msg->rma_iov->addr,
+				 smr_atomic_width(msg->datatype),
+				 msg->rma_iov->key},
+			.operand = reads ? NULL : msg->msg_iov->addr,
+			.compare = compares ? call->compare.iov->addr : NULL,
+			.result = fetches ? call->result.iov->addr : NULL,
+			.context = msg->context,
+			.flags = call->flags});
+}
+
 static ssize_t submit(struct fid_ep *ep, const struct call *call)
 {
 	const struct fi_msg_atomic *msg = call->msg;
@@ -142,7 +178,7 @@ static ssize_t submit(struct fid_ep *ep, const struct call *call)
 			 msg->op, msg->datatype);
 		return -FI_EOPNOTSUPP;
 	}
-	if (smr_has_windows(ep) && try_window(ep, call))
+	if ((smr_has_windows(ep) && try_window(ep, call)) || try_word(ep, call))
 		return 0;
 	smr_request_init(
 		&request, SMR_OP_ATOMIC,

@@ -11,6 +11,7 @@
 
 #include "proto/op.h"
 #include "proto/recv.h"
+#include "proto/word.h"
 
 #define SMR_COMPLETION_LEVELS                                               \
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | \
@@ -78,6 +79,17 @@ int smr_vector_init(struct iov_list *list, const struct iovec *iov,
 ssize_t smr_handle_send(struct smr_handle *handle, struct smr_request *request);
 ssize_t smr_handle_recv(struct smr_handle *handle,
 			const struct smr_recv_request *request);
+
+/* True if the quick path has begun the access; else it has done nothing. */
+static ALWAYS_INLINE bool smr_handle_try_word(struct smr_handle *handle,
+					      const struct smr_word *word)
+{
+	const uint64_t plain =
+		FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS;
+
+	return !(word->flags & ~plain) && !(handle->detours & FI_TRANSMIT) &&
+	       smr_word_send(handle->port, word);
+}
 
 /* By whether the port has a guard. */
 extern struct fi_ops_msg smr_msg_ops[2];

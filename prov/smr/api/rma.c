@@ -25,6 +25,27 @@ static bool take_spans(struct smr_request *request,
 	return !left;
 }
 
+static ALWAYS_INLINE bool try_word(struct fid_ep *ep, enum smr_opcode op,
+				   const struct fi_msg_rma *msg, uint64_t flags)
+{
+	const struct iovec *local = msg->msg_iov;
+
+	if (msg->iov_count != 1 || msg->rma_iov_count != 1 || !local ||
+	    !local->iov_base || msg->rma_iov->len < local->iov_len)
+		return false;
+	return smr_handle_try_word(
+		smr_handle_of(ep),
+		&(struct smr_word){
+			.op = op,
+			.peer = msg->addr,
+			.span = {msg->rma_iov->addr, local->iov_len,
+				 msg->rma_iov->key},
+			.operand = op == SMR_OP_READ ? NULL : local->iov_base,
+			.result = op == SMR_OP_READ ? local->iov_base : NULL,
+			.context = msg->context,
+			.flags = flags});
+}
+
 static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 				    const struct fi_msg_rma *msg,
 				    uint64_t flags)
@@ -36,6 +57,8 @@ static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 
 	if (smr_has_windows(ep) && (reads ? smr_window_read(ep, msg, flags) :
 					    smr_window_write(ep, msg, flags)))
+		return 0;
+	if (try_word(ep, op, msg, flags))
 		return 0;
 	smr_request_init(&request, op, FI_RMA | (reads ? FI_READ : FI_WRITE),
 			 flags & ~(reads ? FI_REMOTE_CQ_DATA : 0));

@@ -4,6 +4,7 @@
 
 /* Where finished operations are recorded: queues and counters. */
 
+#include <assert.h>
 #include <rdma/fi_eq.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -75,6 +76,24 @@ static ALWAYS_INLINE union smr_completion *
 smr_cqueue_next(struct smr_cqueue *queue)
 {
 	return &queue->ring[queue->tail++ & queue->mask];
+}
+
+/* Adds a success with no more to it, after smr_cqueue_has_room() said yes. */
+static ALWAYS_INLINE void smr_cqueue_add_plain(struct smr_cqueue *queue,
+					       void *context, uint64_t flags)
+{
+	union smr_completion *done = smr_cqueue_next(queue);
+	/* One store, from which the reader's wide load can be served. */
+	uint64_t __attribute__((vector_size(16)))
+	start = {(uintptr_t) context, flags};
+
+	static_assert(offsetof(struct fi_cq_tagged_entry, flags) ==
+			      sizeof(uint64_t),
+		      "the first two fields are written as one");
+	done->entry = (struct fi_cq_tagged_entry){0};
+	__builtin_memcpy(&done->entry, &start, sizeof(start));
+	done->source = FI_ADDR_NOTAVAIL;
+	done->error = 0;
 }
 
 /* Appends count entries, all or none. A NULL queue takes anything. */

@@ -139,13 +139,6 @@ static bool suits_cma(struct smr_conn *conn, const struct smr_request *request)
 	       request->op != SMR_OP_ATOMIC && smr_cma_works(&conn->link);
 }
 
-static bool peer_has_heap(const struct smr_conn *conn)
-{
-	/* Relaxed: see show_heap(). */
-	return unlikely(atomic_load_explicit(&conn->link.out.header->has_heap,
-					     memory_order_relaxed));
-}
-
 static int perform(struct smr_conn *conn, const struct smr_request *request)
 {
 	struct smr_receipt receipt = smr_receipt_for(request);
@@ -187,7 +180,7 @@ int smr_direct_access(struct smr_conn *conn, const struct smr_request *request)
 {
 	int err;
 
-	if (!peer_has_heap(conn) && !suits_cma(conn, request))
+	if (!smr_direct_may_map(conn) && !suits_cma(conn, request))
 		return SMR_DIRECT_DECLINED;
 	/* Only the target can flush; and atomics keep their order unasked. */
 	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||

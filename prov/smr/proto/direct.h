@@ -15,6 +15,14 @@
 
 #define SMR_DIRECT_DECLINED 1
 
+/* Whether even a short access may go direct, through the peer's heap. */
+static inline bool smr_direct_may_map(const struct smr_conn *conn)
+{
+	/* Relaxed: see show_heap(). */
+	return unlikely(atomic_load_explicit(&conn->link.out.header->has_heap,
+					     memory_order_relaxed));
+}
+
 /*
  * Gives 0 once the operation has ended and been reported, a negative error if
  * it has not begun, or SMR_DIRECT_DECLINED if it must go through the queue.

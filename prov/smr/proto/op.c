@@ -29,7 +29,11 @@ void smr_receipt_issue(struct smr_port *port, const struct smr_receipt *receipt,
 		smr_replay_finish(receipt->context);
 		return;
 	}
-	if (receipt->wanted || err) {
+	if (likely(!err && port->tx_cq && smr_cqueue_has_room(port->tx_cq))) {
+		if (receipt->wanted)
+			smr_cqueue_add_plain(port->tx_cq, receipt->context,
+					     receipt->kind);
+	} else if (receipt->wanted || err) {
 		union smr_completion completion = {
 			.entry = {.op_context = receipt->context,
 				  .flags = receipt->kind},
@@ -42,17 +46,9 @@ void smr_receipt_issue(struct smr_port *port, const struct smr_receipt *receipt,
 	smr_counter_count(port->counters[tally_of(receipt->kind)], err);
 }
 
-int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
-		  struct smr_op **created)
+void smr_op_init(struct smr_op *op, struct smr_conn *conn,
+		 const struct smr_request *request)
 {
-	struct smr_port *port = conn->port;
-	struct smr_op *op;
-
-	if (conn->awaiting >= SMR_RESPONSES_OWED)
-		return -FI_EAGAIN;
-	op = bufpool_alloc(&port->ops);
-	if (!op)
-		return smr_out_of_memory("an operation");
 	op->conn = conn;
 	op->receipt = smr_receipt_for(request);
 	op->is_access = smr_request_is_access(request);
@@ -63,9 +59,19 @@ int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
 	op->result.len = request->result.len;
 	if (op->result.len)
 		op->result = request->result;
-	op->stream.id = (uint16_t) bufpool_index(&port->ops, op);
+	op->stream.id = (uint16_t) bufpool_index(&conn->port->ops, op);
 	dlist_init(&op->stream.entry);
-	*created = op;
+}
+
+int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
+		  struct smr_op **op)
+{
+	if (conn->awaiting >= SMR_RESPONSES_OWED)
+		return -FI_EAGAIN;
+	*op = bufpool_alloc(&conn->port->ops);
+	if (!*op)
+		return smr_out_of_memory("an operation");
+	smr_op_init(*op, conn, request);
 	return 0;
 }
 
@@ -165,6 +171,14 @@ static void learn(struct smr_op *op, uint64_t cost)
 		smr_distance_sample(&conn->distance, conn->link.out.header);
 }
 
+static void take_result(struct smr_op *op, const uint64_t *value)
+{
+	if (likely(op->result.count == 1))
+		copy_small(op->result.iov[0].iov_base, value, op->result.len);
+	else
+		iov_scatter(&op->result, 0, value, op->result.len, copy_cached);
+}
+
 static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
 {
 	struct smr_op *op = find(conn, answer->id);
@@ -180,8 +194,7 @@ static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
 		return;
 	}
 	if (!answer->code && op->result.len)
-		iov_scatter(&op->result, 0, &answer->value, op->result.len,
-			    copy_cached);
+		take_result(op, &answer->value);
 	if (!answer->code && op->is_tuned && answer->value)
 		learn(op, answer->value);
 	finish(op, answer->code);

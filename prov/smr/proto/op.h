@@ -102,6 +102,10 @@ struct smr_op {
 int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
 		  struct smr_op **op);
 
+/* The second half of that, for an operation from the port's pool. */
+void smr_op_init(struct smr_op *op, struct smr_conn *conn,
+		 const struct smr_request *request);
+
 /* One of these follows: the first once its command has been published. */
 void smr_op_launch(struct smr_op *op);
 void smr_op_discard(struct smr_op *op);

@@ -10,6 +10,7 @@
 #include "proto/snapshot.h"
 #include "proto/transfer.h"
 #include "proto/trigger.h"
+#include "proto/word.h"
 
 /* Commands from one sender, and connections with work, in one poll. */
 #define COMMAND_BATCH 64
@@ -122,6 +123,8 @@ static NOINLINE bool serve_slowly(struct smr_conn *conn, struct smr_slot *slot)
 {
 	uint32_t before = conn->rx.pos;
 
+	if (smr_word_serve(conn, slot))
+		return true;
 	if (!deliver_quick(conn, conn->port, slot, true) &&
 	    !serve_command(conn, slot))
 		return false;

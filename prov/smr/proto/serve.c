@@ -59,13 +59,8 @@ static void count_in_regions(const struct smr_memory *memory)
 
 		while (memory->spans[first].ref.entry != ref->entry)
 			first++;
-		/* Acquire, from the binding: the counter itself. */
 		if (first == i && smr_key_holds(ref))
-			smr_counter_count(
-				(void *) (uintptr_t) atomic_load_explicit(
-					&ref->entry->counter,
-					memory_order_acquire),
-				0);
+			smr_serve_count_change(ref->entry);
 	}
 }
 
@@ -75,7 +70,6 @@ static void report(struct smr_conn *conn, const struct event *event,
 {
 	struct smr_port *port = conn->port;
 
-	port->usage.served++;
 	if (event->kind & FI_REMOTE_CQ_DATA) {
 		union smr_completion completion = {
 			.entry = {.flags = event->kind,
@@ -91,10 +85,7 @@ static void report(struct smr_conn *conn, const struct event *event,
 	}
 	if (event->modifies)
 		count_in_regions(memory);
-	smr_counter_count(port->counters[event->kind & FI_REMOTE_READ ?
-						 SMR_TALLY_REMOTE_READ :
-						 SMR_TALLY_REMOTE_WRITE],
-			  0);
+	smr_serve_count(port, event->kind & FI_REMOTE_READ);
 }
 
 static void report_late(struct smr_conn *conn, const struct event *event,

@@ -9,4 +9,22 @@
 /* Gives -FI_ENOMEM, having done nothing, if the command must be tried again. */
 int smr_serve(struct smr_conn *conn, const struct smr_command *command);
 
+/* Counts a change to a region whose registration stands. Needs the pin. */
+static inline void smr_serve_count_change(const struct smr_key_entry *entry)
+{
+	/* Acquire, from the binding: the counter itself. */
+	smr_counter_count((void *) (uintptr_t) atomic_load_explicit(
+				  &entry->counter, memory_order_acquire),
+			  0);
+}
+
+/* Counts an access that has succeeded. */
+static inline void smr_serve_count(struct smr_port *port, bool fetches)
+{
+	port->usage.served++;
+	smr_counter_count(port->counters[fetches ? SMR_TALLY_REMOTE_READ :
+						   SMR_TALLY_REMOTE_WRITE],
+			  0);
+}
+
 #endif
