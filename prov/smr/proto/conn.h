@@ -16,12 +16,11 @@
 /* A value that no gate has. */
 #define SMR_GATE_NEVER UINT32_MAX
 
-struct smr_request;
-struct smr_sender;
-/* CMA copies up to this long share a system call, which is much of their cost.
- */
+/* CMA copies up to this long share a system call, much of their cost. */
 #define SMR_CMA_BATCHED ((size_t) 128 * 1024)
 
+struct smr_request;
+struct smr_sender;
 struct smr_transfer;
 struct smr_tuner;
 
@@ -75,10 +74,10 @@ struct smr_conn {
 	struct smr_peer *source;
 	struct smr_response_cursor answers_out;
 	struct smr_pool rx_pool;
-	struct dlist transfers; /* that have a destination, oldest first */
-	struct dlist parked;	/* that have none yet */
-	struct dlist lazy;	/* unexpected payloads to be pulled */
-	struct smr_offer offers[SMR_JOBS];
+	struct dlist transfers;	  /* that have a destination, oldest first */
+	struct dlist parked;	  /* that have none yet */
+	struct dlist lazy;	  /* unexpected payloads to be pulled */
+	struct smr_offer *offers; /* SMR_JOBS of them, from the first on */
 	uint32_t next_offer;
 	uint32_t rx_seen;     /* rx.pos when transfers last looked */
 	uint64_t rx_seen_at;  /* since when it has stood there */

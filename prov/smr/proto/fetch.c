@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/fetch.h"
 
+#include <stdlib.h>
+
 #include "base/fault.h"
 #include "peer/cma.h"
 #include "region/job.h"
@@ -120,9 +122,17 @@ static struct smr_job *job_of(struct smr_conn *conn,
 	return &conn->link.in->jobs[offer - conn->offers];
 }
 
+static unsigned offer_count(const struct smr_conn *conn)
+{
+	return conn->offers ? SMR_JOBS : 0;
+}
+
+/* Without memory for offers, we read all of a payload ourselves. */
 static struct smr_offer *free_offer(struct smr_conn *conn)
 {
-	for (unsigned i = 0; i < SMR_JOBS; i++) {
+	if (!conn->offers)
+		conn->offers = calloc(SMR_JOBS, sizeof(*conn->offers));
+	for (unsigned i = 0; i < offer_count(conn); i++) {
 		unsigned at = (conn->next_offer + i) % SMR_JOBS;
 
 		if (!conn->offers[at].transfer) {
@@ -176,8 +186,8 @@ enum smr_helper smr_jobs_collect(struct smr_conn *conn)
 {
 	enum smr_helper helper = SMR_HELPER_IDLE;
 
-	for (struct smr_offer *offer = conn->offers;
-	     offer < conn->offers + SMR_JOBS; offer++) {
+	for (unsigned i = 0; i < offer_count(conn); i++) {
+		struct smr_offer *offer = &conn->offers[i];
 		uint32_t state = offer->transfer ?
 					 smr_job_state(job_of(conn, offer)) :
 					 SMR_JOB_OFFERED;
@@ -196,7 +206,7 @@ enum smr_helper smr_jobs_collect(struct smr_conn *conn)
 
 bool smr_jobs_take_back(struct smr_conn *conn)
 {
-	for (unsigned i = 0; i < SMR_JOBS; i++) {
+	for (unsigned i = 0; i < offer_count(conn); i++) {
 		struct smr_offer *offer =
 			&conn->offers[(conn->next_offer + i) % SMR_JOBS];
 
@@ -241,8 +251,8 @@ bool smr_fetch_advance(struct smr_conn *conn, struct smr_transfer **oldest,
 
 void smr_jobs_revoke(struct smr_conn *conn)
 {
-	for (struct smr_offer *offer = conn->offers;
-	     offer < conn->offers + SMR_JOBS; offer++) {
+	for (unsigned i = 0; i < offer_count(conn); i++) {
+		struct smr_offer *offer = &conn->offers[i];
 		struct smr_job *job = job_of(conn, offer);
 
 		if (!offer->transfer)
@@ -258,13 +268,16 @@ void smr_jobs_revoke(struct smr_conn *conn)
 
 void smr_jobs_abandon(struct smr_conn *conn)
 {
-	for (struct smr_offer *offer = conn->offers;
-	     offer < conn->offers + SMR_JOBS; offer++) {
+	for (unsigned i = 0; i < offer_count(conn); i++) {
+		struct smr_offer *offer = &conn->offers[i];
+
 		if (offer->transfer) {
 			offer->transfer->error = SMR_EGONE;
 			close_offer(offer, false);
 		}
 	}
+	free(conn->offers);
+	conn->offers = NULL;
 }
 
 bool smr_fetch_possible(struct smr_conn *conn)
