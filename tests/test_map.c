@@ -61,7 +61,7 @@ Test(map, has_one_peer_for_each_of_many_names)
 		smr_map_put(&map, peers[i]);
 		smr_map_put(&map, peers[i]);
 	}
-	cr_expect(dlist_empty(&map.peers));
+	cr_expect(dlist_empty(&map.unlinked));
 }
 
 Test(map, a_directed_receive_holds_its_peer)
@@ -70,10 +70,10 @@ Test(map, a_directed_receive_holds_its_peer)
 
 	peer->recvs = 1;
 	smr_map_put(&map, peer);
-	cr_assert_not(dlist_empty(&map.peers));
+	cr_assert_not(dlist_empty(&map.unlinked));
 	peer->recvs = 0;
 	smr_map_prune(&map, peer);
-	cr_expect(dlist_empty(&map.peers));
+	cr_expect(dlist_empty(&map.unlinked));
 }
 
 Test(map, two_addresses_of_a_name_lead_to_the_peer_already_known)

@@ -63,7 +63,7 @@ static void hang_up(void)
 	smr_gate_store(smr_region_channel(&region, 0), SMR_GATE_CLOSED);
 	smr_roster_tick(endpoint.port);
 	RIG_CHECK(dlist_empty(&endpoint.port->station.links));
-	RIG_CHECK(dlist_empty(&endpoint.port->map.peers));
+	RIG_CHECK(dlist_empty(&endpoint.port->map.unlinked));
 	smr_gate_store(smr_region_channel(&region, 0), 0);
 }
 

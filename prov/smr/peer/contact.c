@@ -283,6 +283,7 @@ static int grant_segment(struct smr_call *call, const struct visit *visit)
 
 static int take_segment(struct smr_call *call, const struct visit *visit)
 {
+	call->station->has_mappings = true;
 	return smr_mappings_add(&call->link->mappings, &visit->greeting.segment,
 				&visit->fds);
 }

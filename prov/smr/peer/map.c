@@ -14,15 +14,22 @@
 void smr_map_init(struct smr_map *map)
 {
 	*map = (struct smr_map){0};
-	dlist_init(&map->peers);
+	dlist_init(&map->unlinked);
+	dlist_init(&map->linked);
+}
+
+static void free_peers(struct dlist *peers)
+{
+	dlist_foreach(peers, struct smr_peer, peer, entry) {
+		free(peer->contexts);
+		free(peer);
+	}
 }
 
 void smr_map_destroy(struct smr_map *map)
 {
-	dlist_foreach(&map->peers, struct smr_peer, peer, entry) {
-		free(peer->contexts);
-		free(peer);
-	}
+	free_peers(&map->unlinked);
+	free_peers(&map->linked);
 	hash_destroy(&map->by_name);
 	free(map->by_addr);
 	free(map->departed);
@@ -47,8 +54,17 @@ struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name)
 	*peer = (struct smr_peer){
 		.refs = 1, .reported = FI_ADDR_NOTAVAIL, .name = *name};
 	hash_insert(&map->by_name, &peer->node, hash);
-	dlist_append(&map->peers, &peer->entry);
+	dlist_append(&map->unlinked, &peer->entry);
 	return peer;
+}
+
+void smr_map_set_link(struct smr_map *map, struct smr_peer *peer,
+		      struct smr_link *link)
+{
+	peer->link = link;
+	peer->mourned = 0;
+	dlist_remove(&peer->entry);
+	dlist_append(link ? &map->linked : &map->unlinked, &peer->entry);
 }
 
 void smr_map_prune(struct smr_map *map, struct smr_peer *peer)

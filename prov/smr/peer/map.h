@@ -47,7 +47,8 @@ struct smr_map {
 	struct smr_addr_table *table;
 	uint32_t removals; /* the table's, when the cache was last right */
 	struct hash_table by_name;
-	struct dlist peers;
+	struct dlist unlinked; /* a tick looks at these alone */
+	struct dlist linked;
 	uint64_t *departed; /* hashes of the names that died last */
 	size_t departures;
 };
@@ -64,6 +65,10 @@ void smr_map_destroy(struct smr_map *map);
 /* Finds or adds a peer, and takes a reference. NULL without memory. */
 struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name);
 void smr_map_put(struct smr_map *map, struct smr_peer *peer);
+
+/* Sets or clears the link of a peer that the caller holds. */
+void smr_map_set_link(struct smr_map *map, struct smr_peer *peer,
+		      struct smr_link *link);
 
 /* Frees a peer if nothing holds it. */
 void smr_map_prune(struct smr_map *map, struct smr_peer *peer);

@@ -64,8 +64,9 @@ static void tick(struct smr_service_client *client)
 	struct smr_station *station = station_of(client);
 
 	smr_upkeep_tick(station);
-	dlist_foreach(&station->links, struct smr_link, link, entry)
-		smr_mappings_review(link);
+	if (station->has_mappings)
+		dlist_foreach(&station->links, struct smr_link, link, entry)
+			smr_mappings_review(link);
 	/* Relaxed: the bell releases it. */
 	atomic_store_explicit(&station->tick_due, true, memory_order_relaxed);
 	if (smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION) &&

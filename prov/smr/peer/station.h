@@ -47,7 +47,8 @@ struct smr_station {
 	struct dlist news;
 	atomic_bool has_news; /* spares a tick the lock */
 	struct dlist calls;
-	int spare_fd; /* given up to say that we are out of descriptors */
+	int spare_fd;	   /* given up to say that we are out of descriptors */
+	bool has_mappings; /* of a peer's heap, now or earlier */
 	bool closed;
 };
 

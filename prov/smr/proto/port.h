@@ -99,6 +99,7 @@ struct smr_port {
 	size_t neighbours; /* connections to other processes */
 	struct smr_conn **by_channel;
 	size_t channel_count;
+	size_t next_inspected;
 
 	struct bufpool ops;
 	size_t ops_open;

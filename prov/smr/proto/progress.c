@@ -217,7 +217,7 @@ void smr_progress_forget(struct smr_conn *conn)
 
 /*
  * A sender may not have seen its gate clear when it last published, so it is
- * polled for one more period. Should even that miss it, the tick will not.
+ * polled for one more period. Should even that miss it, a tick will not.
  */
 static void review(struct smr_port *port)
 {
@@ -373,10 +373,9 @@ static bool needs_ticks(const struct smr_port *port)
 {
 	if (!dlist_empty(&port->work))
 		return true;
-	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry)
+	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry)
 		/* Another thread may post a receive while this one sleeps. */
-		if (smr_peer_is_awaited(peer) ||
-		    (!peer->link && peer->died && port->guard))
+		if (smr_peer_is_awaited(peer) || (peer->died && port->guard))
 			return true;
 	return false;
 }

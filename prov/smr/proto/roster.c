@@ -24,6 +24,9 @@
 /* How many more peers a first send looks at, to call those that are awaited. */
 #define CALLS_AHEAD 15
 
+/* How many connections a tick looks at more closely than for a death. */
+#define INSPECTIONS 32
+
 /* How long a receive posted for a dead peer waits for it to be restarted. */
 #define RESTART_GRACE (2 * SMR_TICK)
 
@@ -49,7 +52,7 @@ static void release(struct smr_conn *conn)
 static void sever(struct smr_conn *conn)
 {
 	if (conn->peer->link == &conn->link)
-		conn->peer->link = NULL;
+		smr_map_set_link(&conn->port->map, conn->peer, NULL);
 	dlist_detach(&conn->throttled);
 	conn->retired = true;
 	conn->port->has_parted = conn->port->config.connected;
@@ -165,7 +168,7 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	/* Its predecessor has been heard out. */
 	smr_gate_store(link->in, 0);
 	if (!peer->link)
-		peer->link = link;
+		smr_map_set_link(&port->map, peer, link);
 	peer->error = 0;
 	peer->hung_up = false;
 	source->died = false;
@@ -248,7 +251,7 @@ static void call_ahead(struct smr_port *port, struct smr_peer *first)
 	     i++, at = at->next) {
 		struct smr_peer *peer = owner_of(at, struct smr_peer, entry);
 
-		if (at != &port->map.peers && peer->recvs && !peer->link)
+		if (at != &port->map.unlinked && peer->recvs)
 			smr_contact_link(&port->station, &peer->name, 0);
 	}
 }
@@ -266,9 +269,9 @@ static int call(struct smr_port *port, struct smr_peer *peer)
 		err = smr_contact_link(&port->station, &peer->name,
 				       smr_now() + CONTACT_WAIT +
 					       port->config.patience);
-		smr_roster_take_news(port);
 		if (is_first_try && !err)
 			call_ahead(port, peer);
+		smr_roster_take_news(port);
 		err = err ? err : peer->error;
 	}
 	if (peer->link)
@@ -308,16 +311,46 @@ void smr_roster_watch(struct smr_port *port, struct smr_peer *peer)
 		smr_recv_fail_from(port, peer, SMR_EGONE);
 }
 
-void smr_roster_tick(struct smr_port *port)
+/* By index, not by list, so that the cache misses overlap. */
+static void retire_the_dead(struct smr_port *port)
 {
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+	for (size_t i = 0; i < port->channel_count; i++) {
+		struct smr_conn *conn = port->by_channel[i];
+
+		if (conn && unlikely(smr_life_ended(conn->link.life)))
+			smr_roster_retire(conn);
+	}
+}
+
+/*
+ * Finds what a peer that was stopped or failed to ring has left. That takes two
+ * more pages a peer, so the connections of a crowd take turns.
+ */
+static void inspect_some(struct smr_port *port)
+{
+	unsigned left = INSPECTIONS;
+
+	for (size_t i = 0; left && i < port->channel_count; i++) {
+		struct smr_conn *conn = port->by_channel[port->next_inspected];
+
+		if (++port->next_inspected == port->channel_count)
+			port->next_inspected = 0;
+		if (!conn)
+			continue;
+		left--;
 		if (conn->retired || smr_link_is_gone(&conn->link))
 			smr_roster_retire(conn);
 		else
 			smr_progress_visit(conn);
 	}
+}
+
+void smr_roster_tick(struct smr_port *port)
+{
+	retire_the_dead(port);
+	inspect_some(port);
 	smr_map_refresh(&port->map);
-	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry) {
+	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry) {
 		if (smr_peer_is_awaited(peer))
 			smr_roster_watch(port, peer);
 		if (!peer->recvs || !peer->died)

@@ -37,7 +37,7 @@ void smr_roster_retire(struct smr_conn *conn);
 /* Calls a peer that receives wait for: only contact lets us see its death. */
 void smr_roster_watch(struct smr_port *port, struct smr_peer *peer);
 
-/* The periodic look at every peer: for deaths, and for unrung traffic. */
+/* The periodic look at all peers for deaths, and at some for unrung traffic. */
 void smr_roster_tick(struct smr_port *port);
 
 /* Drops every connection's operations, for a port that closes. */

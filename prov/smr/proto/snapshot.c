@@ -140,7 +140,9 @@ void smr_snapshot_give_if_due(struct smr_port *port)
 	snapshot.report->is_full = true;
 	note_traffic(snapshot.report->figures, port);
 	note_inbox(&snapshot, port->inbox);
-	dlist_foreach(&port->map.peers, struct smr_peer, peer, entry)
+	dlist_foreach(&port->map.linked, struct smr_peer, peer, entry)
+		note_peer(&snapshot, peer);
+	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry)
 		note_peer(&snapshot, peer);
 	smr_contact_report(&port->station, snapshot.report);
 	free(snapshot.report);
