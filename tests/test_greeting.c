@@ -21,7 +21,7 @@ static void setup(void)
 					 .version = SMR_LAYOUT_VERSION,
 					 .from.ticket = 1};
 	smr_name_generate(&greeting.from.name);
-	greeting.from.alias = greeting.from.name;
+	greeting.alias = greeting.from.name;
 	rig_open(&endpoint);
 }
 
@@ -96,7 +96,7 @@ Test(greeting, each_damaged_field_is_refused)
 	bad[1].errand = SMR_ERRAND_COUNT;
 	bad[2].refusal = UINT32_MAX;
 	memset(bad[3].from.name.text, 'x', SMR_NAME_SIZE);
-	bad[4].from.alias.text[SMR_NAME_PREFIX_LEN] = '\033';
+	bad[4].alias.text[SMR_NAME_PREFIX_LEN] = '\033';
 	bad[5].from.name = (struct smr_name){SMR_NAME_PREFIX "a\0hidden"};
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		cr_expect_eq(smr_greeting_check(&bad[i], sizeof(bad[i])),

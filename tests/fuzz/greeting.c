@@ -90,9 +90,8 @@ void fuzz_one(struct fuzz_input *input)
 	message.greeting = (struct smr_greeting){
 		.magic = SMR_GREETING_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
-		.from = {{SMR_NAME_PREFIX "mock"},
-			 {SMR_NAME_PREFIX "alias"},
-			 .ticket = 1},
+		.from = {{SMR_NAME_PREFIX "mock"}, .ticket = 1},
+		.alias = {SMR_NAME_PREFIX "alias"},
 	};
 	while (input->left) {
 		size_t at = fuzz_byte(input) % sizeof(message.greeting);

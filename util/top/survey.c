@@ -125,8 +125,8 @@ static enum endpoint_state call(struct endpoint *endpoint, bool is_abstract)
 		.magic = SMR_GREETING_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
 		.errand = SMR_ERRAND_REPORT,
-		.from = {.name = {SMR_NAME_PREFIX "top"},
-			 .alias = {SMR_NAME_PREFIX "top"}},
+		.from.name = {SMR_NAME_PREFIX "top"},
+		.alias = {SMR_NAME_PREFIX "top"},
 	};
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	size_t len = strlen(endpoint->socket);

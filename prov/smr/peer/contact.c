@@ -87,12 +87,12 @@ static struct smr_greeting greeting_of(const struct smr_station *station,
 		.version = SMR_LAYOUT_VERSION,
 		.errand = errand,
 		.from = {.name = station->name,
-			 .alias = station->alias,
 			 .incarnation = station->incarnation,
 			 .incarnation_at = (uintptr_t) &station->incarnation,
 			 .journal = station->journal,
 			 .is_restored = station->is_restored,
 			 .has_fences = smr_service_has_fences()},
+		.alias = station->alias,
 	};
 }
 
@@ -136,12 +136,26 @@ static int receive(struct smr_call *call, struct visit *visit)
 	return smr_greeting_check(greeting, len);
 }
 
+static bool keep_alias(struct smr_link *link, const struct smr_name *alias)
+{
+	free(link->alias);
+	link->alias = NULL;
+	if (smr_name_equal(alias, &link->peer.name))
+		return true;
+	link->alias = malloc(sizeof(*alias));
+	if (link->alias)
+		*link->alias = *alias;
+	return link->alias;
+}
+
 static int attach(struct smr_link *link, const struct smr_call *call,
 		  const struct visit *visit)
 {
 	if (visit->fds.count < 2 || !visit->greeting.from.ticket ||
 	    !smr_name_equal(&visit->greeting.from.name, &link->peer.name))
 		return -EPROTO;
+	if (!keep_alias(link, &visit->greeting.alias))
+		return -ENOMEM;
 	link->pid = call->pid;
 	return smr_link_attach(link, &visit->greeting.from, &visit->fds);
 }

@@ -22,7 +22,7 @@ int smr_greeting_check(const struct smr_greeting *greeting, size_t len)
 	if (len != sizeof(*greeting) || greeting->errand >= SMR_ERRAND_COUNT ||
 	    greeting->refusal > ERRNO_MAX ||
 	    !smr_name_is_valid(&greeting->from.name) ||
-	    !smr_name_is_valid(&greeting->from.alias))
+	    !smr_name_is_valid(&greeting->alias))
 		return -EPROTO;
 	return 0;
 }

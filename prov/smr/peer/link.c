@@ -56,6 +56,7 @@ void smr_link_destroy(struct smr_link *link)
 	hash_remove(&station->links_by_name, &link->by_name);
 	dlist_remove(&link->entry);
 	dlist_remove(&link->news);
+	free(link->alias);
 	free(link);
 }
 

@@ -41,7 +41,6 @@ enum smr_cma_state {
 /* What the other end says of itself. */
 struct smr_identity {
 	struct smr_name name;
-	struct smr_name alias; /* the source address of its messages */
 	uint64_t incarnation;
 	uint64_t incarnation_at; /* in its memory, for the CMA probe */
 	uint64_t ticket;
@@ -60,20 +59,21 @@ struct smr_link {
 	uint64_t ticket;
 	uint32_t index;
 	pid_t pid;
-	int error; /* why contact failed */
 	struct smr_identity peer;
+	struct smr_name *alias; /* its messages' source, if not its name */
+	int error;		/* why contact failed */
 
 	/* For the thread that drives the endpoint. */
 	enum smr_cma_state cma;
 	bool has_keys;
 
 	/* Under the service lock. */
+	int keys_error;
 	struct hash_node by_name;
 	struct dlist entry;
 	struct dlist news;
 	struct smr_call *call; /* ours, while it awaits an answer */
 	struct smr_keys keys;
-	int keys_error;
 	struct smr_mappings mappings;
 };
 

@@ -19,10 +19,10 @@ struct smr_peer {
 	size_t refs;
 	size_t recvs; /* posted receives directed at it; they hold it too */
 	size_t unexpected; /* its messages that wait for a receive */
-	bool died;	   /* and has not come back */
-	bool hung_up;	   /* on our last call */
 	uint64_t mourned;  /* since when receives have waited for it in vain */
 	int error; /* -EAGAIN while a send awaits contact, then why it failed */
+	bool died; /* and has not come back */
+	bool hung_up; /* on our last call */
 
 	struct smr_recipient *recipient; /* once the journal has it */
 	bool owed; /* it has gone, and may come back for a replay */

@@ -151,7 +151,8 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 {
 	struct smr_conn *conn = smr_conn_of(link);
 	struct smr_peer *peer = smr_map_get(&port->map, &link->peer.name);
-	struct smr_peer *source = smr_map_get(&port->map, &link->peer.alias);
+	struct smr_peer *source = smr_map_get(
+		&port->map, link->alias ? link->alias : &link->peer.name);
 
 	if (!peer || !source || !index_channel(port, link->index) ||
 	    !smr_position_admit(port, link) || !make_way(peer, link)) {

@@ -9,8 +9,8 @@
  *	| bank 0 | header | bank 1 | channel 0 | channel 1 | ...
  *
  * A sender maps its own channel, and the header with one adjacent bank of pool
- * buffers, or just the nearer shelf of it. The file is sparse: only pages that
- *traffic has touched exist.
+ * buffers, or just the nearer shelf of it. The file is sparse: only the pages
+ * that traffic has touched exist.
  */
 
 #include <assert.h>
@@ -38,10 +38,9 @@
 	((sizeof(type) + SMR_PART_ALIGN - 1) / SMR_PART_ALIGN * SMR_PART_ALIGN)
 
 /* As its channels reach these numbers, an endpoint trades speed for memory. */
-#define SMR_FIRST_NARROW 16u  /* it maps one shelf of each new peer's bank */
-#define SMR_FIRST_THRIFTY 64u /* response queues keep to their first page */
-#define SMR_FIRST_CROWDED \
-	256u /* it uses one shelf of any, and few rings grow */
+#define SMR_FIRST_NARROW 8u    /* it maps one shelf of each new peer's bank */
+#define SMR_FIRST_THRIFTY 64u  /* response queues keep to their first page */
+#define SMR_FIRST_CROWDED 256u /* one shelf of any bank; few rings grow */
 
 enum smr_opcode {
 	SMR_OP_MSG,
