@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "api/nosys.h"
 #include "api/object.h"
+#include "base/clock.h"
+#include "base/fd.h"
 #include "base/log.h"
 
 struct smr_event {
@@ -19,7 +20,8 @@ struct smr_event {
 	struct fi_eq_err_entry error; /* of other events, the fid alone */
 	struct fi_info *info;
 	size_t len;
-	char data[]; /* the event's entry, or the error's err_data */
+	size_t optional; /* of those bytes, the last: connection data */
+	char data[];	 /* the event's entry, or the error's err_data */
 };
 
 static struct smr_eq *eq_of(struct fid_eq *fid)
@@ -104,6 +106,7 @@ int smr_eq_write_cm(struct smr_eq *eq, uint32_t type,
 	event->type = type;
 	event->error.fid = entry->fid;
 	event->info = entry->info;
+	event->optional = len;
 	eq_push(eq, &eq->events, event);
 	return 0;
 }
@@ -141,12 +144,12 @@ static ssize_t eq_read_locked(struct smr_eq *eq, uint32_t *type, void *buf,
 		return -FI_EAGAIN;
 
 	event = dlist_first(&eq->events, struct smr_event, link);
-	if (len < event->len) {
+	if (len < event->len - event->optional) {
 		SMR_WARN(EQ, "the event needs a buffer of %zu bytes, not %zu\n",
-			 event->len, len);
+			 event->len - event->optional, len);
 		return -FI_ETOOSMALL;
 	}
-	len = event->len;
+	len = MIN(len, event->len);
 	if (len)
 		memcpy(buf, event->data, len);
 	if (type)
@@ -205,14 +208,6 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *out,
 	return event ? (ssize_t) sizeof(*out) : -FI_EAGAIN;
 }
 
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t) now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static int eq_check_waitable(const struct smr_eq *eq)
 {
 	if (eq->fd >= 0)
@@ -226,18 +221,15 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
 			size_t len, int timeout, uint64_t flags)
 {
 	struct pollfd ready = {.fd = eq_of(fid)->fd, .events = POLLIN};
-	int64_t deadline = now_ms() + timeout;
+	uint64_t deadline = smr_deadline(timeout);
 	ssize_t ret = eq_check_waitable(eq_of(fid));
 
 	if (ret)
 		return ret;
 	/* Another reader may take the event that ended the wait. */
-	while ((ret = eq_read(fid, type, buf, len, flags)) == -FI_EAGAIN) {
-		int64_t left = deadline - now_ms();
-
-		if (poll(&ready, 1, timeout < 0 ? -1 : MAX(left, 0)) <= 0)
+	while ((ret = eq_read(fid, type, buf, len, flags)) == -FI_EAGAIN)
+		if (poll(&ready, 1, smr_timeout(deadline)) <= 0)
 			break;
-	}
 	return ret;
 }
 
@@ -320,6 +312,8 @@ static struct fi_ops_eq eq_ops = {
 
 static int eq_open_wait(struct smr_eq *eq, enum fi_wait_obj wait_obj)
 {
+	int err;
+
 	switch (wait_obj) {
 	case FI_WAIT_NONE:
 		eq->fd = -1;
@@ -330,8 +324,10 @@ static int eq_open_wait(struct smr_eq *eq, enum fi_wait_obj wait_obj)
 		eq->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 		if (eq->fd >= 0)
 			return 0;
-		SMR_WARN(EQ, "eventfd: %s\n", strerror(errno));
-		return -errno;
+		err = -errno;
+		SMR_WARN(EQ, "cannot make a wait object: %s\n",
+			 smr_explain(err));
+		return err;
 	default:
 		SMR_WARN(EQ,
 			 "wait object %d is not supported: use FI_WAIT_FD\n",
