@@ -320,15 +320,19 @@ int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 	return 0;
 }
 
-void smr_cm_close(struct smr_ep *ep)
+void smr_cm_stop(struct smr_ep *ep)
 {
-	struct smr_cm *cm = ep->cm;
+	smr_service_lock();
+	smr_line_ignore(&ep->cm->line);
+	smr_service_unlock();
+	smr_eq_forget(eq_of(ep), &ep->handle.fid.fid);
+}
 
+void smr_cm_close(struct smr_cm *cm)
+{
 	smr_service_lock();
 	smr_line_close(&cm->line);
 	smr_service_unlock();
-	smr_eq_forget(eq_of(ep), &ep->handle.fid.fid);
-	ep->port.map.table = NULL;
 	smr_addr_table_destroy(&cm->table);
 	free(cm);
 }

@@ -15,7 +15,13 @@ extern struct fi_ops_cm smr_cm_ops;
 
 /* Makes a new endpoint connection-oriented. The handle is its info's. */
 int smr_cm_open(struct smr_ep *ep, const struct fid *handle);
-void smr_cm_close(struct smr_ep *ep);
+
+/*
+ * The port is destroyed between these two. The line must not be heard after
+ * that, and the peer must not see it end while it can still send.
+ */
+void smr_cm_stop(struct smr_ep *ep);
+void smr_cm_close(struct smr_cm *cm);
 
 /* 0 if the endpoint may now FI_TRANSMIT, or FI_RECV; else logs why not. */
 int smr_cm_check(struct smr_cm *cm, uint64_t direction);

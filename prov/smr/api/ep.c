@@ -98,10 +98,12 @@ static int ep_close(struct fid *fid)
 	if (!inherited) {
 		smr_ep_detach(ep);
 		if (ep->cm)
-			smr_cm_close(ep);
+			smr_cm_stop(ep);
 		if (ep->srx)
 			smr_srx_leave(ep);
 		smr_port_destroy(&ep->port);
+		if (ep->cm)
+			smr_cm_close(ep->cm);
 	}
 	smr_ep_release_bindings(ep);
 	smr_member_leave(&ep->member, "endpoint");
