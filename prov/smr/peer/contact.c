@@ -461,7 +461,7 @@ static void await_answer(const struct smr_link *link, uint64_t deadline)
 }
 
 static int call_for_link(struct smr_station *station,
-			 const struct smr_name *name, uint64_t deadline)
+			 const struct smr_name *name)
 {
 	struct smr_link *link;
 	struct smr_call *call;
@@ -477,9 +477,18 @@ static int call_for_link(struct smr_station *station,
 	err = ask(call, link, SMR_ERRAND_LINK);
 	if (err)
 		smr_link_destroy(link);
-	else
-		await_answer(link, deadline);
 	return err;
+}
+
+/* During the wait another thread may take the link as news, and free it. */
+static void await_link(struct smr_station *station, const struct smr_name *name,
+		       uint64_t deadline)
+{
+	const struct smr_link *link;
+
+	while ((link = find_link(station, name, 0)) && link->call &&
+	       smr_service_await(deadline))
+		;
 }
 
 int smr_contact_link(struct smr_station *station, const struct smr_name *name,
@@ -488,8 +497,10 @@ int smr_contact_link(struct smr_station *station, const struct smr_name *name,
 	int err = 0;
 
 	smr_service_lock();
-	if (!find_link(station, name, 0))
-		err = call_for_link(station, name, deadline);
+	if (!find_link(station, name, 0)) {
+		err = call_for_link(station, name);
+		await_link(station, name, deadline);
+	}
 	smr_service_unlock();
 	return err;
 }
