@@ -2,12 +2,14 @@
 /* FI_EP_MSG. Rank 0 listens, and rank 1 connects. */
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "harness/child.h"
 #include "harness/connection.h"
 #include "harness/harness.h"
 #include "harness/observe.h"
+#include "harness/sandbox.h"
 
 #define CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV)
 #define JUNK_ADDR 0x7654321
@@ -182,6 +184,28 @@ static void connection_data(void)
 	check_peer(ep);
 }
 
+/* A reader gets as much of the data as it has room for. */
+static void short_event_buffer(void)
+{
+	struct ft_ep *ep = ft_open(.type = FI_EP_MSG);
+	size_t head = sizeof(struct fi_eq_cm_entry);
+	struct fi_eq_cm_entry *entry = ft_alloc(head + 8);
+	uint32_t type;
+
+	FT_OK(ft_listener_open(&listener, (struct ft_options){0}));
+	FT_OK(fi_connect(ep->fid, listener.name, ft_payload(100, 1), 100));
+	FT_RETURNS(fi_eq_sread(listener.eq, &type, entry, head - 1, -1, 0),
+		   -FI_ETOOSMALL);
+	FT_RETURNS(fi_eq_read(listener.eq, &type, entry, head + 8, 0),
+		   head + 8);
+	FT_EQ(type, FI_CONNREQ);
+	ft_verify(entry->data, 8, 1);
+	FT_OK(fi_close(entry->info->handle));
+	fi_freeinfo(entry->info);
+	ft_await_failure(ep->eq, FI_ECONNREFUSED);
+	ft_listener_close(&listener);
+}
+
 static void reject(void)
 {
 	struct ft_ep *ep = meet_listener();
@@ -307,6 +331,31 @@ static void backlog(void)
 	ft_await_failure(first->eq, FI_ECONNREFUSED);
 }
 
+/* Callers are refused until the listener's file is back. */
+static void socket_file_deleted(void)
+{
+	const char *dir = ft_shared_dir();
+	struct ft_event event;
+
+	setenv("FI_SMR_DIR", dir, 1);
+	FT_OK(ft_listener_open(&listener, (struct ft_options){0}));
+	for (int time = 0; time < 2; time++) {
+		FT_EQ(ft_empty_dir(dir), 1);
+		do {
+			struct ft_ep *ep = ft_open(.type = FI_EP_MSG);
+
+			FT_OK(fi_connect(ep->fid, listener.name, NULL, 0));
+			if (!ft_event_take(ep->eq, &event, 0))
+				event = ft_await_event(listener.eq, FI_CONNREQ);
+			ft_close(ep);
+			ft_sleep_ms(20);
+		} while (event.err);
+		fi_freeinfo(event.info);
+	}
+	ft_listener_close(&listener);
+	ft_remove_shared_dir();
+}
+
 static void out_of_turn(void)
 {
 	struct ft_ep *ep = meet_listener();
@@ -354,6 +403,11 @@ static void peer_ends(void)
 	struct ft_ep *ep = connect_ranks();
 	char never;
 
+	/* This opens the quick path, which must be shut by the event. */
+	if (ft_rank)
+		ft_await_flush(ep);
+	else
+		ft_flush(ep, 0);
 	if (ft_rank) {
 		ft_barrier_idle();
 		ft_send_checked(ep, 0, 200, 1);
@@ -428,6 +482,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(multi_recv)},
 	{FT_CASE(accesses), .variants = ft_cma_on_off},
 	{FT_CASE(connection_data)},
+	{FT_CASE(short_event_buffer), .ranks = 1},
 	{FT_CASE(reject)},
 	{FT_CASE(nobody_listens), .ranks = 1},
 	{"listener_closes", listener_goes, .arg = CLOSES},
@@ -435,6 +490,7 @@ static const struct ft_case cases[] = {
 	{"caller_gives_up", caller_goes, .arg = SHUTS_DOWN},
 	{"caller_dies", caller_goes, .arg = DIES},
 	{FT_CASE(backlog), .ranks = 1},
+	{FT_CASE(socket_file_deleted), .ranks = 1},
 	{FT_CASE(out_of_turn)},
 	{"peer_shuts_down", peer_ends, .arg = SHUTS_DOWN},
 	{"peer_closes", peer_ends, .arg = CLOSES},

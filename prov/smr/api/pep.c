@@ -13,6 +13,12 @@
 #include "base/fd.h"
 #include "base/log.h"
 
+enum door {
+	SHUT,
+	OPEN,
+	JAMMED, /* by a shortage, until the next tick */
+};
+
 struct smr_pep {
 	struct fid_pep fid;
 	struct smr_fabric *fabric;
@@ -20,15 +26,14 @@ struct smr_pep {
 	struct smr_eq *eq;
 	struct smr_addr addr;
 	unsigned fork_depth;
-	struct smr_station name_holder; /* never opened */
 
 	/* Under the service lock. */
 	struct smr_service_client client;
-	struct smr_watch door;
+	struct smr_station name_holder; /* never opened; its listener is ours */
+	enum door door;
 	struct dlist requests;
 	int request_count;
 	int backlog;
-	bool watched;
 	bool listening;
 };
 
@@ -120,32 +125,33 @@ static struct fi_ops request_fid_ops = {
 	.ops_open = smr_no_ops_open,
 };
 
-static void close_door(struct smr_pep *pep)
+static void close_door(struct smr_pep *pep, enum door state)
 {
-	if (pep->watched)
-		smr_service_unwatch(&pep->door);
-	pep->watched = false;
+	if (pep->door == OPEN)
+		smr_upkeep_stop(&pep->name_holder);
+	pep->door = state;
 }
 
 static int open_door(struct smr_pep *pep)
 {
-	int err = pep->watched ? 0 : smr_service_watch(&pep->door);
+	int err = smr_service_watch(&pep->name_holder.listener);
 
-	pep->watched = !err;
+	pep->door = err ? JAMMED : OPEN;
 	return err;
 }
 
 /* A caller that is hung up on sees FI_ECONNREFUSED. */
 static void answer_door(struct smr_watch *door)
 {
-	struct smr_pep *pep = owner_of(door, struct smr_pep, door);
+	struct smr_pep *pep =
+		owner_of(door, struct smr_pep, name_holder.listener);
 	int fd = smr_socket_accept(door->fd);
 	struct request *request = NULL;
 
 	if (fd == -EMFILE || fd == -ENFILE) {
 		SMR_WARN(EP_CTRL, "connection requests must wait: %s\n",
 			 smr_explain(fd));
-		close_door(pep);
+		close_door(pep, JAMMED);
 	}
 	if (fd >= 0 && pep->listening && pep->request_count < pep->backlog)
 		request = calloc(1, sizeof(*request));
@@ -163,13 +169,14 @@ static void answer_door(struct smr_watch *door)
 		request_end(request);
 }
 
-/* Tries again after a shortage of descriptors. */
 static void tick(struct smr_service_client *client)
 {
 	struct smr_pep *pep = owner_of(client, struct smr_pep, client);
 
-	if (pep->door.fd >= 0)
+	if (pep->door == JAMMED)
 		open_door(pep);
+	if (pep->door == OPEN)
+		smr_upkeep_listener(&pep->name_holder);
 }
 
 static void forked(struct smr_service_client *client)
@@ -255,9 +262,9 @@ static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
 	int err;
 
 	smr_service_lock();
-	close_door(pep);
+	/* After a failure, the next tick opens it again at the old address. */
+	close_door(pep, pep->door == SHUT ? SHUT : JAMMED);
 	err = smr_addr_claim(pep->info->addr_format, addr, &pep->name_holder);
-	pep->door.fd = pep->name_holder.listener.fd;
 	if (!err) {
 		pep->addr = *addr;
 		err = open_door(pep);
@@ -353,8 +360,7 @@ static int pep_setopt(struct fid *fid, int level, int name, const void *value,
 static void stop(struct smr_pep *pep)
 {
 	smr_service_lock();
-	close_door(pep);
-	pep->door.fd = -1;
+	close_door(pep, SHUT);
 	dlist_foreach(&pep->requests, struct request, request, entry)
 		request_end(request);
 	smr_service_unlock();
@@ -416,7 +422,7 @@ static int start(struct smr_pep *pep, const struct fi_info *info)
 	smr_station_init(&pep->name_holder, &smr_name_any);
 	dlist_init(&pep->requests);
 	pep->backlog = SOMAXCONN;
-	pep->door = (struct smr_watch){.fd = -1, .ready = answer_door};
+	pep->name_holder.listener.ready = answer_door;
 	pep->client =
 		(struct smr_service_client){.tick = tick, .forked = forked};
 	pep->fork_depth = smr_fork_depth();

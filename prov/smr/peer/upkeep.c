@@ -64,6 +64,13 @@ static bool has_caller(const struct smr_watch *listener)
 	return poll(&query, 1, 0) > 0;
 }
 
+void smr_upkeep_listener(struct smr_station *station)
+{
+	if (smr_settings.dir && smr_socket_is_deleted(&station->address) &&
+	    !has_caller(&station->listener))
+		replace(&station->listener, &station->address, SOCK_SEQPACKET);
+}
+
 void smr_upkeep_tick(struct smr_station *station)
 {
 	struct smr_socket_address alarm;
@@ -76,9 +83,7 @@ void smr_upkeep_tick(struct smr_station *station)
 		/* For whoever has rung in vain since the last tick. */
 		knock(&station->upkeep);
 	}
-	if (smr_socket_is_deleted(&station->address) &&
-	    !has_caller(&station->listener))
-		replace(&station->listener, &station->address, SOCK_SEQPACKET);
+	smr_upkeep_listener(station);
 }
 
 void smr_upkeep_stop(struct smr_station *station)

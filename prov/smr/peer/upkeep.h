@@ -25,6 +25,9 @@ int smr_upkeep_open(struct smr_station *station);
 /* These need the service lock. */
 void smr_upkeep_tick(struct smr_station *station);
 
+/* The part of a tick for a station that has only its listener, being served. */
+void smr_upkeep_listener(struct smr_station *station);
+
 /* Stops serving the listener and the relay. */
 void smr_upkeep_stop(struct smr_station *station);
 
