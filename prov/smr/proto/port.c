@@ -133,12 +133,18 @@ static bool is_moving_data(const struct smr_port *port, uint64_t direction)
 	return false;
 }
 
-void smr_port_close_direction(struct smr_port *port, uint64_t direction)
+/* With nowhere to report to, operations end in silence. */
+static void stop_reporting(struct smr_port *port, uint64_t direction)
 {
 	*(direction == FI_RECV ? &port->rx_cq : &port->tx_cq) = NULL;
 	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
 		if (smr_tally_direction(tally) == direction)
 			port->counters[tally] = NULL;
+}
+
+void smr_port_close_direction(struct smr_port *port, uint64_t direction)
+{
+	stop_reporting(port, direction);
 	if (port->state != SMR_PORT_OPEN)
 		return;
 	smr_port_review_reporters(port);
@@ -156,10 +162,10 @@ void smr_port_destroy(struct smr_port *port)
 		struct smr_guard *held = smr_lock(port->guard);
 
 		log_summary(port);
-		/* With nowhere to report to, operations end in silence. */
-		port->tx_cq = port->rx_cq = NULL;
-		for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
-			port->counters[tally] = NULL;
+		stop_reporting(port, FI_TRANSMIT);
+		/* A receive that is not ours must be given back. */
+		if (port->inbox == &port->own_inbox)
+			stop_reporting(port, FI_RECV);
 		smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
 		smr_roster_dismiss(port);
 		smr_messages_drop(port);

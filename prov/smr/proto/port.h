@@ -133,7 +133,10 @@ void smr_port_review_reporters(struct smr_port *port);
  */
 void smr_port_close_direction(struct smr_port *port, uint64_t direction);
 
-/* Drops all operations silently. No peer touches their buffers afterwards. */
+/*
+ * Drops all operations silently, but fails a shared inbox's receives that it
+ * was filling. No peer touches their buffers afterwards.
+ */
 void smr_port_destroy(struct smr_port *port);
 
 /* 0 for an open port; otherwise logs why it cannot be used. */
