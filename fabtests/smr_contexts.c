@@ -119,6 +119,31 @@ static void shared_context_outlives_member(void)
 	close_group(&group);
 }
 
+/* The receive is the context's, so it must not vanish with the endpoint. */
+static void member_closes_in_mid_message(void)
+{
+	void *in = ft_alloc(FT_LONG), *out = ft_payload(FT_LONG, 1);
+	struct ft_ep *home = ft_open(0), *member;
+	struct group group = {0};
+	struct ft_done done;
+
+	open_group(&group, home);
+	member = add_member(&group, home, 0, FI_RECV);
+	pass_through(&group, home, 0, 32, true);
+	ft_recv(&group.srx, in, FT_LONG, .flags = ft_arg, .untagged = true);
+	ft_send(home, out, FT_LONG, 0, .untagged = true);
+	FT_CHECK(!ft_poll(&member->rx, &done));
+	FT_OK(fi_close(&member->fid->fid));
+	member->fid = NULL;
+	FT_CHECK(ft_poll(&member->rx, &done));
+	FT_CHECK(done.context == in && done.err == FI_ECONNRESET);
+	if (ft_arg)
+		ft_expect(&member->rx, .context = in, .flags = FI_MULTI_RECV);
+	ft_await_count(member->cntr[FT_RECVS], 1, 1);
+	ft_await_error(&home->tx, out, FI_ECONNRESET);
+	close_group(&group);
+}
+
 static void shared_contexts_misused(void)
 {
 	struct fi_info *info, *hints = ft_hints(&(struct ft_options){0});
@@ -295,6 +320,42 @@ static void a_thread_for_each_context(void)
 	close_sep();
 }
 
+static size_t min_multi_recv(struct fid_ep *fid)
+{
+	size_t size, len = sizeof(size);
+
+	FT_OK(fi_getopt(&fid->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
+			&size, &len));
+	return size;
+}
+
+static void set_min_multi_recv(struct fid_ep *fid, size_t size)
+{
+	FT_OK(fi_setopt(&fid->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
+			&size, sizeof(size)));
+}
+
+/* The endpoint's option holds for contexts opened before it and after. */
+static void option_reaches_every_context(void)
+{
+	struct ft_ep *home = ft_open(0);
+	struct fid_ep *fid, *rx[LANES];
+
+	home->info->ep_attr->rx_ctx_cnt = LANES;
+	FT_OK(fi_scalable_ep(home->domain, home->info, &fid, NULL));
+	FT_OK(fi_rx_context(fid, 0, NULL, &rx[0], NULL));
+	FT_OK(fi_rx_context(fid, 1, NULL, &rx[1], NULL));
+	set_min_multi_recv(fid, 5000);
+	FT_EQ(min_multi_recv(rx[0]), 5000);
+	set_min_multi_recv(rx[0], 7);
+	FT_OK(fi_rx_context(fid, 2, NULL, &rx[2], NULL));
+	for (int lane = 0; lane < LANES; lane++) {
+		FT_EQ(min_multi_recv(rx[lane]), lane ? 5000 : 7);
+		FT_OK(fi_close(&rx[lane]->fid));
+	}
+	FT_OK(fi_close(&fid->fid));
+}
+
 static void contexts_misused(void)
 {
 	struct fid_ep *fid;
@@ -364,11 +425,16 @@ static const struct ft_case cases[] = {
 	{FT_CASE(shared_receives), .ranks = 1, .variants = ft_cma_on_off},
 	{FT_CASE(shared_receives_count), .ranks = 1},
 	{FT_CASE(shared_context_outlives_member), .ranks = 1},
+	{FT_CASE(member_closes_in_mid_message), .ranks = 1,
+	 .env = "FI_SMR_METHOD=sar"},
+	{"member_closes_in_multi_recv", member_closes_in_mid_message,
+	 .ranks = 1, .env = "FI_SMR_METHOD=sar", .arg = FI_MULTI_RECV},
 	{FT_CASE(shared_contexts_misused), .ranks = 1},
 	{FT_CASE(every_pair_of_contexts), .variants = ft_cma_on_off},
 	{"contexts_of_a_port", every_pair_of_contexts, .arg = FI_SOCKADDR_IN},
 	{FT_CASE(access_through_a_context), .variants = ft_cma_on_off},
 	{FT_CASE(a_thread_for_each_context)},
+	{FT_CASE(option_reaches_every_context), .ranks = 1},
 	{FT_CASE(contexts_misused), .ranks = 1},
 	{FT_CASE(close_one_of_a_pair), .ranks = 1},
 	{FT_CASE(death_fails_directed_receives)},

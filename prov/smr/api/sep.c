@@ -7,6 +7,7 @@
 #include "api/sep.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/alias.h"
 #include "api/compat.h"
@@ -36,6 +37,7 @@ struct smr_sep {
 
 	pthread_mutex_t lock; /* for all control calls on it and its contexts */
 	bool name_is_fixed;
+	size_t min_multi_recv; /* for lanes yet to be opened */
 	struct lane lanes[];
 };
 
@@ -154,6 +156,7 @@ static int open_lane(struct smr_sep *sep, size_t index)
 	}
 	ep->addr = first->addr;
 	ep->port.station.alias = first->addr.name;
+	ep->port.inbox->min_multi_recv = sep->min_multi_recv;
 	sep->lanes[index].ep = ep;
 	return 0;
 }
@@ -278,6 +281,24 @@ static int sep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return smr_ep_bind(&smr_ep_of(fid)->handle.fid.fid, other, flags);
 }
 
+static int sep_setopt(struct fid *fid, int level, int name, const void *value,
+		      size_t len)
+{
+	struct smr_sep *sep = sep_of(fid);
+	int err = smr_ep_setopt(fid, level, name, value, len);
+
+	if (err || name != FI_OPT_MIN_MULTI_RECV)
+		return err;
+	pthread_mutex_lock(&sep->lock);
+	memcpy(&sep->min_multi_recv, value, len);
+	for (size_t i = 1; i < sep->rx_count; i++)
+		if (sep->lanes[i].ep)
+			smr_ep_setopt(&sep->lanes[i].ep->handle.fid.fid, level,
+				      name, value, len);
+	pthread_mutex_unlock(&sep->lock);
+	return 0;
+}
+
 /* Each context is enabled by itself. */
 static int sep_control(struct fid *fid, int command, void *arg)
 {
@@ -315,7 +336,7 @@ static SMR_WITH_SPARE(fi_ops_ep) sep_ops = {
 	.ops = {.size = sizeof(struct fi_ops_ep),
 		.cancel = smr_no_cancel,
 		.getopt = smr_ep_getopt,
-		.setopt = smr_ep_setopt,
+		.setopt = sep_setopt,
 		.tx_ctx = sep_tx_ctx,
 		.rx_ctx = sep_rx_ctx,
 		.rx_size_left = smr_no_size_left,
@@ -362,6 +383,7 @@ int smr_sep_open(struct fid_domain *domain, struct fi_info *info,
 	pthread_mutex_init(&sep->lock, NULL);
 	sep->tx_count = tx;
 	sep->rx_count = rx;
+	sep->min_multi_recv = SMR_MIN_MULTI_RECV;
 	sep->info = fi_dupinfo(info);
 	err = sep->info ? smr_ep_open(domain, info, &first, NULL) : -FI_ENOMEM;
 	if (err) {
