@@ -358,6 +358,31 @@ static void closed_during_access(void)
 	}
 }
 
+/* Programs written for FI_MR_RAW may use these calls with any provider. */
+static void raw_keys(void)
+{
+	struct ft_ep *ep = ft_join(.caps = CAPS, .mr_mode = ft_arg);
+	struct fid_mr *mr = ft_register(ep, ft_alloc(64), 64, FT_REMOTE, KEY);
+	struct handle mine;
+	uint8_t raw[16];
+	size_t size = 1;
+
+	FT_RETURNS(fi_mr_raw_attr(mr, &mine.addr, raw, &size, 0),
+		   -FI_ETOOSMALL);
+	FT_EQ(size, ep->info->domain_attr->mr_key_size);
+	FT_RETURNS(fi_mr_raw_attr(mr, &mine.addr, raw, &size, 1),
+		   -FI_EBADFLAGS);
+	FT_OK(fi_mr_raw_attr(mr, &mine.addr, raw, &size, 0));
+	FT_RETURNS(fi_mr_map_raw(ep->domain, mine.addr, raw, 1, &mine.key, 0),
+		   -FI_EINVAL);
+	FT_OK(fi_mr_map_raw(ep->domain, mine.addr, raw, size, &mine.key, 0));
+	if (ft_rank == INITIATOR)
+		write_and_read_back(ep, share(mine), 64);
+	else
+		share(mine);
+	FT_OK(fi_mr_unmap_key(ep->domain, mine.key));
+}
+
 #define BASIC (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
 static const struct ft_case cases[] = {
@@ -369,6 +394,8 @@ static const struct ft_case cases[] = {
 	{"whole_virtual_space", whole_address_space, .variants = ft_cma_on_off,
 	 .arg = BASIC},
 	{FT_CASE(vector_region), ft_cma_on_off},
+	{FT_CASE(raw_keys)},
+	{"raw_provider_keys", raw_keys, .arg = BASIC},
 	{FT_CASE(key_in_use), .ranks = 1},
 	{FT_CASE(refusals), ft_every_method},
 	{FT_CASE(bad_last_piece), ft_cma_on_off},

@@ -96,7 +96,7 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct smr_domain *domain = owner_of(fid, struct smr_domain, fid.fid);
 
-	if (other->fclass != FI_CLASS_EQ || domain->eq) {
+	if (!other || other->fclass != FI_CLASS_EQ || domain->eq) {
 		SMR_WARN(DOMAIN, "a domain binds only to one event queue\n");
 		return -FI_EINVAL;
 	}
@@ -129,6 +129,13 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
+static int domain_control(struct fid *fid, int command, void *arg)
+{
+	if (command == FI_MAP_RAW_MR)
+		return smr_mr_map_raw_key(arg);
+	return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
+}
+
 static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags,
 			   void **ops, void *context)
 {
@@ -144,7 +151,7 @@ static struct fi_ops domain_fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = domain_close,
 	.bind = domain_bind,
-	.control = smr_no_control,
+	.control = domain_control,
 	.ops_open = domain_ops_open,
 };
 

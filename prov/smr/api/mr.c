@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/cntr.h"
 #include "api/compat.h"
@@ -83,21 +84,62 @@ static int bind_counter(struct smr_mr *mr, struct smr_cntr *cntr,
 
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	if (other->fclass == FI_CLASS_CNTR)
+	size_t fclass = other ? other->fclass : FI_CLASS_UNSPEC;
+
+	if (fclass == FI_CLASS_CNTR)
 		return bind_counter(mr_of(fid),
 				    owner_of(other, struct smr_cntr, fid.fid),
 				    flags);
 	/* A region serves every endpoint of its domain already. */
-	if (other->fclass == FI_CLASS_EP || other->fclass == FI_CLASS_SEP ||
-	    other->fclass == FI_CLASS_RX_CTX)
+	if (fclass == FI_CLASS_EP || fclass == FI_CLASS_SEP ||
+	    fclass == FI_CLASS_RX_CTX)
 		return 0;
 	SMR_WARN(MR,
 		 "a memory region binds only to a counter or an endpoint\n");
 	return -FI_EINVAL;
 }
 
+static int refuse_raw_flags(void)
+{
+	SMR_WARN(MR, "the calls for raw keys take no flags\n");
+	return -FI_EBADFLAGS;
+}
+
+/* A raw key is the bytes of the plain one. */
+static int give_raw_key(const struct smr_mr *mr,
+			const struct fi_mr_raw_attr *attr)
+{
+	size_t room = *attr->key_size;
+
+	if (attr->flags)
+		return refuse_raw_flags();
+	*attr->key_size = sizeof(mr->fid.key);
+	if (room < sizeof(mr->fid.key))
+		return -FI_ETOOSMALL;
+	memcpy(attr->raw_key, &mr->fid.key, sizeof(mr->fid.key));
+	*attr->base_addr = mr->entry->base;
+	return 0;
+}
+
+int smr_mr_map_raw_key(const struct fi_mr_map_raw *map)
+{
+	if (map->flags)
+		return refuse_raw_flags();
+	if (map->key_size != sizeof(*map->key)) {
+		SMR_WARN(MR,
+			 "a raw key has %zu bytes, not %zu; pass the size "
+			 "that fi_mr_raw_attr gave\n",
+			 sizeof(*map->key), map->key_size);
+		return -FI_EINVAL;
+	}
+	memcpy(map->key, map->raw_key, sizeof(*map->key));
+	return 0;
+}
+
 static int mr_control(struct fid *fid, int command, void *arg)
 {
+	if (command == FI_GET_RAW_MR)
+		return give_raw_key(mr_of(fid), arg);
 	return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
 }
 

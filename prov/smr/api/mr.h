@@ -6,4 +6,6 @@
 
 extern struct fi_ops_mr smr_mr_ops;
 
+int smr_mr_map_raw_key(const struct fi_mr_map_raw *map);
+
 #endif
