@@ -5,6 +5,7 @@
 
 #include "api/addr.h"
 #include "api/nosys.h"
+#include "api/object.h"
 #include "api/pep.h"
 #include "base/fd.h"
 #include "base/log.h"
@@ -53,22 +54,17 @@ static bool is_shut(struct smr_cm *cm)
 	return atomic_load_explicit(&cm->shut, memory_order_relaxed);
 }
 
-static int refuse(int err, const char *reason)
-{
-	SMR_WARN(EP_CTRL, "%s\n", reason);
-	return err;
-}
-
 int smr_cm_check(struct smr_cm *cm, uint64_t direction)
 {
 	if (likely(!is_shut(cm) &&
 		   (direction == FI_RECV || state_of(cm) == CONNECTED)))
 		return 0;
-	return refuse(-FI_ENOTCONN,
-		      is_shut(cm) || state_of(cm) == ENDED ?
-			      "the connection has ended; open a new endpoint" :
-			      "the endpoint is not connected; wait for "
-			      "FI_CONNECTED");
+	return smr_refuse(
+		-FI_ENOTCONN,
+		is_shut(cm) || state_of(cm) == ENDED ?
+			"the connection has ended; open a new endpoint" :
+			"the endpoint is not connected; wait for "
+			"FI_CONNECTED");
 }
 
 static struct smr_eq *eq_of(const struct smr_ep *ep)
@@ -165,12 +161,13 @@ static int prepare(struct smr_ep *ep, enum state from, const void *data,
 	if (err)
 		return err;
 	if (state_of(ep->cm) != from || is_shut(ep->cm))
-		return refuse(-FI_EOPBADSTATE,
-			      "an endpoint connects once: by fi_accept if it "
-			      "was opened from a request, else by fi_connect");
+		return smr_refuse(
+			-FI_EOPBADSTATE,
+			"an endpoint connects once: by fi_accept if it "
+			"was opened from a request, else by fi_connect");
 	if (!eq_of(ep))
-		return refuse(-FI_ENOEQ,
-			      "bind an event queue before connecting");
+		return smr_refuse(-FI_ENOEQ,
+				  "bind an event queue before connecting");
 	return smr_ep_enable(&ep->handle);
 }
 
@@ -192,7 +189,7 @@ static int request(struct smr_cm *cm, const void *data, size_t len)
 		fail(cm, FI_ECONNREFUSED, NULL);
 	} else {
 		smr_line_close(&cm->line);
-		return refuse(err, smr_explain(err));
+		return smr_refuse(err, smr_explain(err));
 	}
 	return 0;
 }
@@ -256,10 +253,11 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 	int err;
 
 	if (flags)
-		return refuse(-FI_EBADFLAGS, "fi_shutdown takes no flags");
+		return smr_refuse(-FI_EBADFLAGS, "fi_shutdown takes no flags");
 	if (state_of(cm) < CONNECTING)
-		return refuse(-FI_ENOTCONN, "the endpoint has no connection "
-					    "to shut down; close it instead");
+		return smr_refuse(-FI_ENOTCONN,
+				  "the endpoint has no connection "
+				  "to shut down; close it instead");
 	err = smr_port_check(&ep->port);
 	if (err)
 		return err;
@@ -278,7 +276,7 @@ static int cm_getpeer(struct fid_ep *fid, void *addr, size_t *len)
 	struct smr_ep *ep = smr_ep_of(&fid->fid);
 
 	if (state_of(ep->cm) == IDLE)
-		return refuse(-FI_ENOTCONN, "the endpoint has no peer yet");
+		return smr_refuse(-FI_ENOTCONN, "the endpoint has no peer yet");
 	return smr_addr_write(ep->addr_format, &ep->cm->peer, addr, len);
 }
 

@@ -60,6 +60,19 @@ static int read_threshold(const struct smr_ep *ep,
 		     smr_waiter_adopt(&cntr->waiter, &ep->member.domain->ports);
 }
 
+/* Leaves the threshold without a counter unless the call is triggered. */
+static int admit(const struct smr_handle *handle, uint64_t direction,
+		 uint64_t flags, const void *context,
+		 struct smr_threshold *threshold)
+{
+	int err = check(handle, direction);
+
+	threshold->counter = NULL;
+	if (err || !(flags & FI_TRIGGER))
+		return err;
+	return read_threshold(handle->ep, context, threshold);
+}
+
 /* A datagram to nobody is lost, as on any network. */
 static int send_now(const struct smr_ep *ep, struct smr_port *port,
 		    const struct smr_request *request)
@@ -76,20 +89,19 @@ static int send_now(const struct smr_ep *ep, struct smr_port *port,
 
 ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request)
 {
-	bool triggered = request->flags & FI_TRIGGER;
-	int err = check(handle, FI_TRANSMIT);
 	struct smr_threshold threshold;
 	struct smr_guard *held;
+	int err = admit(handle, FI_TRANSMIT, request->flags, request->context,
+			&threshold);
 
-	if (!err && triggered)
-		err = read_threshold(handle->ep, request->context, &threshold);
 	if (err)
 		return err;
 	if (handle->ep->cm)
 		request->addr = SMR_CM_PEER;
 	held = smr_lock(handle->port->guard);
-	err = triggered ? smr_trigger_send(handle->port, threshold, request) :
-			  send_now(handle->ep, handle->port, request);
+	err = threshold.counter ?
+		      smr_trigger_send(handle->port, threshold, request) :
+		      send_now(handle->ep, handle->port, request);
 	smr_unlock(held);
 	return err;
 }
@@ -97,18 +109,17 @@ ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request)
 ssize_t smr_detour_recv(struct smr_handle *handle,
 			const struct smr_recv_request *request)
 {
-	bool triggered = request->flags & FI_TRIGGER;
-	int err = check(handle, FI_RECV);
 	struct smr_threshold threshold;
 	struct smr_guard *held;
+	int err = admit(handle, FI_RECV, request->flags, request->context,
+			&threshold);
 
-	if (!err && triggered)
-		err = read_threshold(handle->ep, request->context, &threshold);
 	if (err)
 		return err;
 	held = smr_lock(handle->port->guard);
-	err = triggered ? smr_trigger_recv(handle->port, threshold, request) :
-			  smr_recv_post(handle->port, request);
+	err = threshold.counter ?
+		      smr_trigger_recv(handle->port, threshold, request) :
+		      smr_recv_post(handle->port, request);
 	smr_unlock(held);
 	return err;
 }

@@ -17,19 +17,14 @@ static const uint64_t tally_flags[SMR_TALLY_COUNT] = {
 	[SMR_TALLY_REMOTE_WRITE] = FI_REMOTE_WRITE,
 };
 
-static int refuse(int err, const char *reason)
-{
-	SMR_WARN(EP_CTRL, "%s\n", reason);
-	return err;
-}
-
 static int bind_av(struct smr_ep *ep, struct smr_av *av)
 {
 	if (ep->av)
-		return refuse(-FI_EINVAL, "an endpoint has one address vector");
+		return smr_refuse(-FI_EINVAL,
+				  "an endpoint has one address vector");
 	if (av->domain != ep->member.domain)
-		return refuse(-FI_EDOMAIN,
-			      "the address vector is another domain's");
+		return smr_refuse(-FI_EDOMAIN,
+				  "the address vector is another domain's");
 	ep->av = av;
 	if (!ep->cm)
 		ep->port.map.table = &av->table;
@@ -40,7 +35,8 @@ static int bind_av(struct smr_ep *ep, struct smr_av *av)
 static int bind_eq(struct smr_ep *ep, struct smr_eq *eq)
 {
 	if (ep->eq)
-		return refuse(-FI_EINVAL, "an endpoint has one event queue");
+		return smr_refuse(-FI_EINVAL,
+				  "an endpoint has one event queue");
 	ep->eq = eq;
 	smr_ref_get(&eq->refs);
 	return 0;
@@ -64,13 +60,14 @@ static int bind_cq(struct smr_handle *handle, struct smr_cq *cq, uint64_t flags)
 		return err;
 	if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION) ||
 	    !(flags & reported_by(handle)))
-		return refuse(-FI_EBADFLAGS, "bind a completion queue with "
-					     "FI_TRANSMIT, FI_RECV or both");
+		return smr_refuse(-FI_EBADFLAGS,
+				  "bind a completion queue with "
+				  "FI_TRANSMIT, FI_RECV or both");
 	flags &= reported_by(handle);
 	if ((flags & FI_TRANSMIT && ep->tx_cq) ||
 	    (flags & FI_RECV && ep->rx_cq))
-		return refuse(-FI_EINVAL,
-			      "each direction has one completion queue");
+		return smr_refuse(-FI_EINVAL,
+				  "each direction has one completion queue");
 	smr_guard_merge(cq->guard, ep->port.guard);
 	held = smr_lock(ep->port.guard);
 	if (flags & FI_TRANSMIT) {
@@ -103,13 +100,13 @@ static int bind_cntr(struct smr_handle *handle, struct smr_cntr *cntr,
 		if (!(smr_tally_direction(tally) & reported_by(handle)))
 			flags &= ~tally_flags[tally];
 		if (flags & tally_flags[tally] && ep->cntrs[tally])
-			return refuse(-FI_EINVAL,
-				      "each direction has one counter");
+			return smr_refuse(-FI_EINVAL,
+					  "each direction has one counter");
 		unknown &= ~tally_flags[tally];
 	}
 	if (unknown)
-		return refuse(-FI_EBADFLAGS,
-			      "bind a counter with direction flags");
+		return smr_refuse(-FI_EBADFLAGS,
+				  "bind a counter with direction flags");
 	held = smr_lock(ep->port.guard);
 	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++) {
 		if (!(flags & tally_flags[tally]))
@@ -128,7 +125,7 @@ int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	struct smr_ep *ep = handle->ep;
 
 	if (smr_handle_is_enabled(handle))
-		return refuse(-FI_EOPBADSTATE, "bind before fi_enable");
+		return smr_refuse(-FI_EOPBADSTATE, "bind before fi_enable");
 	switch (other ? other->fclass : FI_CLASS_UNSPEC) {
 	case FI_CLASS_AV:
 		return bind_av(ep, owner_of(other, struct smr_av, fid.fid));
@@ -144,15 +141,15 @@ int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	case FI_CLASS_STX_CTX:
 	case FI_CLASS_SRX_CTX:
 		if (handle != &ep->handle)
-			return refuse(-FI_EINVAL, "a scalable endpoint has "
-						  "contexts of its own");
+			return smr_refuse(-FI_EINVAL, "a scalable endpoint has "
+						      "contexts of its own");
 		return other->fclass == FI_CLASS_STX_CTX ?
 			       smr_stx_bind(ep, other) :
 			       smr_srx_bind(ep, other);
 	default:
-		return refuse(-FI_EINVAL, "an endpoint binds to an address "
-					  "vector, queues, counters and "
-					  "shared contexts");
+		return smr_refuse(-FI_EINVAL, "an endpoint binds to an address "
+					      "vector, queues, counters and "
+					      "shared contexts");
 	}
 }
 
@@ -164,11 +161,11 @@ int smr_ep_check_bindings(const struct smr_ep *ep)
 	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
 		reports |= !!ep->cntrs[tally];
 	if (!ep->av && !ep->cm)
-		return refuse(-FI_ENOAV,
-			      "bind an address vector before fi_enable");
+		return smr_refuse(-FI_ENOAV,
+				  "bind an address vector before fi_enable");
 	if (!reports && ep->caps & (FI_SEND | FI_RECV | FI_READ | FI_WRITE))
-		return refuse(-FI_ENOCQ,
-			      "bind a completion queue before fi_enable");
+		return smr_refuse(-FI_ENOCQ,
+				  "bind a completion queue before fi_enable");
 	return 0;
 }
 

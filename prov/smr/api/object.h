@@ -7,12 +7,21 @@
 #include <rdma/fabric.h>
 #include <stdatomic.h>
 
+#include "base/log.h"
+
 static inline void smr_fid_init(struct fid *fid, size_t fclass,
 				struct fi_ops *ops, void *context)
 {
 	fid->fclass = fclass;
 	fid->context = context;
 	fid->ops = ops;
+}
+
+/* For an endpoint's control calls: logs the reason, and gives err back. */
+static inline int smr_refuse(int err, const char *reason)
+{
+	SMR_WARN(EP_CTRL, "%s\n", reason);
+	return err;
 }
 
 /* Relaxed: the caller's own use keeps the object open. */

@@ -51,12 +51,6 @@ static struct smr_pep *pep_of(struct fid *fid)
 	return owner_of(fid, struct smr_pep, fid.fid);
 }
 
-static int refuse(int err, const char *reason)
-{
-	SMR_WARN(EP_CTRL, "%s\n", reason);
-	return err;
-}
-
 int smr_cm_check_data(const void *data, size_t len)
 {
 	if (len <= SMR_CM_DATA_MAX && (data || !len))
@@ -204,9 +198,9 @@ static struct smr_pep *find(const struct fid *handle, struct request **found)
 
 static int refuse_handle(void)
 {
-	return refuse(-FI_EINVAL,
-		      "the handle is no open connection request: use each "
-		      "once, before closing its passive endpoint");
+	return smr_refuse(-FI_EINVAL,
+			  "the handle is no open connection request: use each "
+			  "once, before closing its passive endpoint");
 }
 
 int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest)
@@ -276,12 +270,12 @@ static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
 static int check_unused(const struct smr_pep *pep)
 {
 	if (pep->fork_depth != smr_fork_depth())
-		return refuse(-FI_EOPBADSTATE,
-			      "the passive endpoint belongs to the parent "
-			      "process; open a new one after fork");
+		return smr_refuse(-FI_EOPBADSTATE,
+				  "the passive endpoint belongs to the parent "
+				  "process; open a new one after fork");
 	if (pep->listening)
-		return refuse(-FI_EOPBADSTATE,
-			      "the passive endpoint listens already");
+		return smr_refuse(-FI_EOPBADSTATE,
+				  "the passive endpoint listens already");
 	return 0;
 }
 
@@ -311,8 +305,8 @@ static int pep_listen(struct fid_pep *fid)
 	if (err)
 		return err;
 	if (!pep->eq)
-		return refuse(-FI_ENOEQ,
-			      "bind an event queue before fi_listen");
+		return smr_refuse(-FI_ENOEQ,
+				  "bind an event queue before fi_listen");
 	smr_service_lock();
 	pep->listening = true;
 	smr_service_unlock();
@@ -324,8 +318,9 @@ static int pep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	struct smr_pep *pep = pep_of(fid);
 
 	if (!other || other->fclass != FI_CLASS_EQ || pep->eq)
-		return refuse(-FI_EINVAL,
-			      "a passive endpoint binds to one event queue");
+		return smr_refuse(
+			-FI_EINVAL,
+			"a passive endpoint binds to one event queue");
 	pep->eq = owner_of(other, struct smr_eq, fid.fid);
 	smr_ref_get(&pep->eq->refs);
 	return 0;
@@ -336,7 +331,8 @@ static int pep_control(struct fid *fid, int command, void *arg)
 	if (command != FI_BACKLOG)
 		return -FI_ENOSYS;
 	if (!arg || *(int *) arg < 1)
-		return refuse(-FI_EINVAL, "FI_BACKLOG takes an int above 0");
+		return smr_refuse(-FI_EINVAL,
+				  "FI_BACKLOG takes an int above 0");
 	smr_service_lock();
 	pep_of(fid)->backlog = *(int *) arg;
 	smr_service_unlock();
@@ -437,8 +433,9 @@ int smr_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 	struct smr_pep *pep;
 
 	if (!err && smr_info_ep_type(info) != FI_EP_MSG)
-		err = refuse(-FI_EINVAL, "a passive endpoint needs an info of "
-					 "the type FI_EP_MSG");
+		err = smr_refuse(-FI_EINVAL,
+				 "a passive endpoint needs an info of "
+				 "the type FI_EP_MSG");
 	if (!err)
 		err = smr_addr_read(info->addr_format, info->src_addr,
 				    info->src_addrlen, &addr);

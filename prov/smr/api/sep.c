@@ -57,12 +57,6 @@ static struct context *context_of(struct fid *fid)
 	return owner_of(fid, struct context, handle.fid.fid);
 }
 
-static int refuse(int err, const char *reason)
-{
-	SMR_WARN(EP_CTRL, "%s\n", reason);
-	return err;
-}
-
 static int context_close(struct fid *fid)
 {
 	struct context *context = context_of(fid);
@@ -168,7 +162,7 @@ static int take_lane(struct smr_sep *sep, size_t index, uint64_t direction)
 
 	pthread_mutex_lock(&sep->lock);
 	if (lane->open & direction)
-		err = refuse(-FI_EBUSY, "the context is open already");
+		err = smr_refuse(-FI_EBUSY, "the context is open already");
 	else if (!lane->ep)
 		err = open_lane(sep, index);
 	if (!err) {
@@ -266,8 +260,8 @@ static int sep_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
 static int sep_setname(struct fid *fid, void *addr, size_t len)
 {
 	if (sep_of(fid)->name_is_fixed)
-		return refuse(-FI_EOPBADSTATE,
-			      "call fi_setname before opening a context");
+		return smr_refuse(-FI_EOPBADSTATE,
+				  "call fi_setname before opening a context");
 	return smr_ep_setname(fid, addr, len);
 }
 
@@ -275,9 +269,10 @@ static int sep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	if (!other ||
 	    (other->fclass != FI_CLASS_AV && other->fclass != FI_CLASS_EQ))
-		return refuse(-FI_EINVAL,
-			      "a scalable endpoint binds to an address vector "
-			      "and an event queue; bind the rest to contexts");
+		return smr_refuse(
+			-FI_EINVAL,
+			"a scalable endpoint binds to an address vector "
+			"and an event queue; bind the rest to contexts");
 	return smr_ep_bind(&smr_ep_of(fid)->handle.fid.fid, other, flags);
 }
 
@@ -361,9 +356,9 @@ static int count_contexts(const struct fi_info *info, size_t *tx, size_t *rx)
 	*rx = info->ep_attr ? MAX(info->ep_attr->rx_ctx_cnt, 1) : 1;
 	if (smr_info_ep_type(info) == FI_EP_MSG ||
 	    MAX(*tx, *rx) == FI_SHARED_CONTEXT)
-		return refuse(-FI_EINVAL,
-			      "a scalable endpoint can have neither "
-			      "a connection nor shared contexts");
+		return smr_refuse(-FI_EINVAL,
+				  "a scalable endpoint can have neither "
+				  "a connection nor shared contexts");
 	return 0;
 }
 

@@ -26,12 +26,6 @@ struct smr_srx {
 	struct dlist endpoints; /* that are enabled, under the guard */
 };
 
-static int refuse(int err, const char *reason)
-{
-	SMR_WARN(EP_CTRL, "%s\n", reason);
-	return err;
-}
-
 static int stx_close(struct fid *fid)
 {
 	struct smr_stx *stx = owner_of(fid, struct smr_stx, fid.fid);
@@ -80,8 +74,8 @@ int smr_stx_bind(struct smr_ep *ep, struct fid *fid)
 	if (err)
 		return err;
 	if (ep->stx)
-		return refuse(-FI_EINVAL,
-			      "an endpoint has one transmit context");
+		return smr_refuse(-FI_EINVAL,
+				  "an endpoint has one transmit context");
 	ep->stx = stx;
 	smr_ref_get(&stx->member.refs);
 	return 0;
@@ -100,8 +94,8 @@ int smr_srx_bind(struct smr_ep *ep, struct fid *fid)
 	if (err)
 		return err;
 	if (ep->srx)
-		return refuse(-FI_EINVAL,
-			      "an endpoint has one receive context");
+		return smr_refuse(-FI_EINVAL,
+				  "an endpoint has one receive context");
 	ep->srx = srx;
 	ep->port.inbox = srx->port.inbox;
 	ep->handle.directions &= ~FI_RECV;
@@ -188,8 +182,8 @@ static int srx_close(struct fid *fid)
 
 static int srx_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	return refuse(-FI_EINVAL, "a shared receive context reports to the "
-				  "queues of its endpoints: bind those");
+	return smr_refuse(-FI_EINVAL, "a shared receive context reports to the "
+				      "queues of its endpoints: bind those");
 }
 
 static int srx_control(struct fid *fid, int command, void *arg)
