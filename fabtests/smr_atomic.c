@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "harness/harness.h"
+#include "harness/numbers.h"
 
 #define CAPS (FI_TAGGED | FI_RMA | FI_ATOMIC)
 #define KEY 7
@@ -24,81 +25,32 @@ enum kind {
 	KINDS
 };
 
-/* The model computes on small whole numbers, which every type holds. */
-typedef long double complex number;
-
-#define EACH_TYPE(X)                         \
-	X(FI_INT8, int8_t)                   \
-	X(FI_UINT8, uint8_t)                 \
-	X(FI_INT16, int16_t)                 \
-	X(FI_UINT16, uint16_t)               \
-	X(FI_INT32, int32_t)                 \
-	X(FI_UINT32, uint32_t)               \
-	X(FI_INT64, int64_t)                 \
-	X(FI_UINT64, uint64_t)               \
-	X(FI_FLOAT, float)                   \
-	X(FI_DOUBLE, double)                 \
-	X(FI_FLOAT_COMPLEX, float complex)   \
-	X(FI_DOUBLE_COMPLEX, double complex) \
-	X(FI_LONG_DOUBLE, long double)       \
-	X(FI_LONG_DOUBLE_COMPLEX, number)    \
-	X(FI_INT128, __int128)               \
-	X(FI_UINT128, unsigned __int128)
-
 #define WIDTH(id, type) [id] = sizeof(type),
-static const size_t widths[] = {EACH_TYPE(WIDTH)};
+static const size_t widths[] = {FT_EACH_TYPE(WIDTH)};
 
-#define STORE(id, type)                                          \
-	case id:                                                 \
-		memcpy(at, &(type){(type) value}, sizeof(type)); \
-		break;
-
-static void store(int datatype, void *array, size_t index, number value)
+/* The model computes on small whole numbers, which every type holds. */
+static void store(int datatype, void *array, size_t index, ft_number value)
 {
-	char *at = (char *) array + index * widths[datatype];
-
-	switch (datatype) {
-		EACH_TYPE(STORE)
-	}
+	ft_store(datatype, (char *) array + index * widths[datatype], value);
 }
 
-#define LOAD(id, type) \
-	case id:       \
-		return *(type *) memcpy(&(type){0}, at, sizeof(type));
-
-static number load(int datatype, const void *array, size_t index)
+static ft_number load(int datatype, const void *array, size_t index)
 {
-	const char *at = (const char *) array + index * widths[datatype];
-
-	switch (datatype) {
-		EACH_TYPE(LOAD)
-	}
-	FT_FAIL("unknown datatype %d", datatype);
-	return 0;
-}
-
-static bool is_complex(int type)
-{
-	return type == FI_FLOAT_COMPLEX || type == FI_DOUBLE_COMPLEX ||
-	       type == FI_LONG_DOUBLE_COMPLEX;
-}
-
-static bool is_integer(int type)
-{
-	return type <= FI_UINT64 || type >= FI_INT128;
+	return ft_load(datatype,
+		       (const char *) array + index * widths[datatype]);
 }
 
 /* Three values for each of three roles give all ELEMENTS combinations. */
-static number sample(int type, size_t index)
+static ft_number sample(int type, size_t index)
 {
-	bool is_unsigned = is_integer(type) && type % 2;
-	const number values[] = {0, is_complex(type) ? 6 + 2 * I : 6,
-				 is_unsigned ? 11 : -11};
+	bool is_unsigned = ft_is_integer(type) && type % 2;
+	const ft_number values[] = {0, ft_is_complex(type) ? 6 + 2 * I : 6,
+				    is_unsigned ? 11 : -11};
 
 	return values[index % 3];
 }
 
-static bool swaps(int op, number target, number compare)
+static bool swaps(int op, ft_number target, ft_number compare)
 {
 	long double t = creall(target), c = creall(compare);
 	const bool holds[] = {compare == target, compare != target, c <= t,
@@ -107,12 +59,13 @@ static bool swaps(int op, number target, number compare)
 	return holds[op - FI_CSWAP];
 }
 
-static number model(int op, number target, number operand, number compare)
+static ft_number model(int op, ft_number target, ft_number operand,
+		       ft_number compare)
 {
 	long t = (long) creall(target), o = (long) creall(operand);
 	long mask = (long) creall(compare);
 	bool t_set = target != 0, o_set = operand != 0;
-	const number results[] = {
+	const ft_number results[] = {
 		[FI_MIN] = o < t ? o : t,
 		[FI_MAX] = o > t ? o : t,
 		[FI_SUM] = target + operand,
@@ -145,7 +98,8 @@ static bool is_defined(int type, int op, enum kind kind)
 	    (kind == COMPARE) != (op >= FI_CSWAP) ||
 	    (kind == UPDATE && op == FI_ATOMIC_READ))
 		return false;
-	return bitwise ? is_integer(type) : !(ordered && is_complex(type));
+	return bitwise ? ft_is_integer(type) :
+			 !(ordered && ft_is_complex(type));
 }
 
 static int valid(struct ft_ep *ep, int type, int op, enum kind kind,
@@ -210,7 +164,7 @@ static void check_request(struct ft_ep *ep, struct request r)
 	ft_expect(&ep->tx, .context = r.result,
 		  .flags = FI_ATOMIC | (r.kind == UPDATE ? FI_WRITE : FI_READ));
 	for (size_t i = 0; i < r.count; i++) {
-		number old = sample(r.type, i + 1);
+		ft_number old = sample(r.type, i + 1);
 
 		FT_CHECK(load(r.type, target, i) ==
 			 model(r.op, old, load(r.type, r.operand, i),

@@ -173,17 +173,7 @@ static void scattered(void)
 	}
 }
 
-enum call {
-	PLAIN,
-	VECTOR,
-	WITH_DATA,
-	INJECT_FLAG,
-	INJECT,
-	INJECT_DATA,
-	CALLS
-};
-
-static ssize_t call_send(struct ft_ep *ep, enum call call, void *buf,
+static ssize_t call_send(struct ft_ep *ep, enum ft_call call, void *buf,
 			 size_t len)
 {
 	struct iovec iov = {buf, len};
@@ -191,20 +181,20 @@ static ssize_t call_send(struct ft_ep *ep, enum call call, void *buf,
 	fi_addr_t to = RECEIVER;
 
 	switch (call) {
-	case PLAIN:
+	case FT_CALL_PLAIN:
 		return ft_arg ? fi_tsend(fid, buf, len, NULL, to, TAG, buf) :
 				fi_send(fid, buf, len, NULL, to, buf);
-	case VECTOR:
+	case FT_CALL_VECTOR:
 		return ft_arg ? fi_tsendv(fid, &iov, NULL, 1, to, TAG, buf) :
 				fi_sendv(fid, &iov, NULL, 1, to, buf);
-	case WITH_DATA:
+	case FT_CALL_WITH_DATA:
 		return ft_arg ? fi_tsenddata(fid, buf, len, NULL, DATA, to, TAG,
 					     buf) :
 				fi_senddata(fid, buf, len, NULL, DATA, to, buf);
-	case INJECT_FLAG:
+	case FT_CALL_INJECT_FLAG:
 		return ft_try_send(ep, FT_OP(buf, len, to, FI_INJECT,
 					     .untagged = !ft_arg, .tag = TAG));
-	case INJECT:
+	case FT_CALL_INJECT:
 		return ft_arg ? fi_tinject(fid, buf, len, to, TAG) :
 				fi_inject(fid, buf, len, to);
 	default:
@@ -226,19 +216,20 @@ static ssize_t call_recv(struct fid_ep *fid, bool vector, void *buf, size_t len)
 			fi_recv(fid, buf, len, NULL, any, buf);
 }
 
-static void use_call(struct ft_ep *ep, enum call call, size_t len)
+static void use_call(struct ft_ep *ep, enum ft_call call, size_t len)
 {
 	uint64_t kind = ft_arg ? FI_TAGGED : FI_MSG;
-	bool has_data = call == WITH_DATA || call == INJECT_DATA;
+	bool has_data =
+		call == FT_CALL_WITH_DATA || call == FT_CALL_INJECT_DATA;
 	void *buf = ft_alloc(len);
 
 	ft_note("%zu bytes, call %d", len, call);
 	if (ft_rank == SENDER) {
 		ft_fill(buf, len, call);
 		FT_POST(call_send(ep, call, buf, len));
-		if (call >= INJECT_FLAG)
+		if (call >= FT_CALL_INJECT_FLAG)
 			ft_blank(buf, len);
-		if (call < INJECT)
+		if (call < FT_CALL_INJECT)
 			ft_expect(&ep->tx, .context = buf,
 				  .flags = FI_SEND | kind);
 		return;
@@ -258,7 +249,8 @@ static void every_call(void)
 	FT_EACH_SIZE(len) {
 		bool fits = len <= ep->info->tx_attr->inject_size;
 
-		for (int call = 0; call < (fits ? CALLS : INJECT_FLAG); call++)
+		for (int call = 0;
+		     call < (fits ? FT_CALLS : FT_CALL_INJECT_FLAG); call++)
 			use_call(ep, call, len);
 	}
 	ft_barrier();

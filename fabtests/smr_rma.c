@@ -69,50 +69,40 @@ static void sweep(void)
 	ft_expect_none(&ep->rx);
 }
 
-enum call {
-	PLAIN,
-	VECTOR,
-	WITH_DATA,
-	INJECT_FLAG,
-	INJECT,
-	INJECT_DATA,
-	CALLS
-};
-
-static ssize_t call_write(struct ft_ep *ep, enum call call, void *buf,
+static ssize_t call_write(struct ft_ep *ep, enum ft_call call, void *buf,
 			  size_t len)
 {
 	struct iovec iov = {buf, len};
 	struct fid_ep *fid = ep->fid;
 
 	switch (call) {
-	case PLAIN:
+	case FT_CALL_PLAIN:
 		return fi_write(fid, buf, len, NULL, TARGET, 0, KEY, buf);
-	case VECTOR:
+	case FT_CALL_VECTOR:
 		return fi_writev(fid, &iov, NULL, 1, TARGET, 0, KEY, buf);
-	case WITH_DATA:
+	case FT_CALL_WITH_DATA:
 		return fi_writedata(fid, buf, len, NULL, DATA, TARGET, 0, KEY,
 				    buf);
-	case INJECT_FLAG:
+	case FT_CALL_INJECT_FLAG:
 		return ft_try_write(
 			ep, FT_OP(buf, len, TARGET, FI_INJECT, .key = KEY));
-	case INJECT:
+	case FT_CALL_INJECT:
 		return fi_inject_write(fid, buf, len, TARGET, 0, KEY);
 	default:
 		return fi_inject_writedata(fid, buf, len, DATA, TARGET, 0, KEY);
 	}
 }
 
-static void use_call(struct ft_ep *ep, enum call call, size_t len)
+static void use_call(struct ft_ep *ep, enum ft_call call, size_t len)
 {
 	void *buf = ft_payload(len, call);
 	struct iovec iov = {buf, len};
 	uint64_t writes = fi_cntr_read(ep->cntr[FT_WRITES]);
 
 	FT_POST(call_write(ep, call, buf, len));
-	if (call >= INJECT_FLAG)
+	if (call >= FT_CALL_INJECT_FLAG)
 		ft_blank(buf, len);
-	if (call < INJECT)
+	if (call < FT_CALL_INJECT)
 		ft_await(&ep->tx, buf);
 	ft_await_count(ep->cntr[FT_WRITES], writes + 1, 0);
 	ft_blank(buf, len);
@@ -144,12 +134,13 @@ static void every_call(void)
 	FT_EACH_SIZE(len) {
 		bool fits = len <= ep->info->tx_attr->inject_size;
 
-		for (int call = 0; call < (fits ? CALLS : INJECT_FLAG);
-		     call++) {
+		for (int call = 0;
+		     call < (fits ? FT_CALLS : FT_CALL_INJECT_FLAG); call++) {
 			ft_note("%zu bytes, call %d", len, call);
 			if (ft_rank == INITIATOR)
 				use_call(ep, call, len);
-			else if (call == WITH_DATA || call == INJECT_DATA)
+			else if (call == FT_CALL_WITH_DATA ||
+				 call == FT_CALL_INJECT_DATA)
 				expect_data(ep, len, call);
 			ft_barrier();
 		}

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../fabtests/harness/numbers.h"
 #include "proto/atomic_op.h"
 #include "util/compiler.h"
 
@@ -20,64 +21,12 @@ enum {
 	WIDEST = 32
 };
 
-typedef long double complex number;
-
-/* clang-format off */
-#define EACH_TYPE(X) \
-	X(FI_INT8, int8_t) \
-	X(FI_UINT8, uint8_t) \
-	X(FI_INT16, int16_t) \
-	X(FI_UINT16, uint16_t) \
-	X(FI_INT32, int32_t) \
-	X(FI_UINT32, uint32_t) \
-	X(FI_INT64, int64_t) \
-	X(FI_UINT64, uint64_t) \
-	X(FI_INT128, __int128_t) \
-	X(FI_UINT128, __uint128_t) \
-	X(FI_FLOAT, float) \
-	X(FI_DOUBLE, double) \
-	X(FI_LONG_DOUBLE, long double) \
-	X(FI_FLOAT_COMPLEX, float complex) \
-	X(FI_DOUBLE_COMPLEX, double complex) \
-	X(FI_LONG_DOUBLE_COMPLEX, number)
-/* clang-format on */
-
-#define STORE(id, type)       \
-	if (datatype == (id)) \
-		memcpy(at, &(type){(type) value}, sizeof(type));
-
-#define LOAD(id, type)        \
-	if (datatype == (id)) \
-		return *(type *) memcpy(&(type){0}, at, sizeof(type));
-
-static void store(unsigned datatype, void *at, number value)
-{
-	EACH_TYPE(STORE)
-}
-
-static number load(unsigned datatype, const void *at)
-{
-	EACH_TYPE(LOAD)
-	return NAN;
-}
-
-static bool is_integer(unsigned type)
-{
-	return type <= FI_UINT64 || type == FI_INT128 || type == FI_UINT128;
-}
-
-static bool is_complex(unsigned type)
-{
-	return type == FI_FLOAT_COMPLEX || type == FI_DOUBLE_COMPLEX ||
-	       type == FI_LONG_DOUBLE_COMPLEX;
-}
-
 static bool is_defined(unsigned type, unsigned op)
 {
 	if (op == FI_BOR || op == FI_BAND || op == FI_BXOR || op == FI_MSWAP)
-		return is_integer(type);
+		return ft_is_integer(type);
 	if (op <= FI_MAX || (op >= FI_CSWAP_LE && op <= FI_CSWAP_GT))
-		return !is_complex(type);
+		return !ft_is_complex(type);
 	return true;
 }
 
@@ -85,7 +34,7 @@ static bool is_defined(unsigned type, unsigned op)
 
 Test(atomic_op, knows_the_valid_pairs)
 {
-	EACH_TYPE(CHECK_WIDTH)
+	FT_EACH_TYPE(CHECK_WIDTH)
 	for (unsigned type = 0; type < TYPES + 2; type++) {
 		for (unsigned op = 0; op < OPS + 2; op++) {
 			bool ok = type < TYPES && op < OPS &&
@@ -158,17 +107,18 @@ static void check_pair(unsigned type, unsigned op, size_t skew)
 
 	memset(memory, 'x', sizeof(memory));
 	for (size_t i = 0; i < CASES; i++) {
-		store(type, target + i * width, targets[i]);
-		store(type, operand + i * width, operands[i]);
-		store(type, compare + i * width, compares[i]);
+		ft_store(type, target + i * width, targets[i]);
+		ft_store(type, operand + i * width, operands[i]);
+		ft_store(type, compare + i * width, compares[i]);
 	}
 	smr_atomic_apply(&(struct smr_atomic_args){
 		type, op, target, op == FI_ATOMIC_READ ? NULL : operand,
 		op >= FI_CSWAP ? compare : NULL, result, CASES});
 	for (size_t i = 0; i < CASES; i++)
-		cr_assert(load(type, target + i * width) == outcomes[op][i] &&
-				  load(type, result + i * width) == targets[i],
-			  "datatype %u, op %u, case %zu", type, op, i);
+		cr_assert(
+			ft_load(type, target + i * width) == outcomes[op][i] &&
+				ft_load(type, result + i * width) == targets[i],
+			"datatype %u, op %u, case %zu", type, op, i);
 	cr_assert(target[CASES * width] == 'x' && result[CASES * width] == 'x');
 }
 
@@ -185,7 +135,7 @@ Test(atomic_op, signs_overflow_nans_and_imaginary_parts)
 {
 	static const struct {
 		unsigned type, op;
-		number target, operand, compare, outcome;
+		ft_number target, operand, compare, outcome;
 	} cases[] = {
 		{FI_INT8, FI_MIN, 1, -1, 0, -1},
 		{FI_UINT8, FI_MIN, 1, 255, 0, 1},
@@ -210,17 +160,17 @@ Test(atomic_op, signs_overflow_nans_and_imaginary_parts)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		number target, operand, compare;
+		ft_number target, operand, compare;
 		unsigned type = cases[i].type;
 
-		store(type, &target, cases[i].target);
-		store(type, &operand, cases[i].operand);
-		store(type, &compare, cases[i].compare);
+		ft_store(type, &target, cases[i].target);
+		ft_store(type, &operand, cases[i].operand);
+		ft_store(type, &compare, cases[i].compare);
 		smr_atomic_apply(&(struct smr_atomic_args){type, cases[i].op,
 							   &target, &operand,
 							   &compare, NULL, 1});
-		cr_assert(load(type, &target) == cases[i].outcome, "case %zu",
-			  i);
+		cr_assert(ft_load(type, &target) == cases[i].outcome,
+			  "case %zu", i);
 	}
 }
 
@@ -236,9 +186,9 @@ struct counter {
 
 static void counter_add_one(const struct counter *counter)
 {
-	number one;
+	ft_number one;
 
-	store(counter->type, &one, 1);
+	ft_store(counter->type, &one, 1);
 	smr_atomic_apply(&(struct smr_atomic_args){
 		counter->type, FI_SUM, counter->target, &one, NULL, NULL, 1});
 }
@@ -261,7 +211,7 @@ static void check_threads(unsigned type, size_t skew)
 					  &counter));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-	cr_assert(load(type, counter.target) == THREADS * ADDITIONS);
+	cr_assert(ft_load(type, counter.target) == THREADS * ADDITIONS);
 }
 
 Test(atomic_op, threads_lose_no_update)
@@ -294,7 +244,7 @@ Test(atomic_op, processes_lose_no_native_update)
 	if (!child)
 		_exit(0);
 	child_await(child);
-	cr_assert(load(FI_DOUBLE, counter.target) == 2 * ADDITIONS);
+	cr_assert(ft_load(FI_DOUBLE, counter.target) == 2 * ADDITIONS);
 }
 
 static atomic_bool forks_done; /* relaxed: it publishes nothing */

@@ -22,6 +22,17 @@ extern const size_t ft_sizes[FT_SIZES];
 /* Steps through every size to two cache lines, then around powers of two. */
 size_t ft_next_size(size_t len);
 
+/* The calls by which a buffer can be sent or written; the last three inject. */
+enum ft_call {
+	FT_CALL_PLAIN,
+	FT_CALL_VECTOR,
+	FT_CALL_WITH_DATA,
+	FT_CALL_INJECT_FLAG,
+	FT_CALL_INJECT,
+	FT_CALL_INJECT_DATA,
+	FT_CALLS
+};
+
 struct ft_op {
 	void *buf;
 	size_t len;
