@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "peer/addr_share.h"
 
-#include <poll.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,16 +8,11 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "peer/service.h"
-#include "peer/socket.h"
+#include "peer/door.h"
 #include "region/layout.h"
 
 #define CAPACITY_MIN 16384
 #define CAPACITY_MAX (1 << 24)
-
-/* Its holders may all be stopped, and fi_av_open cannot be resumed. */
-#define ANSWER_WAIT_MS 10000
-#define OPEN_TRIES 100
 
 #define BYTES_PER_ENTRY (sizeof(fi_addr_t) + sizeof(struct smr_addr))
 
@@ -35,7 +29,7 @@ struct smr_addr_share {
 	int fd;
 	unsigned fork_depth;
 	struct smr_service_client client;
-	struct smr_watch listener;
+	struct smr_door door;
 
 	pthread_mutex_t lock; /* for copying */
 	struct smr_addr_table *table;
@@ -139,19 +133,14 @@ void smr_addr_share_catch_up(struct smr_addr_share *share)
 	pthread_mutex_unlock(&share->lock);
 }
 
-/* Every holder wakes, and whichever accepts the caller answers it. */
-static void hand_on(struct smr_watch *listener)
+static void hand_over(struct smr_door *door, int caller)
 {
 	struct smr_addr_share *share =
-		owner_of(listener, struct smr_addr_share, listener);
+		owner_of(door, struct smr_addr_share, door);
 	const uint32_t version = SMR_LAYOUT_VERSION;
-	int fd = smr_socket_accept(listener->fd);
 
-	if (fd >= 0 && smr_socket_identify(fd) >= 0)
-		smr_socket_send(
-			fd, &version, sizeof(version),
-			&(struct smr_fds){{share->fd, listener->fd}, 2});
-	smr_fd_close(fd);
+	smr_socket_send(caller, &version, sizeof(version),
+			&(struct smr_fds){{share->fd, door->watch.fd}, 2});
 }
 
 static int map(struct smr_addr_share *share, size_t capacity)
@@ -166,15 +155,11 @@ static int map(struct smr_addr_share *share, size_t capacity)
 	return 0;
 }
 
-static int create(struct smr_addr_share *share,
-		  const struct smr_socket_address *address, size_t count)
+static int create_board(struct smr_addr_share *share, size_t count)
 {
 	size_t capacity = MAX(2 * MIN(count, CAPACITY_MAX / 2), CAPACITY_MIN);
 	int err;
 
-	share->listener.fd = smr_socket_bind(address, SOCK_SEQPACKET);
-	if (share->listener.fd < 0)
-		return share->listener.fd;
 	share->fd = smr_memfd_create("smr-av", file_size(capacity));
 	err = share->fd < 0 ? share->fd : map(share, capacity);
 	if (!err)
@@ -183,75 +168,76 @@ static int create(struct smr_addr_share *share,
 	return err;
 }
 
-static int take_answer(struct smr_addr_share *share, int fd)
+static int fetch_board(struct smr_addr_share *share,
+		       const struct smr_socket_address *address, int *listener)
 {
-	struct pollfd answer = {.fd = fd, .events = POLLIN};
 	struct smr_fds fds;
 	uint32_t version;
-	ssize_t len;
 	size_t size;
-
-	if (!poll(&answer, 1, ANSWER_WAIT_MS))
-		return -ETIMEDOUT;
-	len = smr_socket_receive(fd, &version, sizeof(version), &fds);
-	if (len != sizeof(version) || version != SMR_LAYOUT_VERSION ||
-	    fds.count != 2 || smr_memfd_size(fds.fd[0], &size) ||
-	    size < file_size(1)) {
-		smr_fds_close(&fds);
-		if (len > 0)
-			return -EPROTO;
-		return len == -EMFILE ? -EMFILE : -EAGAIN;
-	}
-	share->fd = fds.fd[0];
-	share->listener.fd = fds.fd[1];
-	return map(share, (size - sizeof(struct board)) / BYTES_PER_ENTRY);
-}
-
-/* -EAGAIN if a holder came or went just then. */
-static int find(struct smr_addr_share *share,
-		const struct smr_socket_address *address, size_t count)
-{
-	int err, fd = smr_socket_connect(address, SOCK_SEQPACKET);
-
-	if (fd == -ECONNREFUSED) {
-		err = count ? create(share, address, count) : -FI_ENOENT;
-		return err == -EADDRINUSE ? -EAGAIN : err;
-	}
-	err = fd < 0 ? fd : smr_socket_identify(fd);
-	if (err >= 0)
-		err = take_answer(share, fd);
-	smr_fd_close(fd);
-	return err;
-}
-
-static void ignore(struct smr_service_client *client)
-{
-}
-
-static int serve(struct smr_addr_share *share)
-{
-	int err = smr_service_join(&share->client);
+	int err = smr_door_call(address, &version, sizeof(version), &fds);
 
 	if (err)
 		return err;
+	if (version != SMR_LAYOUT_VERSION || fds.count != 2 ||
+	    smr_memfd_size(fds.fd[0], &size) || size < file_size(1)) {
+		smr_fds_close(&fds);
+		return -EPROTO;
+	}
+	share->fd = fds.fd[0];
+	*listener = fds.fd[1];
+	return map(share, (size - sizeof(struct board)) / BYTES_PER_ENTRY);
+}
+
+/* Between our two steps, others may create the vector or close it. */
+static int obtain_board(struct smr_addr_share *share,
+			const struct smr_socket_address *address, size_t count,
+			int *listener)
+{
+	do {
+		int err = fetch_board(share, address, listener);
+
+		if (err != -ENOENT || !count)
+			return err;
+		*listener = smr_door_bind(address);
+	} while (*listener == -EEXIST);
+	return *listener < 0 ? *listener : create_board(share, count);
+}
+
+static void tick(struct smr_service_client *client)
+{
+	smr_door_tend(&owner_of(client, struct smr_addr_share, client)->door);
+}
+
+static void forked(struct smr_service_client *client)
+{
+}
+
+static int join(struct smr_addr_share *share, const char *name, size_t count)
+{
+	struct smr_socket_address address;
+	int err, listener = -1;
+
+	smr_address_of_vector(&address, name);
+	err = obtain_board(share, &address, count, &listener);
+	if (!err)
+		err = smr_service_join(&share->client);
+	if (err) {
+		smr_socket_unbind(&address, listener);
+		return err;
+	}
 	smr_service_lock();
-	err = smr_service_watch(&share->listener);
+	smr_door_open(&share->door, &address, listener);
 	smr_service_unlock();
-	if (err)
-		smr_service_leave(&share->client);
-	return err;
+	return 0;
 }
 
 static void destroy(struct smr_addr_share *share)
 {
 	if (share->board)
 		munmap(share->board, file_size(share->capacity));
-	/* A fork has closed these, and the numbers may be in use again. */
-	if (share->fork_depth == smr_fork_depth()) {
+	/* A fork has closed it, and the number may be in use again. */
+	if (share->fork_depth == smr_fork_depth())
 		smr_fd_close(share->fd);
-		smr_fd_close(share->listener.fd);
-		smr_socket_sweep();
-	}
 	pthread_mutex_destroy(&share->lock);
 	free(share);
 }
@@ -260,33 +246,28 @@ int smr_addr_share_open(const char *name, size_t count,
 			struct smr_addr_table *table)
 {
 	struct smr_addr_share *share = malloc(sizeof(*share));
-	struct smr_socket_address address;
-	int err = -EAGAIN;
+	int err;
 
 	if (!share)
 		return -FI_ENOMEM;
 	*share = (struct smr_addr_share){
 		.fd = -1,
 		.fork_depth = smr_fork_depth(),
-		.client = {.tick = ignore, .forked = ignore},
-		.listener = {.fd = -1, .ready = hand_on},
+		.client = {.tick = tick, .forked = forked},
 		.table = table,
 	};
+	smr_door_init(&share->door, hand_over);
 	pthread_mutex_init(&share->lock, NULL);
-	smr_address_of_vector(&address, name);
-	for (int i = 0; i < OPEN_TRIES && err == -EAGAIN; i++)
-		err = find(share, &address, count);
-	if (!err)
-		err = serve(share);
+	err = join(share, name, count);
 	if (!err) {
 		table->share = share;
 		return 0;
 	}
 	SMR_WARN(AV, "cannot open the shared address vector %s: %s\n",
 		 smr_quote(name, SIZE_MAX).text,
-		 err == -FI_ENOENT ? "nobody has it open; open it first "
-				     "without FI_READ" :
-				     smr_explain(err));
+		 err == -FI_ENOENT && !count ?
+			 "nobody has it open; open it first without FI_READ" :
+			 smr_explain(err));
 	destroy(share);
 	return err;
 }
@@ -295,7 +276,7 @@ void smr_addr_share_close(struct smr_addr_share *share)
 {
 	if (share->fork_depth == smr_fork_depth()) {
 		smr_service_lock();
-		smr_service_unwatch(&share->listener);
+		smr_door_close(&share->door);
 		smr_service_unlock();
 		smr_service_leave(&share->client);
 	}

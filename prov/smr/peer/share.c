@@ -4,20 +4,15 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/fd.h"
-#include "peer/service.h"
-#include "peer/socket.h"
+#include "peer/door.h"
 #include "peer/user.h"
 
 #define SHARE_MAGIC 0x31627573u /* "sub1": changes with either format below */
-#define PATIENCE (10 * SMR_SEC)
-#define PAUSE_US 500
 
 struct handle {
 	uint32_t magic;
@@ -44,20 +39,13 @@ enum {
 	FD_NAME, /* absent if the buffer has none */
 };
 
-struct door {
-	struct smr_watch watch; /* its descriptor is -1 while there is none */
-	struct smr_share *share;
-	struct smr_socket_address address;
-	bool watched;
-};
-
 /* Once it has joined the service, this is under the service lock. */
 struct smr_share {
 	struct smr_service_client client;
 	struct smr_segment *segment;
 	struct deed deed;
-	struct door by_handle;
-	struct door by_name;
+	struct smr_door by_handle;
+	struct smr_door by_name;
 };
 
 static void address_of_name(struct smr_socket_address *address,
@@ -67,69 +55,48 @@ static void address_of_name(struct smr_socket_address *address,
 			      smr_text_hash(name) + smr_user_outer_id(), name);
 }
 
-static void door_watch(struct door *door)
-{
-	if (door->watch.fd >= 0 && !door->watched)
-		door->watched = !smr_service_watch(&door->watch);
-}
-
-static void door_unwatch(struct door *door)
-{
-	if (door->watched)
-		smr_service_unwatch(&door->watch);
-	door->watched = false;
-}
-
-static void door_close(struct door *door)
-{
-	if (door->watch.fd < 0)
-		return;
-	door_unwatch(door);
-	smr_socket_unbind(&door->address, door->watch.fd);
-	door->watch.fd = -1;
-}
-
-/* Unlinking shuts the name's socket down, which all its holders see. */
-static void door_close_if_unlinked(struct door *door)
-{
-	struct pollfd state = {.fd = door->watch.fd};
-
-	if (poll(&state, 1, 0) == 1 && state.revents & POLLHUP)
-		door_close(door);
-}
-
-static void hand_over(const struct smr_share *share, int fd)
+static void hand_over(const struct smr_share *share, int caller)
 {
 	struct smr_fds fds = {{[FD_FILE] = share->segment->fd,
 			       [FD_HANDLE] = share->by_handle.watch.fd,
 			       [FD_NAME] = share->by_name.watch.fd},
 			      FD_NAME + (share->by_name.watch.fd >= 0)};
 
-	/* If this fails, the caller calls again. */
-	if (smr_socket_identify(fd) >= 0)
-		smr_socket_send(fd, &share->deed, sizeof(share->deed), &fds);
+	smr_socket_send(caller, &share->deed, sizeof(share->deed), &fds);
 }
 
-static void door_answer(struct smr_watch *watch)
+static void answer_handle(struct smr_door *door, int caller)
 {
-	struct door *door = owner_of(watch, struct door, watch);
-	int fd = smr_socket_accept(watch->fd);
+	hand_over(owner_of(door, struct smr_share, by_handle), caller);
+}
 
-	if (fd >= 0)
-		hand_over(door->share, fd);
-	else if (fd == -EAGAIN || fd == -EINVAL)
-		door_close_if_unlinked(door);
-	else /* Short of descriptors: leave it to others until the next tick. */
-		door_unwatch(door);
-	smr_fd_close(fd);
+static void answer_name(struct smr_door *door, int caller)
+{
+	hand_over(owner_of(door, struct smr_share, by_name), caller);
+}
+
+/* Ours may be the last descriptors of the sockets, whose files must then go. */
+static void let_go(const struct deed *deed, struct smr_fds *fds)
+{
+	struct smr_socket_address address;
+
+	if (fds->count > FD_NAME) {
+		address_of_name(&address, deed->name);
+		smr_socket_unbind(&address, fds->fd[--fds->count]);
+	}
+	if (fds->count > FD_HANDLE) {
+		smr_address_of_buffer(&address, deed->id, "");
+		smr_socket_unbind(&address, fds->fd[--fds->count]);
+	}
+	smr_fds_close(fds);
 }
 
 static void tick(struct smr_service_client *client)
 {
 	struct smr_share *share = owner_of(client, struct smr_share, client);
 
-	door_watch(&share->by_handle);
-	door_watch(&share->by_name);
+	smr_door_tend(&share->by_handle);
+	smr_door_tend(&share->by_name);
 }
 
 static void forked(struct smr_service_client *client)
@@ -142,8 +109,8 @@ void smr_share_end(struct smr_share *share)
 	if (!share)
 		return;
 	smr_service_lock();
-	door_close(&share->by_handle);
-	door_close(&share->by_name);
+	smr_door_close(&share->by_handle);
+	smr_door_close(&share->by_name);
 	smr_service_unlock();
 	smr_service_leave(&share->client);
 	smr_segment_release(share->segment);
@@ -159,8 +126,8 @@ static int share_join(struct smr_segment *segment, struct smr_share **joined)
 		return -ENOMEM;
 	share->client.tick = tick;
 	share->client.forked = forked;
-	share->by_handle = share->by_name = (struct door){
-		.watch = {.fd = -1, .ready = door_answer}, .share = share};
+	smr_door_init(&share->by_handle, answer_handle);
+	smr_door_init(&share->by_name, answer_name);
 	err = smr_service_join(&share->client);
 	if (err) {
 		free(share);
@@ -175,6 +142,7 @@ static int share_join(struct smr_segment *segment, struct smr_share **joined)
 static int settle(struct smr_segment *segment, const struct deed *deed,
 		  struct smr_fds *fds)
 {
+	struct smr_socket_address address;
 	struct smr_share *share;
 	int err = share_join(segment, &share);
 
@@ -182,43 +150,18 @@ static int settle(struct smr_segment *segment, const struct deed *deed,
 		return err;
 	smr_service_lock();
 	share->deed = *deed;
-	smr_address_of_buffer(&share->by_handle.address, deed->id, "");
-	address_of_name(&share->by_name.address, deed->name);
-	share->by_handle.watch.fd = fds->fd[FD_HANDLE];
-	share->by_name.watch.fd = fds->count > FD_NAME ? fds->fd[FD_NAME] : -1;
+	smr_address_of_buffer(&address, deed->id, "");
+	smr_door_open(&share->by_handle, &address, fds->fd[FD_HANDLE]);
+	if (fds->count > FD_NAME) {
+		address_of_name(&address, deed->name);
+		smr_door_open(&share->by_name, &address, fds->fd[FD_NAME]);
+	}
 	fds->count = FD_HANDLE;
-	tick(&share->client);
 	smr_service_unlock();
 	err = smr_heap_adopt(segment, deed->len, share);
 	if (err)
 		smr_share_end(share);
 	return err;
-}
-
-static bool pause_before(uint64_t deadline)
-{
-	usleep(PAUSE_US);
-	return smr_now() < deadline;
-}
-
-/* An unlinked name stays bound, and deaf, until its holders have noticed. */
-static int bind_name(const char *name)
-{
-	uint64_t deadline = smr_now() + PATIENCE;
-	struct smr_socket_address address;
-	int fd;
-
-	address_of_name(&address, name);
-	do {
-		fd = smr_socket_bind(&address, SOCK_SEQPACKET);
-		if (fd != -EADDRINUSE)
-			return fd;
-		fd = smr_socket_connect(&address, SOCK_SEQPACKET);
-		smr_fd_close(fd);
-		if (fd != -ECONNREFUSED)
-			return fd >= 0 || fd == -EAGAIN ? -EEXIST : fd;
-	} while (pause_before(deadline));
-	return -ETIMEDOUT;
 }
 
 int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
@@ -238,37 +181,33 @@ int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 	err = fds.fd[FD_HANDLE] = smr_socket_bind(&address, SOCK_SEQPACKET);
 	if (err >= 0 && name) {
 		memcpy(deed.name, name, strlen(name));
-		err = fds.fd[fds.count++] = bind_name(name);
+		address_of_name(&address, name);
+		err = fds.fd[fds.count++] = smr_door_bind(&address);
 	}
 	if (err >= 0)
 		err = settle(segment, &deed, &fds);
-	if (fds.count > FD_HANDLE) {
-		smr_socket_unbind(&address, fds.fd[FD_HANDLE]);
-		fds.fd[FD_HANDLE] = -1;
-	}
-	smr_fds_close(&fds);
+	let_go(&deed, &fds);
 	return err;
 }
 
 int smr_share_name(struct smr_share *share, const char *name)
 {
-	struct door *door = &share->by_name;
+	struct smr_door *door = &share->by_name;
 	struct smr_socket_address address;
-	int fd = bind_name(name);
 	bool named;
+	int fd;
 
+	address_of_name(&address, name);
+	fd = smr_door_bind(&address);
 	if (fd < 0)
 		return fd;
-	address_of_name(&address, name);
 	smr_service_lock();
-	door_close_if_unlinked(door);
+	smr_door_close_if_shut(door);
 	named = door->watch.fd >= 0;
 	if (!named) {
 		memset(share->deed.name, 0, sizeof(share->deed.name));
 		memcpy(share->deed.name, name, strlen(name));
-		door->address = address;
-		door->watch.fd = fd;
-		door_watch(door);
+		smr_door_open(door, &address, fd);
 	}
 	smr_service_unlock();
 	if (named)
@@ -298,45 +237,17 @@ void smr_share_handle(const struct smr_share *share, struct fi_smr_handle *out)
 	memcpy(out, &handle, sizeof(handle));
 }
 
-/* -EAGAIN if the holder that answered has gone since, or none has yet. */
-static int receive_deed(int fd, uint64_t deadline, struct deed *deed,
-			struct smr_fds *fds)
-{
-	struct pollfd answer = {.fd = fd, .events = POLLIN};
-	ssize_t len = smr_socket_identify(fd);
-
-	if (len < 0)
-		return (int) len;
-	while (poll(&answer, 1, smr_timeout(deadline)) < 0 && errno == EINTR)
-		;
-	len = smr_socket_receive(fd, deed, sizeof(*deed), fds);
-	if (len <= 0)
-		return !len || len == -ECONNRESET ? -EAGAIN : (int) len;
-	if (len != sizeof(*deed) || deed->magic != SHARE_MAGIC ||
-	    fds->count <= FD_HANDLE || deed->name[FI_SMR_NAME_MAX])
-		return -EPROTO;
-	return 0;
-}
-
-/* After success, the caller closes fds. */
+/* After success, the caller lets go of fds. */
 static int call(const struct smr_socket_address *address, struct deed *deed,
 		struct smr_fds *fds)
 {
-	uint64_t deadline = smr_now() + PATIENCE;
+	int err = smr_door_call(address, deed, sizeof(*deed), fds);
 
-	fds->count = 0;
-	smr_user_review();
-	do {
-		int fd = smr_socket_connect(address, SOCK_SEQPACKET);
-		int err = fd < 0 ? fd : receive_deed(fd, deadline, deed, fds);
-
-		smr_fd_close(fd);
-		if (err)
-			smr_fds_close(fds);
-		if (err != -EAGAIN)
-			return err == -ECONNREFUSED ? -ENOENT : err;
-	} while (pause_before(deadline));
-	return -ETIMEDOUT;
+	if (err || (deed->magic == SHARE_MAGIC && fds->count > FD_HANDLE &&
+		    !deed->name[FI_SMR_NAME_MAX]))
+		return err;
+	smr_fds_close(fds);
+	return -EPROTO;
 }
 
 /* The name may have been unlinked while the call was waiting. */
@@ -349,7 +260,7 @@ static int call_name(const char *name, struct deed *deed, struct smr_fds *fds)
 	err = call(&address, deed, fds);
 	if (err || (fds->count > FD_NAME && !strcmp(deed->name, name)))
 		return err;
-	smr_fds_close(fds);
+	let_go(deed, fds);
 	return -ENOENT;
 }
 
@@ -359,9 +270,11 @@ int smr_share_unlink(const char *name)
 	struct deed deed;
 	int err = call_name(name, &deed, &fds);
 
-	if (!err && shutdown(fds.fd[FD_NAME], SHUT_RDWR))
+	if (err)
+		return err;
+	if (shutdown(fds.fd[FD_NAME], SHUT_RDWR))
 		err = -errno;
-	smr_fds_close(&fds);
+	let_go(&deed, &fds);
 	return err;
 }
 
@@ -409,7 +322,7 @@ static int accept_deed(const struct deed *deed, struct smr_fds *fds,
 		*len = deed->len;
 	}
 	smr_segment_release(segment);
-	smr_fds_close(fds);
+	let_go(deed, fds);
 	return err;
 }
 

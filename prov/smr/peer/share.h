@@ -3,10 +3,8 @@
 #define SMR_PEER_SHARE_H
 
 /*
- * How other processes come by a shared buffer. Its handle and its name are
- * listening sockets, and whoever imports the buffer receives those sockets
- * along with its file. So every holder's service thread answers on them, and
- * the kernel frees all three when the last holder has gone, however it went.
+ * How other processes come by a shared buffer. Its handle and its name are each
+ * a door, and an importer is handed both along with the buffer's file.
  *
  * Errors are negative errnos, and the caller logs them.
  */
