@@ -192,6 +192,28 @@ Test(journal, trimming_keeps_what_any_destination_needs)
 	cr_assert_lt(status.st_blocks * 512, status.st_size / 20);
 }
 
+Test(journal, rounds_of_trimming_leave_no_pages_behind)
+{
+	uint64_t random = 1;
+
+	for (int round = 0; round < 300; round++) {
+		size_t first = random_below(&random, DESTINATIONS);
+
+		for (int i = 0; i < 40; i++)
+			append(&to[random_below(&random, DESTINATIONS)],
+			       random_below(&random, round % 2 ? 2000 : 100));
+		for (size_t i = first; i < first + DESTINATIONS; i++) {
+			struct smr_destination *one = &to[i % DESTINATIONS];
+			uint64_t left =
+				round % 3 ? 0 : (one->next - one->kept) / 2;
+
+			trim(one, one->next - left);
+		}
+	}
+	cr_assert_leq(writer.end - writer.freed, 3 * writer.page_size);
+	smr_writer_close(&writer);
+}
+
 Test(journal, trimming_makes_room_under_the_limit)
 {
 	writer.limit = 1 << 20;

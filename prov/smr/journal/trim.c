@@ -40,6 +40,17 @@ static void move_out_of(const struct stretch *stretch, uint64_t *offset)
 		*offset = stretch->start;
 }
 
+/*
+ * Has a destination's next trim start with a stretch that reaches it. Otherwise
+ * that would begin a new gap, and the page between the two would stay for good.
+ */
+static void bequeath(const struct stretch *stretch,
+		     struct smr_destination *heir)
+{
+	if (heir->kept_at > stretch->start && heir->kept_at <= stretch->end)
+		heir->kept_at = stretch->start;
+}
+
 static int make_gap(struct smr_writer *writer, const struct stretch *stretch)
 {
 	uint64_t size = hole_size(writer, stretch->start, stretch->end);
@@ -66,16 +77,24 @@ static int make_gap(struct smr_writer *writer, const struct stretch *stretch)
 	return 0;
 }
 
+/* NULL unless it is a message. */
+static struct smr_destination *destination_of(const struct smr_writer *writer,
+					      const struct smr_record *record)
+{
+	return smr_journal_is_message(record->kind) &&
+			       record->message.destination <
+				       writer->destination_count ?
+		       writer->destinations[record->message.destination] :
+		       NULL;
+}
+
 static bool is_unwanted(const struct smr_writer *writer,
 			const struct smr_record *record)
 {
-	const struct smr_journal_message *message = &record->message;
+	const struct smr_destination *to = destination_of(writer, record);
 
-	if (!smr_journal_is_message(record->kind))
-		return record->kind == SMR_JOURNAL_GAP;
-	return message->destination < writer->destination_count &&
-	       message->sequence <
-		       writer->destinations[message->destination]->kept;
+	return to ? record->message.sequence < to->kept :
+		    record->kind == SMR_JOURNAL_GAP;
 }
 
 int smr_writer_trim(struct smr_writer *writer,
@@ -84,6 +103,7 @@ int smr_writer_trim(struct smr_writer *writer,
 	struct stretch stretch = {destination->kept_at, destination->kept_at,
 				  0};
 	unsigned left = STEP_RECORDS;
+	struct smr_destination *needy;
 	struct smr_record record;
 	int err;
 
@@ -98,9 +118,11 @@ int smr_writer_trim(struct smr_writer *writer,
 					writer, record.offset, record.end);
 			continue;
 		}
-		if (smr_journal_is_message(record.kind) &&
-		    record.message.destination == destination->number)
+		needy = destination_of(writer, &record);
+		if (needy == destination)
 			break;
+		if (needy)
+			bequeath(&stretch, needy);
 		err = make_gap(writer, &stretch);
 		if (err)
 			return err;
@@ -108,6 +130,8 @@ int smr_writer_trim(struct smr_writer *writer,
 	}
 	/* The next step starts with this stretch, to extend it. */
 	destination->kept_at = stretch.start;
+	for (uint32_t i = 0; i < writer->destination_count; i++)
+		bequeath(&stretch, writer->destinations[i]);
 	err = make_gap(writer, &stretch);
 	return err || left ? err : -EAGAIN;
 }
