@@ -13,6 +13,7 @@
 #define SENDER 0
 #define ANY FI_ADDR_UNSPEC
 #define MAX_RUNS 600
+#define SMALL_QUEUE 4
 
 struct position {
 	size_t count;
@@ -269,6 +270,28 @@ static void sleeping_receiver(void)
 	FT_EQ(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, -1), 1);
 }
 
+/* Held behind a fence, they would take the room that the replay needs. */
+static void fenced_sends_wait(void)
+{
+	struct ft_ep *ep = start();
+
+	send_series(ep, 1, FT_LONG);
+	send_series(ep, 3000, 8);
+	ft_barrier_idle();
+	if (ft_rank != SENDER)
+		ep = restart(ep, &empty);
+	ft_barrier_idle();
+	if (ft_rank == SENDER) {
+		for (int tag = 0; tag < 2 * SMALL_QUEUE; tag++)
+			ft_send(ep, NULL, 0, .tag = tag, .flags = FI_FENCE);
+		ft_drain(&ep->tx, 2 * SMALL_QUEUE);
+	} else {
+		receive_series(ep, 0, 1, FT_LONG);
+		receive_series(ep, 0, 3000, 8);
+		receive_series(ep, 0, 2 * SMALL_QUEUE, 0);
+	}
+}
+
 static void unrestored_gets_nothing(void)
 {
 	struct ft_ep *ep = start();
@@ -374,6 +397,33 @@ static void position_from_the_future(void)
 	expect_refusal(ep, &at, FI_EINVAL);
 }
 
+/* The sender has sent this name nothing, and would count from 0. */
+static void position_of_another_name(void)
+{
+	struct ft_ep *ep = start();
+	char name[FT_NAME_SIZE];
+	static struct position at;
+
+	send_series(ep, 0, 8);
+	if (ft_rank != SENDER) {
+		read_position(ep, &at);
+		ft_close(ep);
+		ep = ft_open(.disabled = true);
+		FT_OK(journal->restore(ep->fid, at.runs, at.count));
+		FT_OK(fi_enable(ep->fid));
+		ft_await_error(&ep->rx, NULL, FI_EINVAL);
+		FT_OK(fi_getname(&ep->fid->fid, name, &(size_t){sizeof(name)}));
+		ft_tell(SENDER, name, sizeof(name));
+	} else {
+		fi_addr_t renamed;
+
+		ft_hear(1, name, sizeof(name));
+		renamed = ft_insert(ep, name);
+		FT_RETURNS(FT_RETRY(fi_inject(ep->fid, "", 1, renamed)),
+			   -FI_EINVAL);
+	}
+}
+
 static void damaged_journal(void)
 {
 	struct ft_ep *ep = start();
@@ -420,6 +470,8 @@ static const struct ft_case cases[] = {
 	{FT_CASE(what_counts_as_completed)},
 	{FT_CASE(failed_send_is_replayed), .ranks = 3},
 	{FT_CASE(new_sends_wait)},
+	{FT_CASE(fenced_sends_wait),
+	 .env = "FI_SMR_TX_SIZE=" FT_TEXT(SMALL_QUEUE)},
 	{FT_CASE(sleeping_sender)},
 	{FT_CASE(sleeping_receiver)},
 	{FT_CASE(unrestored_gets_nothing)},
@@ -427,6 +479,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(two_senders), .ranks = 3},
 	{FT_CASE(headers_only), .env = "FI_SMR_JOURNAL_HEADERS_ONLY=1"},
 	{FT_CASE(position_from_the_future)},
+	{FT_CASE(position_of_another_name)},
 	{FT_CASE(damaged_journal)},
 	{FT_CASE(misuse), .ranks = 1},
 };

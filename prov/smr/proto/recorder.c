@@ -111,7 +111,8 @@ void smr_recorder_close(struct smr_port *port)
 	port->recorder = NULL;
 }
 
-static NOINLINE int enrol(struct smr_recorder *recorder, struct smr_peer *peer)
+NOINLINE int smr_recorder_enrol(struct smr_recorder *recorder,
+				struct smr_peer *peer)
 {
 	struct smr_recipient *recipient = calloc(1, sizeof(*recipient));
 	int err;
@@ -160,15 +161,12 @@ static bool send_quickly(struct smr_conn *conn,
 int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
 {
 	struct smr_recorder *recorder = conn->port->recorder;
-	struct smr_recipient *recipient = conn->peer->recipient;
-	int err = 0;
+	int err = smr_recorder_check(conn->peer);
 
-	if (unlikely(!recipient))
-		err = enrol(recorder, conn->peer);
-	else if (unlikely(recipient->phase != SMR_RECIPIENT_LIVE))
-		return recipient->phase == SMR_RECIPIENT_REFUSED ?
-			       -recipient->refusal :
-			       -FI_EAGAIN;
+	if (unlikely(err))
+		return err;
+	if (unlikely(!conn->peer->recipient))
+		err = smr_recorder_enrol(recorder, conn->peer);
 	if (likely(!err))
 		err = smr_writer_reserve_message(&recorder->writer,
 						 request->len);

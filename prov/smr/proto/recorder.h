@@ -29,6 +29,7 @@ struct smr_recipient {
 	struct smr_runs has;   /* what it needs no replay of */
 	uint64_t wanted;       /* the next message to replay... */
 	struct smr_loan *loan; /* ...and its payload, if long and checked */
+	bool short_of_memory;  /* that message waits for some */
 };
 
 struct smr_recorder {
@@ -42,6 +43,20 @@ int smr_recorder_open(struct smr_port *port);
 
 /* The file is removed if the port never opened. */
 void smr_recorder_close(struct smr_port *port);
+
+/* Makes a recipient of a peer that is none yet. Gives the writer's errors. */
+int smr_recorder_enrol(struct smr_recorder *recorder, struct smr_peer *peer);
+
+/* 0 if the peer takes new messages now; otherwise what a send to it gives. */
+static inline int smr_recorder_check(const struct smr_peer *peer)
+{
+	const struct smr_recipient *recipient = peer->recipient;
+
+	if (likely(!recipient || recipient->phase == SMR_RECIPIENT_LIVE))
+		return 0;
+	return recipient->phase == SMR_RECIPIENT_REFUSED ? -recipient->refusal :
+							   -FI_EAGAIN;
+}
 
 /* Sends a message and records it, or does neither. */
 int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request);

@@ -106,6 +106,15 @@ static void refuse(struct smr_conn *conn, struct smr_recipient *recipient,
 	enter(recipient, SMR_RECIPIENT_ANSWERING);
 }
 
+static void refuse_as_never_sent(struct smr_conn *conn,
+				 struct smr_recipient *recipient)
+{
+	recipient->wanted = recipient->destination.next;
+	refuse(conn, recipient, FI_EINVAL,
+	       "its position has messages that were never sent; restore an "
+	       "unaltered one, under the name that it was read with");
+}
+
 static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
 {
 	struct smr_destination *destination = &recipient->destination;
@@ -114,9 +123,7 @@ static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
 	recipient->wanted = smr_runs_skip(&recipient->has, 0);
 	destination->reading_at = destination->kept_at;
 	if (smr_runs_from(&recipient->has, destination->next))
-		refuse(conn, recipient, FI_EINVAL,
-		       "its position has messages that were never sent; "
-		       "restore an unaltered one");
+		refuse_as_never_sent(conn, recipient);
 	else if (recipient->wanted < destination->kept)
 		refuse(conn, recipient, FI_ENODATA,
 		       "it has been trimmed; restore the latest checkpoint");
@@ -127,11 +134,36 @@ static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
 		       "FI_SMR_JOURNAL_HEADERS_ONLY");
 }
 
+/*
+ * A position that was not waited for can only have what this link has carried.
+ * Any more was received under another name, and the two counts would differ.
+ */
+static int check_unawaited(struct smr_conn *conn, uint64_t end)
+{
+	struct smr_peer *peer = conn->peer;
+	int err = 0;
+
+	if (peer->link != &conn->link)
+		return 0;
+	if (!peer->recipient)
+		err = smr_recorder_enrol(conn->port->recorder, peer);
+	if (err)
+		return err == -FI_ENOMEM ? err : 0;
+	if (end > peer->recipient->destination.next) {
+		refuse_as_never_sent(conn, peer->recipient);
+		smr_recovery_schedule(conn);
+	}
+	return 0;
+}
+
 int smr_replay_hear(struct smr_conn *conn, enum smr_note note, uint64_t first,
 		    uint64_t second)
 {
 	struct smr_recipient *recipient = recipient_of(conn);
 
+	if (note == SMR_NOTE_HAVE &&
+	    (!recipient || recipient->phase == SMR_RECIPIENT_LIVE))
+		return check_unawaited(conn, second);
 	if (!recipient)
 		return 0;
 	if (note == SMR_NOTE_TRIM) {
@@ -256,14 +288,15 @@ static bool replay(struct smr_conn *conn, struct smr_recipient *recipient)
 	for (unsigned left = REPLAY_BATCH;
 	     left && !err && recipient->wanted < destination->next; left--)
 		err = replay_record(conn, recipient);
-	if (err && err != -FI_EAGAIN)
-		refuse(conn, recipient, -err,
-		       err == -FI_EIO ?
-			       "the file is damaged; run smr journal verify" :
-			       smr_explain(err));
+	if (err == -FI_ENOMEM && !recipient->short_of_memory)
+		smr_out_of_memory("a replayed message, which waits");
+	recipient->short_of_memory = err == -FI_ENOMEM;
+	if (err == -FI_EIO)
+		refuse(conn, recipient, FI_EIO,
+		       "the file is damaged; run smr journal verify");
 	else if (recipient->wanted >= destination->next)
 		enter(recipient, SMR_RECIPIENT_LIVE);
-	return err != -FI_EAGAIN || destination->reading_at != before;
+	return !err || err == -FI_EIO || destination->reading_at != before;
 }
 
 bool smr_replay_is_due(const struct smr_conn *conn)

@@ -228,9 +228,15 @@ void smr_request_keep(struct smr_request *kept, uint8_t *space,
 
 static int hold(struct smr_conn *conn, const struct smr_request *request)
 {
-	struct held_request *held =
-		malloc(sizeof(*held) + smr_request_injected(request));
+	/* Held, it would take room that the replay before it may need. */
+	int err = smr_request_is_access(request) ?
+			  0 :
+			  smr_recorder_check(conn->peer);
+	struct held_request *held;
 
+	if (err)
+		return err;
+	held = malloc(sizeof(*held) + smr_request_injected(request));
 	if (!held)
 		return smr_out_of_memory("a fenced operation");
 	smr_request_keep(&held->request, held->payload, request);
