@@ -45,8 +45,7 @@ struct fi_smr_buffer_info {
 	void *segment;
 	size_t segment_len;
 	size_t page_size;
-	uint64_t
-		flags; /* of SHARED, HUGE, READ_ONLY and UNSEALED: what it is */
+	uint64_t flags; /* which of SHARED, HUGE, READ_ONLY and UNSEALED */
 };
 
 /* Of the whole process. */
