@@ -55,7 +55,9 @@ static void sever(struct smr_conn *conn)
 		smr_map_set_link(&conn->port->map, conn->peer, NULL);
 	dlist_detach(&conn->throttled);
 	conn->retired = true;
-	conn->port->has_parted = conn->port->config.connected;
+	/* A link that was never used may be a handshake that failed. */
+	if (conn->port->config.connected && (conn->confirmed || conn->rx.pos))
+		conn->port->has_parted = true;
 	SMR_FAULT("peer-retired");
 	smr_link_close(&conn->link);
 }
