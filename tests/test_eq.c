@@ -77,9 +77,9 @@ Test(eq, errors_come_first_with_their_data)
 
 	cr_assert_eq(fi_eq_write(eq, FI_NOTIFY, "a", 2, 0), 2);
 	for (int i = 0; i < 2; i++)
-		cr_assert_eq(smr_eq_write_error(
-				     owner_of(eq, struct smr_eq, fid), &error),
-			     0);
+		smr_eq_write_error(owner_of(eq, struct smr_eq, fid),
+				   smr_event_reserve(error.err_data_size),
+				   &error);
 	cr_expect_eq(fi_eq_read(eq, &type, buf, sizeof(buf), 0), -FI_EAVAIL);
 	cr_assert_eq(fi_eq_readerr(eq, &lent, 0), sizeof(lent));
 	cr_expect_eq(lent.err, FI_ECONNREFUSED);

@@ -34,6 +34,9 @@ struct smr_cm {
 	struct smr_line line;
 	struct smr_addr peer;
 	struct smr_name peer_station;
+	/* Room for its two events, as a lost one would be awaited for ever. */
+	struct smr_event *outcome;
+	struct smr_event *farewell;
 };
 
 static enum state state_of(struct smr_cm *cm)
@@ -72,15 +75,24 @@ static struct smr_eq *eq_of(const struct smr_ep *ep)
 	return ep->eq ? ep->eq : ep->member.domain->eq;
 }
 
+static struct smr_event *use_up(struct smr_event **room)
+{
+	struct smr_event *event = *room;
+
+	*room = NULL;
+	return event;
+}
+
 static void report(struct smr_cm *cm, uint32_t event,
 		   const struct smr_note *note)
 {
 	struct fi_eq_cm_entry entry = {.fid = &cm->ep->handle.fid.fid};
 
-	if (smr_eq_write_cm(eq_of(cm->ep), event, &entry,
-			    note ? note->data : NULL,
-			    note ? note->data_len : 0))
-		smr_out_of_memory("a connection event");
+	smr_eq_write_cm(
+		eq_of(cm->ep),
+		use_up(event == FI_SHUTDOWN ? &cm->farewell : &cm->outcome),
+		event, &entry, note ? note->data : NULL,
+		note ? note->data_len : 0);
 }
 
 static void fail(struct smr_cm *cm, int err, const struct smr_note *note)
@@ -97,8 +109,7 @@ static void fail(struct smr_cm *cm, int err, const struct smr_note *note)
 
 	smr_line_close(&cm->line);
 	enter(cm, ENDED);
-	if (smr_eq_write_error(eq_of(cm->ep), &entry))
-		smr_out_of_memory("a connection event");
+	smr_eq_write_error(eq_of(cm->ep), use_up(&cm->outcome), &entry);
 }
 
 static void establish(struct smr_cm *cm, const struct smr_note *acceptance)
@@ -293,6 +304,13 @@ struct fi_ops_cm smr_cm_ops = {
 	.join = smr_no_join,
 };
 
+static void destroy(struct smr_cm *cm)
+{
+	free(cm->outcome);
+	free(cm->farewell);
+	free(cm);
+}
+
 int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 {
 	struct smr_bequest bequest = {.addr = ep->addr, .fd = -1};
@@ -301,9 +319,14 @@ int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 
 	if (!cm)
 		return smr_out_of_memory("a connection");
-	err = handle ? smr_pep_bequeath(handle, &bequest) : 0;
+	cm->outcome = smr_event_reserve(SMR_CM_DATA_MAX);
+	cm->farewell = smr_event_reserve(0);
+	if (!cm->outcome || !cm->farewell)
+		err = smr_out_of_memory("a connection");
+	else
+		err = handle ? smr_pep_bequeath(handle, &bequest) : 0;
 	if (err) {
-		free(cm);
+		destroy(cm);
 		return err;
 	}
 	cm->ep = ep;
@@ -332,5 +355,5 @@ void smr_cm_close(struct smr_cm *cm)
 	smr_line_close(&cm->line);
 	smr_service_unlock();
 	smr_addr_table_destroy(&cm->table);
-	free(cm);
+	destroy(cm);
 }

@@ -80,35 +80,34 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
 	return len;
 }
 
-int smr_eq_write_error(struct smr_eq *eq, const struct fi_eq_err_entry *entry)
+struct smr_event *smr_event_reserve(size_t data_len)
 {
-	struct smr_event *event;
-
-	event = event_new(entry->err_data, entry->err_data_size);
-	if (!event)
-		return -FI_ENOMEM;
-	event->error = *entry;
-	eq_push(eq, &eq->errors, event);
-	return 0;
+	return event_new(NULL, sizeof(struct fi_eq_cm_entry) + data_len);
 }
 
-int smr_eq_write_cm(struct smr_eq *eq, uint32_t type,
-		    const struct fi_eq_cm_entry *entry, const void *data,
-		    size_t len)
+void smr_eq_write_error(struct smr_eq *eq, struct smr_event *event,
+			const struct fi_eq_err_entry *entry)
 {
-	struct smr_event *event = event_new(NULL, sizeof(*entry) + len);
+	event->len = entry->err_data_size;
+	if (event->len)
+		memcpy(event->data, entry->err_data, event->len);
+	event->error = *entry;
+	eq_push(eq, &eq->errors, event);
+}
 
-	if (!event)
-		return -FI_ENOMEM;
+void smr_eq_write_cm(struct smr_eq *eq, struct smr_event *event, uint32_t type,
+		     const struct fi_eq_cm_entry *entry, const void *data,
+		     size_t len)
+{
 	memcpy(event->data, entry, sizeof(*entry));
 	if (len)
 		memcpy(event->data + sizeof(*entry), data, len);
+	event->len = sizeof(*entry) + len;
 	event->type = type;
 	event->error.fid = entry->fid;
 	event->info = entry->info;
 	event->optional = len;
 	eq_push(eq, &eq->events, event);
-	return 0;
 }
 
 static void forget_in(struct smr_eq *eq, struct dlist *list,

@@ -23,13 +23,20 @@ struct smr_eq {
 int smr_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 		struct fid_eq **eq, void *context);
 
+/*
+ * Room for one event with that much data, so that writing it cannot fail; NULL
+ * without memory. Writing uses it up, and free() gives it back.
+ */
+struct smr_event *smr_event_reserve(size_t data_len);
+
 /* Queues a copy of the entry and of its err_data. Thread-safe. */
-int smr_eq_write_error(struct smr_eq *eq, const struct fi_eq_err_entry *entry);
+void smr_eq_write_error(struct smr_eq *eq, struct smr_event *event,
+			const struct fi_eq_err_entry *entry);
 
 /* Queues a connection event, and owns its info from then on. Thread-safe. */
-int smr_eq_write_cm(struct smr_eq *eq, uint32_t type,
-		    const struct fi_eq_cm_entry *entry, const void *data,
-		    size_t len);
+void smr_eq_write_cm(struct smr_eq *eq, struct smr_event *event, uint32_t type,
+		     const struct fi_eq_cm_entry *entry, const void *data,
+		     size_t len);
 
 /* Drops the unread events of an object that closes. The queue may be NULL. */
 void smr_eq_forget(struct smr_eq *eq, const struct fid *fid);

@@ -74,7 +74,8 @@ static int announce(struct request *request)
 {
 	struct smr_pep *pep = request->pep;
 	struct fi_info *info = fi_dupinfo(pep->info);
-	int err = info ? 0 : -FI_ENOMEM;
+	struct smr_event *event = smr_event_reserve(request->note.data_len);
+	int err = info && event ? 0 : -FI_ENOMEM;
 
 	if (!err)
 		err = smr_addr_attach(info->addr_format, &pep->addr,
@@ -82,16 +83,16 @@ static int announce(struct request *request)
 	if (!err)
 		err = smr_addr_attach(info->addr_format, &request->note.addr,
 				      &info->dest_addr, &info->dest_addrlen);
-	if (!err) {
-		info->handle = &request->fid;
-		err = smr_eq_write_cm(
-			pep->eq, FI_CONNREQ,
+	if (err) {
+		fi_freeinfo(info);
+		free(event);
+		return err;
+	}
+	info->handle = &request->fid;
+	smr_eq_write_cm(pep->eq, event, FI_CONNREQ,
 			&(struct fi_eq_cm_entry){&pep->fid.fid, info},
 			request->note.data, request->note.data_len);
-	}
-	if (err)
-		fi_freeinfo(info);
-	return err;
+	return 0;
 }
 
 /* Should the caller leave after this, fi_accept finds that out. */
