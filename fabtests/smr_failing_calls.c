@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A victim, forked by rank 0, goes through an endpoint's whole life with rank
- * 1 while one of its allocations or system calls fails: each in turn. A call
- * may return an error, but must work when repeated. No operation may fail once
- * accepted, no sleeper may miss its wake-up, and nothing may leak.
+ * 1, or through a story by itself, while one of its allocations or system calls
+ * fails: each in turn. A call may return an error, but must work when repeated.
+ * No operation may fail once accepted, no sleeper may miss its wake-up, and
+ * nothing may leak.
  */
 #include <limits.h>
 #include <stdio.h>
@@ -11,10 +12,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "failing/persist.h"
+#include "failing/stories.h"
 #include "faults/faults.h"
 #include "harness/child.h"
 #include "harness/harness.h"
 #include "harness/observe.h"
+#include "harness/sandbox.h"
 
 #define CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_FENCE)
@@ -22,11 +26,6 @@
 #define COUNTERS 32
 #define BURST 150 /* more completions than a queue starts with room for */
 #define SLEEP_LIMIT_MS 20000
-#define ERRORS_MAX (4 * (1 + FAULTS_JAM_CALLS))
-
-#define PERSIST(call)                                 \
-	for (ssize_t ret_; (ret_ = FT_AT(call)) < 0;) \
-	tolerate(ret_, #call)
 
 enum {
 	VICTIM_CALLS = 1,
@@ -45,50 +44,24 @@ static struct round {
 	unsigned passage;
 } this_round;
 
-static unsigned errors;
+static void (*story)(void (*arm)(void));
 static char dir[] = "/tmp/smr-test-XXXXXX";
-
-static void tolerate(ssize_t ret, const char *call)
-{
-	if (ret != -FI_EAGAIN && ++errors > ERRORS_MAX)
-		ft_check_return(ret, 0, call);
-	ft_progress();
-}
-
-static void open_queue(struct ft_ep *ep, struct ft_cq *cq, uint64_t direction)
-{
-	struct fi_cq_attr attr = {
-		.format = FI_CQ_FORMAT_TAGGED,
-		.wait_obj = direction == FI_RECV ? FI_WAIT_FD : FI_WAIT_UNSPEC,
-	};
-
-	PERSIST(fi_cq_open(ep->domain, &attr, &cq->fid, NULL));
-	PERSIST(fi_ep_bind(ep->fid, &cq->fid->fid, direction));
-}
 
 static struct ft_ep *open_persistently(void)
 {
-	struct fi_info *hints = ft_hints(&(struct ft_options){
+	struct ft_ep *ep = persist_open_domain((struct ft_options){
 		.caps = CAPS,
 		.progress = ft_arg & VICTIM_CALLS ? FI_PROGRESS_MANUAL :
 						    FI_PROGRESS_AUTO});
-	struct ft_ep *ep = calloc(1, sizeof(*ep));
 	size_t len = FT_NAME_SIZE;
 
-	FT_CHECK(ep);
-	ep->owns_domain = true;
-	PERSIST(fi_getinfo(FT_API, NULL, NULL, 0, hints, &ep->info));
-	fi_freeinfo(hints);
-	PERSIST(fi_fabric(ep->info->fabric_attr, &ep->fabric, NULL));
-	PERSIST(fi_domain(ep->fabric, ep->info, &ep->domain, NULL));
-	PERSIST(fi_av_open(ep->domain, &(struct fi_av_attr){0}, &ep->av, NULL));
 	PERSIST(fi_cntr_open(ep->domain, &(struct fi_cntr_attr){0},
 			     &ep->cntr[FT_WRITES], NULL));
 	PERSIST(fi_endpoint(ep->domain, ep->info, &ep->fid, NULL));
 	PERSIST(fi_ep_bind(ep->fid, &ep->av->fid, 0));
 	PERSIST(fi_ep_bind(ep->fid, &ep->cntr[FT_WRITES]->fid, FI_WRITE));
-	open_queue(ep, &ep->tx, FI_TRANSMIT);
-	open_queue(ep, &ep->rx, FI_RECV);
+	persist_open_queue(ep, FI_TRANSMIT);
+	persist_open_queue(ep, FI_RECV);
 	PERSIST(fi_enable(ep->fid));
 	FT_OK(fi_getname(&ep->fid->fid, ep->name, &len));
 	ft_drive(ep, true);
@@ -110,7 +83,7 @@ static void await_successes(struct ft_cq *cq, int count)
 		if (ret == -FI_EAVAIL)
 			ft_drain(cq, 1);
 		if (ret < 0)
-			tolerate(ret, "fi_cq_sread");
+			persist_tolerate(ret, "fi_cq_sread");
 		else
 			count--;
 	}
@@ -192,9 +165,7 @@ static void converse(struct ft_ep *ep, bool speaks_first)
 			  KEY, 0, &mr, NULL));
 	ft_tell(!ft_rank, ep->name, FT_NAME_SIZE);
 	ft_hear_idle(!ft_rank, name, FT_NAME_SIZE);
-	PERSIST(fi_av_insert(ep->av, name, 1, &peer, 0, NULL) == 1 ?
-			0 :
-			-FI_ENOMEM);
+	peer = persist_insert(ep->av, name);
 	for (int turn = 0; turn < 2; turn++) {
 		if (turn == speaks_first) {
 			receive_messages(ep);
@@ -212,23 +183,38 @@ static void do_nothing(long unused)
 {
 }
 
-static void be_victim(long unused)
+static void story_endpoint(void (*arm)(void))
 {
-	int descriptors = (int) ft_open_fds();
 	struct ft_ep *ep;
 
-	/* Settings are read once, so a failure there is for good. */
-	ft_close(ft_open(.disabled = true));
-	faults_arm(ft_arg & JAMS ? "jam" : "fail", this_round.call,
-		   this_round.passage);
+	arm();
 	ep = open_persistently();
 	converse(ep, ft_arg & VICTIM_CALLS);
 	if (ft_arg & VICTIM_CALLS)
 		ft_reap(ft_spawn(do_nothing, 0), 0);
 	ft_close(ep);
-	FT_CHECK(!errors || faults_find()->has_struck());
-	FT_EQ((int) ft_open_fds(), descriptors);
-	FT_EQ(ft_count_mappings("memfd:smr-"), 0);
+}
+
+static void arm_this_round(void)
+{
+	faults_arm(ft_arg & JAMS ? "jam" : "fail", this_round.call,
+		   this_round.passage);
+}
+
+static void be_victim(long unused)
+{
+	int descriptors = (int) ft_open_fds(), census = story == story_heap;
+
+	/* Settings are read once, so a failure there is for good. */
+	ft_close(ft_open(.disabled = true));
+	story(arm_this_round);
+	FT_CHECK(!persist_errors || faults_find()->has_struck());
+	/* The heap's census stays for as long as the process. */
+	FT_EQ((int) ft_open_fds(), descriptors + census);
+	FT_EQ(ft_count_mappings("memfd:smr-"), census);
+	FT_EQ(ft_count_mappings(".smrj"), 0);
+	if (story == story_journal)
+		FT_EQ(ft_empty_dir(dir), STORY_JOURNALS);
 	*(bool *) ft_scratch() = faults_find()->has_struck();
 	/* Lets LeakSanitizer look. */
 	exit(0);
@@ -249,7 +235,8 @@ static unsigned fail_in_turn(const char *call)
 	for (this_round = (struct round){call, 1}; this_round.passage <= most;
 	     this_round.passage++) {
 		ft_note("%s number %u", call, this_round.passage);
-		ft_tell(1, &this_round, sizeof(this_round));
+		if (ft_ranks > 1)
+			ft_tell(1, &this_round, sizeof(this_round));
 		ft_reap(ft_spawn(be_victim, 0), 0);
 		if (!*(bool *) ft_scratch())
 			break;
@@ -265,7 +252,8 @@ static void send_victims(void)
 	for (const char *const *at = faults->calls; at < faults->calls_end;
 	     at++)
 		failures += fail_in_turn(*at);
-	ft_tell(1, &(struct round){0}, sizeof(this_round));
+	if (ft_ranks > 1)
+		ft_tell(1, &(struct round){0}, sizeof(this_round));
 	printf("  %u calls failed in turn\n", failures);
 	FT_CHECK(failures > faults->calls_end - faults->calls);
 }
@@ -280,7 +268,7 @@ static void meet_victims(void)
 			break;
 		ft_note("the victim's %s number %u", this_round.call,
 			this_round.passage);
-		errors = 0;
+		persist_errors = 0;
 		converse(ep, !(ft_arg & VICTIM_CALLS));
 	}
 	ft_close(ep);
@@ -290,6 +278,7 @@ static void each_call(void)
 {
 	bool uses_dir = ft_arg & JAMS;
 
+	story = story_endpoint;
 	if (uses_dir && ft_rank) {
 		FT_CHECK(mkdtemp(dir));
 		ft_tell(0, dir, sizeof(dir));
@@ -303,6 +292,43 @@ static void each_call(void)
 		FT_EQ(rmdir(dir), 0);
 }
 
+static void tell_alone(void (*chosen)(void (*arm)(void)))
+{
+	story = chosen;
+	FT_CHECK(mkdtemp(dir));
+	if (story == story_journal)
+		setenv("FI_SMR_JOURNAL_DIR", dir, 1);
+	else if (ft_arg & JAMS)
+		setenv("FI_SMR_DIR", dir, 1);
+	send_victims();
+	FT_EQ(rmdir(dir), 0);
+}
+
+static void heap(void)
+{
+	tell_alone(story_heap);
+}
+
+static void journal(void)
+{
+	tell_alone(story_journal);
+}
+
+static void connection(void)
+{
+	tell_alone(story_connection);
+}
+
+static void scalable(void)
+{
+	tell_alone(story_scalable);
+}
+
+#define ALONE(function, mode)                                                  \
+	{                                                                      \
+		FT_CASE(function), .ranks = 1, .arg = (mode), .timeout_s = 300 \
+	}
+
 #define EACH_CALL(name, mode, settings)                          \
 	{                                                        \
 		name, each_call, .env = settings, .arg = (mode), \
@@ -314,6 +340,10 @@ static const struct ft_case cases[] = {
 	EACH_CALL("once/callee", 0, ""),
 	EACH_CALL("repeatedly/caller", JAMS | VICTIM_CALLS, ""),
 	EACH_CALL("repeatedly/callee", JAMS, "FI_SMR_DISABLE_CMA=1"),
+	ALONE(heap, 0),
+	ALONE(journal, 0),
+	ALONE(connection, 0),
+	ALONE(scalable, JAMS),
 };
 
 int main(int argc, char **argv)

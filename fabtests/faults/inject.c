@@ -124,6 +124,9 @@ WRAP(int, memfd_create, (const char *a, unsigned b), (a, b), -1, EMFILE)
 WRAP(int, ftruncate, (int a, off_t b), (a, b), -1, ENOMEM)
 WRAP(int, fallocate, (int a, int b, off_t c, off_t d), (a, b, c, d),
      -1, EOPNOTSUPP)
+WRAP(int, posix_fallocate, (int a, off_t b, off_t c), (a, b, c), ENOSPC, ENOSPC)
+WRAP(ssize_t, pwrite, (int a, const void *b, size_t c, off_t d), (a, b, c, d),
+     -1, ENOSPC)
 WRAP(int, fstat, (int a, struct stat *b), (a, b), -1, ENOMEM)
 WRAP(int, flock, (int a, int b), (a, b), -1, ENOLCK)
 WRAP(DIR *, opendir, (const char *a), (a), NULL, EMFILE)

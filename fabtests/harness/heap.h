@@ -27,7 +27,8 @@ static inline struct ft_ep *heap_open(struct ft_ep *ep)
 }
 
 /* Inlined, gcc 12 takes the result for the address of a local. */
-static __attribute__((noinline)) void *heap_alloc(size_t len, uint64_t flags)
+static __attribute__((noinline, unused)) void *heap_alloc(size_t len,
+							  uint64_t flags)
 {
 	void *buf;
 
