@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "fuzz.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "peer/service.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -88,4 +90,30 @@ char *fuzz_string(struct fuzz_input *input)
 	RIG_CHECK(text);
 	fuzz_read(input, text, len + 1);
 	return text;
+}
+
+void fuzz_damage(struct fuzz_input *input, uint8_t *bytes, size_t len)
+{
+	while (input->left) {
+		size_t at = fuzz_byte(input) % len;
+
+		fuzz_read(input, bytes + at, 1 + fuzz_byte(input) % 24);
+	}
+}
+
+int fuzz_count_fds(void)
+{
+	struct pollfd fds[64];
+	int count = 0;
+
+	for (int fd = 0; fd < (int) ARRAY_SIZE(fds); fd++)
+		fds[fd] = (struct pollfd){.fd = fd};
+	/* This waits for the service thread to finish what it has begun. */
+	smr_service_lock();
+	while (poll(fds, ARRAY_SIZE(fds), 0) < 0)
+		;
+	smr_service_unlock();
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		count += fds[i].revents != POLLNVAL;
+	return count;
 }

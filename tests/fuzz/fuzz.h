@@ -30,4 +30,10 @@ uint64_t fuzz_number(struct fuzz_input *input);
 /* The text up to the next NUL, in a block of just that size, to be freed. */
 char *fuzz_string(struct fuzz_input *input);
 
+/* Spends the rest on stretches that begin within len. Needs twice that room. */
+void fuzz_damage(struct fuzz_input *input, uint8_t *bytes, size_t len);
+
+/* How many descriptors are open, of the few low ones that a target uses. */
+int fuzz_count_fds(void);
+
 #endif

@@ -5,9 +5,7 @@
  */
 #include "peer/greeting.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <unistd.h>
 
 #include "base/fd.h"
 #include "fuzz.h"
@@ -67,14 +65,6 @@ static void hang_up(void)
 	smr_gate_store(smr_region_channel(&region, 0), 0);
 }
 
-static int lowest_free_fd(void)
-{
-	int fd = fcntl(life.fd, F_DUPFD_CLOEXEC, 0);
-
-	close(fd);
-	return fd;
-}
-
 void fuzz_one(struct fuzz_input *input)
 {
 	union {
@@ -84,7 +74,7 @@ void fuzz_one(struct fuzz_input *input)
 	size_t len = (sizeof(message.greeting) + fuzz_number(input)) %
 		     sizeof(message);
 	uint8_t which_fds = fuzz_byte(input);
-	int lowest;
+	int before;
 
 	open_once();
 	message.greeting = (struct smr_greeting){
@@ -93,16 +83,12 @@ void fuzz_one(struct fuzz_input *input)
 		.from = {{SMR_NAME_PREFIX "mock"}, .ticket = 1},
 		.alias = {SMR_NAME_PREFIX "alias"},
 	};
-	while (input->left) {
-		size_t at = fuzz_byte(input) % sizeof(message.greeting);
-
-		fuzz_read(input, message.bytes + at, 1 + fuzz_byte(input) % 24);
-	}
+	fuzz_damage(input, message.bytes, sizeof(message.greeting));
 	atomic_store_explicit(&smr_region_channel(&region, 0)->ticket,
 			      message.greeting.from.ticket,
 			      memory_order_relaxed);
-	lowest = lowest_free_fd();
+	before = fuzz_count_fds();
 	call(&message, len, choose_fds(which_fds));
 	hang_up();
-	RIG_CHECK(lowest_free_fd() == lowest);
+	RIG_CHECK(fuzz_count_fds() == before);
 }

@@ -9,12 +9,10 @@
 #include "peer/socket.h"
 #include "region/layout.h"
 
-#define NOTE_MAGIC 0x3f726d73u /* "smr?" */
-
 static bool is_note(const struct smr_note *note, ssize_t len)
 {
 	if (len < (ssize_t) offsetof(struct smr_note, kind) ||
-	    note->magic != NOTE_MAGIC)
+	    note->magic != SMR_NOTE_MAGIC)
 		return false;
 	if (note->version != SMR_LAYOUT_VERSION) {
 		SMR_WARN(EP_CTRL,
@@ -76,7 +74,7 @@ void smr_line_ignore(struct smr_line *line)
 int smr_line_say(struct smr_line *line, struct smr_note *note, const void *data,
 		 size_t len)
 {
-	note->magic = NOTE_MAGIC;
+	note->magic = SMR_NOTE_MAGIC;
 	note->version = SMR_LAYOUT_VERSION;
 	note->data_len = len;
 	if (len)

@@ -11,6 +11,7 @@
 #include "peer/name.h"
 #include "peer/service.h"
 
+#define SMR_NOTE_MAGIC 0x3f726d73u /* "smr?" */
 #define SMR_CM_DATA_MAX 256
 
 enum smr_note_kind {

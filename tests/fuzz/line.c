@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The line of a connection: a mock sends a damaged note, with or without
+ * descriptors, as a request or as the answer to one. Only a sound note becomes
+ * an event, which has its data, and nothing is left behind.
+ */
+#include "peer/line.h"
+
+#include <poll.h>
+#include <rdma/fi_cm.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "fuzz.h"
+#include "peer/socket.h"
+#include "region/layout.h"
+
+struct message {
+	union {
+		struct smr_note note;
+		uint8_t bytes[2 * sizeof(struct smr_note)];
+	};
+	size_t len;
+	struct smr_fds fds;
+};
+
+static const struct smr_name mock_name = {SMR_NAME_PREFIX "mock"};
+
+static struct rig home;
+static struct fid_eq *eq;
+static struct fid_pep *pep;
+static struct smr_socket_address door;
+static int eq_fd, mock_listener;
+
+static void open_once(void)
+{
+	struct fi_eq_attr attr = {.wait_obj = FI_WAIT_FD};
+	struct smr_socket_address address;
+	struct smr_name name;
+
+	if (pep)
+		return;
+	rig_open(&home);
+	home.info->ep_attr->type = FI_EP_MSG;
+	RIG_CHECK(!fi_eq_open(home.fabric, &attr, &eq, NULL));
+	RIG_CHECK(!fi_control(&eq->fid, FI_GETWAIT, &eq_fd));
+	RIG_CHECK(!fi_passive_ep(home.fabric, home.info, &pep, NULL));
+	RIG_CHECK(!fi_pep_bind(pep, &eq->fid, 0));
+	RIG_CHECK(!fi_listen(pep));
+	RIG_CHECK(!fi_getname(&pep->fid, &name, &(size_t){sizeof(name)}));
+	smr_address_of_name(&door, &name);
+	smr_address_of_name(&address, &mock_name);
+	mock_listener = smr_socket_bind(&address, SOCK_SEQPACKET);
+	RIG_CHECK(mock_listener >= 0);
+}
+
+static bool is_sound(const struct message *message, enum smr_note_kind kind)
+{
+	const struct smr_note *note = &message->note;
+
+	return message->len >= sizeof(*note) && note->magic == SMR_NOTE_MAGIC &&
+	       note->version == SMR_LAYOUT_VERSION && note->kind == kind &&
+	       note->data_len <= SMR_CM_DATA_MAX &&
+	       smr_name_is_valid(&note->station) &&
+	       smr_name_is_valid(&note->addr.name);
+}
+
+/* Until an event is queued, or fd has something to read. */
+static void await(int fd)
+{
+	struct pollfd ready[] = {{eq_fd, POLLIN, 0}, {fd, POLLIN, 0}};
+
+	while (poll(ready, ARRAY_SIZE(ready), -1) < 1)
+		;
+}
+
+static struct fi_info *expect_event(uint32_t type, const void *data, size_t len)
+{
+	uint8_t bytes[sizeof(struct fi_eq_cm_entry) + SMR_CM_DATA_MAX + 1];
+	struct fi_eq_cm_entry entry;
+	uint32_t got;
+
+	RIG_CHECK(fi_eq_read(eq, &got, bytes, sizeof(bytes), 0) ==
+		  (ssize_t) (sizeof(entry) + len));
+	RIG_CHECK(got == type && !memcmp(bytes + sizeof(entry), data, len));
+	memcpy(&entry, bytes, sizeof(entry));
+	return entry.info;
+}
+
+static void request(const struct message *message)
+{
+	const struct smr_note *note = &message->note;
+	int fd = smr_socket_connect(&door, SOCK_SEQPACKET);
+	struct fi_info *info;
+
+	RIG_CHECK(!smr_socket_send(fd, note, message->len, &message->fds));
+	await(fd);
+	if (is_sound(message, SMR_NOTE_REQUEST)) {
+		info = expect_event(FI_CONNREQ, note->data, note->data_len);
+		RIG_CHECK(smr_name_equal(info->dest_addr, &note->addr.name));
+		RIG_CHECK(!fi_reject(pep, info->handle, NULL, 0));
+		fi_freeinfo(info);
+	}
+	smr_fd_close(fd);
+}
+
+static void expect_refusal(const struct message *message)
+{
+	const struct smr_note *note = &message->note;
+	struct fi_eq_err_entry error = {0};
+
+	RIG_CHECK(fi_eq_readerr(eq, &error, 0) == sizeof(error));
+	RIG_CHECK(error.err == FI_ECONNREFUSED);
+	if (is_sound(message, SMR_NOTE_REJECT))
+		RIG_CHECK(error.err_data_size == note->data_len);
+	RIG_CHECK(error.err_data_size <= SMR_CM_DATA_MAX);
+	RIG_CHECK(!error.err_data_size ||
+		  !memcmp(error.err_data, note->data, error.err_data_size));
+}
+
+static void answer(const struct message *message)
+{
+	const struct smr_note *note = &message->note;
+	struct fid_ep *ep;
+	int fd;
+
+	RIG_CHECK(!fi_endpoint(home.domain, home.info, &ep, NULL));
+	RIG_CHECK(!fi_ep_bind(ep, &eq->fid, 0));
+	RIG_CHECK(!fi_ep_bind(ep, &home.cq->fid, FI_TRANSMIT | FI_RECV));
+	RIG_CHECK(!fi_connect(ep, &mock_name, NULL, 0));
+	fd = smr_socket_accept(mock_listener);
+	RIG_CHECK(!smr_socket_send(fd, note, message->len, &message->fds));
+	await(-1);
+	smr_fd_close(fd);
+	if (is_sound(message, SMR_NOTE_ACCEPT)) {
+		expect_event(FI_CONNECTED, note->data, note->data_len);
+		await(-1);
+		expect_event(FI_SHUTDOWN, "", 0);
+	} else {
+		expect_refusal(message);
+	}
+	RIG_CHECK(!fi_close(&ep->fid));
+}
+
+void fuzz_one(struct fuzz_input *input)
+{
+	uint8_t choice = fuzz_byte(input);
+	struct message message = {.bytes = {0}};
+	bool is_answer = choice % 8 == 7;
+	int before;
+
+	open_once();
+	message.fds = (struct smr_fds){{eq_fd, mock_listener, eq_fd},
+				       choice / 8 % (SMR_SOCKET_FDS + 1)};
+	message.len = (sizeof(message.note) + fuzz_number(input)) %
+		      sizeof(message.bytes);
+	message.note = (struct smr_note){
+		.magic = SMR_NOTE_MAGIC,
+		.version = SMR_LAYOUT_VERSION,
+		.kind = is_answer ? SMR_NOTE_ACCEPT + choice / 128 :
+				    SMR_NOTE_REQUEST,
+		.data_len = fuzz_number(input),
+		.station = mock_name,
+		.addr.name = mock_name,
+	};
+	fuzz_damage(input, message.bytes, sizeof(message.note));
+	before = fuzz_count_fds();
+	(is_answer ? answer : request)(&message);
+	RIG_CHECK(fuzz_count_fds() == before);
+	RIG_CHECK(fi_eq_read(eq, NULL, NULL, 0, 0) == -FI_EAGAIN);
+}
