@@ -165,3 +165,22 @@ Test(tuner, recovers_from_costs_that_a_damaged_peer_made_up)
 	favour(SMR_METHOD_SAR, 100, 200);
 	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
 }
+
+Test(tuner, finds_a_better_method_within_a_few_hundred_payloads)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+		memset(&tuner, 0, sizeof(tuner));
+		favour(candidates[i], 100, 140);
+		cr_expect_gt(run(100 * KIB, 1000).uses[candidates[i]], 750);
+	}
+}
+
+Test(tuner, cores_that_move_back_find_the_method_that_they_left)
+{
+	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
+	run(100 * KIB, 1000);
+	outlook.far = true;
+	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_SAR_STREAM);
+	outlook.far = false;
+	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_CMA_SPLIT);
+}

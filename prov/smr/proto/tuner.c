@@ -5,7 +5,7 @@
 #define COST_UNIT ((uint64_t) 64 * 1024)
 #define COST_MAX (UINT32_MAX / 256)
 
-/* Where a class starts with CMA, which does not depend on distance. */
+/* From here on, a class of a near peer starts with CMA. */
 #define CMA_FIRST_FROM ((size_t) 256 * 1024)
 
 /* A trial moves about this much, in a bounded number of payloads. */
@@ -44,20 +44,31 @@ static bool is_open(enum smr_method method, struct smr_outlook outlook)
 	return method == SMR_METHOD_SAR_STREAM || outlook.may_cma;
 }
 
+/* What serves fresh data best, as an application's mostly is. */
+static enum smr_method first_guess(size_t len, struct smr_outlook outlook)
+{
+	if (outlook.far)
+		return SMR_METHOD_SAR_STREAM;
+	return outlook.may_cma && len >= CMA_FIRST_FROM ? SMR_METHOD_CMA_SPLIT :
+							  SMR_METHOD_SAR;
+}
+
+/* Forgets all costs. Cores that move back find the method that they left. */
 static void start(struct smr_size_class *sizes, size_t len,
 		  struct smr_outlook outlook)
 {
-	bool prefer_cma = sizes->started ? sizes->best >= SMR_METHOD_CMA :
-					   len >= CMA_FIRST_FROM;
+	bool moved = sizes->started && sizes->far != outlook.far;
+	bool returned = moved && sizes->has_moved &&
+			is_open(sizes->best_elsewhere, outlook);
 
 	*sizes = (struct smr_size_class){
-		.trial = SMR_METHOD_CMA, .started = true, .far = outlook.far};
-	if (prefer_cma && outlook.may_cma)
-		sizes->best = SMR_METHOD_CMA_SPLIT;
-	else if (outlook.far)
-		sizes->best = SMR_METHOD_SAR_STREAM;
-	for (int method = 0; method < SMR_METHOD_COUNT; method++)
-		sizes->methods[method].rest = trial_length(class_of(len));
+		.best = returned ? sizes->best_elsewhere :
+				   first_guess(len, outlook),
+		.best_elsewhere = sizes->best,
+		.has_moved = moved,
+		.trial = SMR_METHOD_CMA,
+		.started = true,
+		.far = outlook.far};
 }
 
 /* Plain CMA comes last: it wins only when the sender is busy receiving. */
@@ -75,7 +86,10 @@ static int due_for_trial(struct smr_size_class *sizes,
 	uint8_t method = sizes->trial;
 	int due = -1;
 
-	for (int i = 0; i < SMR_METHOD_COUNT; i++) {
+	/* A trial needs something to be compared with. */
+	if (!sizes->methods[sizes->best].cost)
+		return -1;
+	do {
 		method = next_in_turn[method];
 		if (method == sizes->best || !is_open(method, outlook))
 			continue;
@@ -83,7 +97,7 @@ static int due_for_trial(struct smr_size_class *sizes,
 			sizes->methods[method].rest--;
 		else if (due < 0)
 			due = method;
-	}
+	} while (method != sizes->trial);
 	return due;
 }
 
@@ -132,6 +146,7 @@ static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
 	struct smr_method_record *winner = &sizes->methods[sizes->best];
 	struct smr_method_record *loser = &sizes->methods[method];
 
+	/* The payload may have set out before the class started over. */
 	if (!winner->cost)
 		return;
 	if (loser->cost < winner->cost - winner->cost / 16) {

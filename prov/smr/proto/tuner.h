@@ -33,6 +33,9 @@ struct smr_size_class {
 	uint16_t overdue;
 	uint8_t best;
 	uint8_t trial;
+	uint8_t best_elsewhere; /* at the other distance, if it has been there
+				 */
+	bool has_moved;
 	bool drifting;
 	bool started;
 	bool far; /* as it was when the costs were measured */

@@ -20,7 +20,8 @@ void smr_distance_measure(struct smr_distance *distance,
 	uint32_t beacon;
 	int64_t took;
 
-	/* Our own stores must not be in the way. */
+	/* Neither a miss of the TLB nor our own stores must be in the way. */
+	(void) *(volatile uint32_t *) &header->version;
 	full_fence();
 	start = smr_now();
 	ready = smr_now();
