@@ -8,7 +8,7 @@ $1 == "SF" {
 	file = substr($0, length("SF:" top) + 1)
 	if (!(file in last)) {
 		files[++file_count] = file
-		last[file] = 0
+		last[file] = find_code(file)
 	}
 }
 
@@ -16,10 +16,19 @@ $1 == "SF" {
 $1 == "FN" { function_at[file, $2] = $NF }
 $1 == "FNDA" { calls[file, $NF] += $2 }
 
-$1 == "DA" {
-	runs[file, $2] += $3
-	if ($2 > last[file])
-		last[file] = $2
+$1 == "DA" && (file, $2) in is_code { runs[file, $2] += $3 }
+
+# llvm-cov also counts some comments, empty lines and macro definitions.
+# Returns the number of lines.
+function find_code(file,    line, text, in_directive) {
+	while ((getline text <(top file)) > 0) {
+		line++
+		if (!in_directive && text !~ /^[ \t]*($|#|\/\*|\*[ \/]|\*$)/)
+			is_code[file, line] = 1
+		in_directive = (in_directive || text ~ /^#/) && text ~ /\\$/
+	}
+	close(top file)
+	return line
 }
 
 function tally(kind, file, is_reached,    part) {
