@@ -5,7 +5,9 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <pty.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -237,6 +239,60 @@ static void hostile_text(void)
 	leave_private_dir();
 }
 
+static void screen_await(int terminal, const char *text)
+{
+	size_t used = 0;
+
+	for (*output = '\0'; !strstr(output, text); output[used] = '\0') {
+		ssize_t got = read(terminal, output + used,
+				   sizeof(output) - 1 - used);
+
+		FT_CHECK(got > 0);
+		used += got;
+	}
+}
+
+static bool echoes(int terminal)
+{
+	struct termios mode;
+
+	FT_EQ(tcgetattr(terminal, &mode), 0);
+	return mode.c_lflag & ECHO;
+}
+
+/* The interval is an hour, so only the new size can bring the second frame. */
+static void live_view_ends_by(char key, int signal_number)
+{
+	struct winsize size = {.ws_row = 24, .ws_col = 80};
+	int terminal;
+	pid_t pid = forkpty(&terminal, NULL, NULL, &size);
+
+	FT_CHECK(pid >= 0);
+	if (!pid) {
+		/* A shell starts its background jobs with it ignored. */
+		signal(SIGINT, SIG_DFL);
+		execl("./smr", "smr", "top", "-i3600000", NULL);
+		_exit(EXIT_FAILURE);
+	}
+	screen_await(terminal, "namespace.");
+	FT_CHECK(!echoes(terminal));
+	size = (struct winsize){.ws_row = 2, .ws_col = 11};
+	FT_EQ(ioctl(terminal, TIOCSWINSZ, &size), 0);
+	screen_await(terminal, "No endpoint\r\n... smr top");
+	FT_EQ(write(terminal, &key, 1), 1);
+	ft_reap(pid, signal_number);
+	FT_CHECK(echoes(terminal));
+	close(terminal);
+}
+
+static void live_view(void)
+{
+	enter_private_dir();
+	live_view_ends_by('q', 0);
+	live_view_ends_by(CTRL('C'), SIGINT);
+	leave_private_dir();
+}
+
 static void doctor_under_seccomp(void)
 {
 	ft_refuse_cma(EPERM);
@@ -266,6 +322,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(sleeping), .ranks = 1},
 	{FT_CASE(stopped_then_dead), .ranks = 1},
 	{FT_CASE(hostile_text), .ranks = 1},
+	{FT_CASE(live_view), .ranks = 1},
 	{FT_CASE(abstract_sockets), .ranks = 1},
 	{FT_CASE(doctor_under_seccomp), .ranks = 1},
 };

@@ -288,8 +288,11 @@ void view_write_text(const struct view *view, FILE *out, size_t width)
 	int widths[COLUMN_COUNT] = {0};
 
 	if (!view_count(view)) {
-		fputs("No endpoint found. To be seen, a job must be yours,\n"
-		      "and share FI_SMR_DIR or else the network namespace.\n",
+		fputs(view_is_narrowed(view) ?
+			      "No such endpoint; smr top alone lists all.\n" :
+			      "No endpoint found. To be seen, a job\n"
+			      "must use smr, be yours, and share\n"
+			      "FI_SMR_DIR or else the network namespace.\n",
 		      out);
 		return;
 	}

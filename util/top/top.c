@@ -2,20 +2,15 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "cli.h"
+#include "top/screen.h"
 #include "top/view.h"
-#include "util/compiler.h"
 
 #define HOUR_MS 3600000
-
-/* The screen needs nothing restored, so any signal may end or stop us. */
-#define SCREEN_CLEAR "\033[H\033[J"
 
 struct top {
 	struct survey survey;
@@ -59,50 +54,14 @@ static void options_parse(struct top *top, int argc, char **argv)
 	}
 	if (optind < argc) {
 		view->wanted = argv[optind++];
+		if (!*view->wanted)
+			cli_usage_error("the PID or name is empty");
 		view->lists_queues = true;
 	}
 	if (optind < argc)
 		cli_usage_error("'%s' is one endpoint too many; --queues lists "
 				"them all",
 				argv[optind]);
-}
-
-/* Copies text, folding long lines, and stops short of scrolling. */
-static void screen_draw(const char *text, const struct winsize *size)
-{
-	static const char more[] = "... smr top --once shows the rest";
-
-	fputs(SCREEN_CLEAR, stdout);
-	for (int row = 1; *text; row++) {
-		size_t len = MIN(strcspn(text, "\n"), size->ws_col);
-
-		if (row == size->ws_row) {
-			printf("%.*s", size->ws_col, more);
-			break;
-		}
-		printf("%.*s\n", (int) len, text);
-		text += len + (text[len] == '\n');
-	}
-}
-
-static void show_text(const struct top *top)
-{
-	struct winsize size;
-	char *text = NULL;
-	FILE *frame;
-	size_t len;
-
-	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) || !size.ws_col) {
-		view_write_text(&top->view, stdout, INT_MAX);
-		if (!top->once)
-			putchar('\n');
-		return;
-	}
-	frame = top->once ? NULL : open_memstream(&text, &len);
-	view_write_text(&top->view, frame ? frame : stdout, size.ws_col);
-	if (frame && !fclose(frame))
-		screen_draw(text, &size);
-	free(text);
 }
 
 /* Each endpoint takes a descriptor while it is asked. */
@@ -116,20 +75,64 @@ static void descriptors_raise(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static void watch(struct top *top)
+static void frame_draw(const struct top *top)
 {
-	/* Rates take two looks, but a live screen should not start blank. */
-	bool skips = top->once || top->json || !isatty(STDOUT_FILENO);
+	struct winsize size;
+	char *text = NULL;
+	FILE *frame;
+	size_t len;
 
-	for (;; skips = false) {
+	if (!screen_measure(&size))
+		return;
+	frame = open_memstream(&text, &len);
+	if (!frame)
+		exit(cli_error("out of memory"));
+	view_write_text(&top->view, frame, size.ws_col);
+	if (!fclose(frame))
+		screen_draw(text, &size);
+	free(text);
+}
+
+static void watch_live(struct top *top)
+{
+	enum screen_event event = SCREEN_TIMEOUT;
+	uint64_t next = 0;
+
+	screen_open();
+	for (; event != SCREEN_QUIT; event = screen_wait(next)) {
+		if (event == SCREEN_TIMEOUT) {
+			next = smr_deadline(top->interval_ms);
+			survey_take(&top->survey, top->wait_ms);
+		}
+		frame_draw(top);
+		if (fflush(stdout))
+			return;
+	}
+}
+
+static void look_print(const struct top *top)
+{
+	struct winsize size;
+
+	if (top->json) {
+		view_write_json(&top->view, stdout);
+		return;
+	}
+	view_write_text(&top->view, stdout,
+			screen_measure(&size) ? size.ws_col : INT_MAX);
+	if (!top->once)
+		putchar('\n');
+}
+
+static void watch_printing(struct top *top)
+{
+	for (bool is_first = true;; is_first = false) {
 		uint64_t next = smr_deadline(top->interval_ms);
 
 		survey_take(&top->survey, top->wait_ms);
-		if (!skips || !view_count(&top->view)) {
-			if (top->json)
-				view_write_json(&top->view, stdout);
-			else
-				show_text(top);
+		/* Rates take two looks. */
+		if (!is_first || !view_count(&top->view)) {
+			look_print(top);
 			if (fflush(stdout) || top->once)
 				return;
 		}
@@ -145,14 +148,18 @@ static int top_main(int argc, char **argv)
 			  .view = {.survey = &top.survey, .wanted_rank = -1},
 			  .interval_ms = 1000,
 			  .wait_ms = 500};
+	struct winsize size;
 	bool is_missing;
 
 	options_parse(&top, argc, argv);
 	/* A frame that is written at once does not flicker. */
 	setvbuf(stdout, frame, _IOFBF, sizeof(frame));
 	descriptors_raise();
-	watch(&top);
-	is_missing = (top.view.wanted || top.view.wanted_rank >= 0) &&
+	if (!top.once && !top.json && screen_measure(&size))
+		watch_live(&top);
+	else
+		watch_printing(&top);
+	is_missing = top.once && view_is_narrowed(&top.view) &&
 		     !view_count(&top.view);
 	survey_free(&top.survey);
 	return is_missing ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -163,7 +170,7 @@ const struct command top_command = {
 	.summary = "watch your endpoints' traffic and queues",
 	.help = "Usage: smr top [OPTION...] [PID | NAME]\n"
 		"\n"
-		"Shows your open endpoints until interrupted. Given a PID or\n"
+		"Shows your open endpoints until you press q. Given a PID or\n"
 		"the start of a name, it also lists that endpoint's posted\n"
 		"receives, unexpected messages and peers.\n"
 		"\n"

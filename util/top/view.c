@@ -85,6 +85,11 @@ size_t view_count(const struct view *view)
 	return count;
 }
 
+bool view_is_narrowed(const struct view *view)
+{
+	return view->wanted || view->wanted_rank >= 0;
+}
+
 bool view_knows(const struct endpoint *endpoint, enum smr_figure figure)
 {
 	if (endpoint->state == ENDPOINT_NOT_POLLING ||

@@ -18,6 +18,9 @@ struct view {
 bool view_shows(const struct view *view, const struct endpoint *endpoint);
 size_t view_count(const struct view *view);
 
+/* Whether the user has asked for certain endpoints only. */
+bool view_is_narrowed(const struct view *view);
+
 /* An address less its scheme. */
 const char *view_short_name(const struct smr_name *name);
 
