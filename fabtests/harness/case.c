@@ -13,6 +13,7 @@
 #include "board.h"
 #include "endpoint.h"
 #include "payload.h"
+#include "sandbox.h"
 
 #define DEFAULT_RANKS 2
 #define DEFAULT_TIMEOUT_S 30
@@ -52,7 +53,8 @@ static struct {
 } command = {.rounds = 1};
 
 static int tally[VERDICTS];
-static sigset_t child_signal;
+static sigset_t awaited_signals;
+static bool is_interrupted;
 
 static void export_settings(const char *settings)
 {
@@ -72,7 +74,7 @@ static void run_rank(const struct ft_case *test, const char *variant_env)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	/* Lets the ranks use CMA on each other where Yama restricts it. */
 	prctl(PR_SET_PTRACER, getppid());
-	sigprocmask(SIG_UNBLOCK, &child_signal, NULL);
+	sigprocmask(SIG_UNBLOCK, &awaited_signals, NULL);
 	export_settings(test->env);
 	export_settings(variant_env);
 	ft_mark("start");
@@ -131,9 +133,18 @@ static enum verdict judge_exit(pid_t pid, int status)
 	return PASSED;
 }
 
-static enum verdict watch_ranks(pid_t group, int timeout_s)
+/* Ctrl-C ends the case as a failure does, so that nothing is left behind. */
+static bool nap_is_interrupted(void)
 {
 	const struct timespec tick = {.tv_sec = 1};
+	int signal = sigtimedwait(&awaited_signals, NULL, &tick);
+
+	is_interrupted = signal == SIGINT || signal == SIGTERM;
+	return is_interrupted;
+}
+
+static enum verdict watch_ranks(pid_t group, int timeout_s)
+{
 	double deadline = ft_now_ms() + timeout_s * 1e3;
 	enum verdict verdict = PASSED;
 
@@ -143,10 +154,11 @@ static enum verdict watch_ranks(pid_t group, int timeout_s)
 		if (pid > 0) {
 			verdict = judge_exit(pid, status);
 			left--;
-		} else if (ft_now_ms() < deadline) {
-			sigtimedwait(&child_signal, NULL, &tick);
-		} else {
+		} else if (ft_now_ms() >= deadline) {
 			printf("  no end after %d s\n", timeout_s);
+			verdict = FAILED;
+		} else if (nap_is_interrupted()) {
+			puts("  interrupted");
 			verdict = FAILED;
 		}
 	}
@@ -182,6 +194,7 @@ static void run_case(const struct ft_case *test, const char *name,
 		;
 	if (verdict == FAILED)
 		print_places();
+	ft_sweep_shared_dir();
 	ft_board_close();
 	printf("%s %s (%.0f ms)\n", words[verdict], name, ft_now_ms() - start);
 	tally[verdict]++;
@@ -209,7 +222,8 @@ static void run_variants(const struct ft_case *test)
 		if (command.list)
 			puts(name);
 		else
-			for (int i = 0; i < command.rounds; i++)
+			for (int i = 0; i < command.rounds && !is_interrupted;
+			     i++)
 				run_case(test, name, each->env);
 	}
 }
@@ -256,9 +270,11 @@ int ft_main(int argc, char **argv, const struct ft_case *cases, size_t count)
 	}
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	load_providers();
-	sigemptyset(&child_signal);
-	sigaddset(&child_signal, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &child_signal, NULL);
+	sigemptyset(&awaited_signals);
+	sigaddset(&awaited_signals, SIGCHLD);
+	sigaddset(&awaited_signals, SIGINT);
+	sigaddset(&awaited_signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &awaited_signals, NULL);
 
 	for (size_t i = 0; i < count; i++)
 		run_variants(&cases[i]);

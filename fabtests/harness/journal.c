@@ -2,7 +2,6 @@
 #include "journal.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
 #include <sched.h>
@@ -13,13 +12,9 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-static char root[] = "/tmp/smr-journal-XXXXXX";
+#include "sandbox.h"
 
-static int remove_entry(const char *path, const struct stat *status, int type,
-			struct FTW *walk)
-{
-	return remove(path);
-}
+static char root[] = "/tmp/smr-journal-XXXXXX";
 
 int ft_journal_main(int argc, char **argv, const struct ft_case *cases,
 		    size_t count)
@@ -31,9 +26,7 @@ int ft_journal_main(int argc, char **argv, const struct ft_case *cases,
 		return EXIT_FAILURE;
 	}
 	status = ft_main(argc, argv, cases, count);
-	return nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS) ?
-		       EXIT_FAILURE :
-		       status;
+	return ft_remove_tree(root) ? status : EXIT_FAILURE;
 }
 
 static const char *directory(void)
@@ -53,37 +46,14 @@ const char *ft_journal_enable(void)
 	return directory();
 }
 
-static bool write_own(const char *file, const char *text)
-{
-	char path[64];
-	FILE *out;
-
-	snprintf(path, sizeof(path), "/proc/self/%s", file);
-	out = fopen(path, "we");
-	if (!out)
-		return false;
-	fputs(text, out);
-	return !fclose(out);
-}
-
-static bool enter_user_namespace(void)
-{
-	char users[32], groups[32];
-
-	snprintf(users, sizeof(users), "0 %u 1", getuid());
-	snprintf(groups, sizeof(groups), "0 %u 1", getgid());
-	return !unshare(CLONE_NEWUSER | CLONE_NEWNS) &&
-	       write_own("setgroups", "deny") && write_own("uid_map", users) &&
-	       write_own("gid_map", groups);
-}
-
 void ft_journal_confine(const char *size)
 {
 	char options[32];
 
 	snprintf(options, sizeof(options), "size=%s", size);
-	if ((unshare(CLONE_NEWNS) && !enter_user_namespace()) ||
-	    mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+	if (unshare(CLONE_NEWNS))
+		ft_isolate(0, CLONE_NEWNS);
+	if (mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
 	    mount("tmpfs", directory(), "tmpfs", 0, options))
 		ft_skip("cannot mount a tmpfs in a namespace of its own");
 }

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <grp.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -116,10 +117,15 @@ void ft_mount_tmpfs(const char *path, unsigned long flags, const char *options)
 }
 
 /* Not under TMPDIR, which may be closed to other users or too long. */
-const char *ft_shared_dir(void)
+static void name_shared_dir(void)
 {
 	snprintf(shared_dir, sizeof(shared_dir), "/tmp/smr-test-%lx",
 		 ft_board->run_id);
+}
+
+const char *ft_shared_dir(void)
+{
+	name_shared_dir();
 	if (!ft_rank)
 		need(!mkdir(shared_dir, 0) && !chmod(shared_dir, 01777),
 		     "make a directory under /tmp");
@@ -132,6 +138,23 @@ void ft_remove_shared_dir(void)
 	ft_side_barrier(FT_IDLE);
 	if (!ft_rank && rmdir(shared_dir))
 		ft_fail("cannot remove %s: %s", shared_dir, strerror(errno));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type,
+			struct FTW *walk)
+{
+	return remove(path);
+}
+
+bool ft_remove_tree(const char *path)
+{
+	return !nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+void ft_sweep_shared_dir(void)
+{
+	name_shared_dir();
+	ft_remove_tree(shared_dir);
 }
 
 size_t ft_empty_dir(const char *path)

@@ -6,6 +6,7 @@
  * Confines the calling rank as a container runtime would. Where the machine
  * does not allow a step, the case is skipped with the reason.
  */
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
@@ -37,6 +38,11 @@ void ft_mount_tmpfs(const char *path, unsigned long flags, const char *options);
 /* Collective: a directory that any user can write, removed by the last call. */
 const char *ft_shared_dir(void);
 void ft_remove_shared_dir(void);
+
+/* For the runner: removes what a case that failed or was skipped left there. */
+void ft_sweep_shared_dir(void);
+
+bool ft_remove_tree(const char *path);
 
 /* Deletes the files in a directory, and gives their number. */
 size_t ft_empty_dir(const char *path);
