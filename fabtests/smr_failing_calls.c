@@ -45,7 +45,6 @@ static struct round {
 } this_round;
 
 static void (*story)(void (*arm)(void));
-static char dir[] = "/tmp/smr-test-XXXXXX";
 
 static struct ft_ep *open_persistently(void)
 {
@@ -214,7 +213,8 @@ static void be_victim(long unused)
 	FT_EQ(ft_count_mappings("memfd:smr-"), census);
 	FT_EQ(ft_count_mappings(".smrj"), 0);
 	if (story == story_journal)
-		FT_EQ(ft_empty_dir(dir), STORY_JOURNALS);
+		FT_EQ(ft_empty_dir(getenv("FI_SMR_JOURNAL_DIR")),
+		      STORY_JOURNALS);
 	*(bool *) ft_scratch() = faults_find()->has_struck();
 	/* Lets LeakSanitizer look. */
 	exit(0);
@@ -279,29 +279,24 @@ static void each_call(void)
 	bool uses_dir = ft_arg & JAMS;
 
 	story = story_endpoint;
-	if (uses_dir && ft_rank) {
-		FT_CHECK(mkdtemp(dir));
-		ft_tell(0, dir, sizeof(dir));
-	} else if (uses_dir) {
-		ft_hear_idle(1, dir, sizeof(dir));
-	}
 	if (uses_dir)
-		setenv("FI_SMR_DIR", dir, 1);
+		setenv("FI_SMR_DIR", ft_shared_dir(), 1);
 	(ft_rank ? meet_victims : send_victims)();
-	if (uses_dir && ft_rank)
-		FT_EQ(rmdir(dir), 0);
+	if (uses_dir)
+		ft_remove_shared_dir();
 }
 
 static void tell_alone(void (*chosen)(void (*arm)(void)))
 {
+	const char *dir = ft_shared_dir();
+
 	story = chosen;
-	FT_CHECK(mkdtemp(dir));
 	if (story == story_journal)
 		setenv("FI_SMR_JOURNAL_DIR", dir, 1);
 	else if (ft_arg & JAMS)
 		setenv("FI_SMR_DIR", dir, 1);
 	send_victims();
-	FT_EQ(rmdir(dir), 0);
+	ft_remove_shared_dir();
 }
 
 static void heap(void)

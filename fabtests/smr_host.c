@@ -13,6 +13,7 @@
 #include "harness/child.h"
 #include "harness/harness.h"
 #include "harness/observe.h"
+#include "harness/sandbox.h"
 
 #define CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_DIRECTED_RECV)
 #define REOPENINGS 30
@@ -130,12 +131,10 @@ static void call_rank_0(long shares_domain)
 /* Forks come with transfers under way, whose buffers become copy-on-write. */
 static void child_cleans_up_nothing(void)
 {
-	char dirs[2][32] = {"/tmp/smr-test-XXXXXX"}, name[FT_NAME_SIZE];
+	char name[FT_NAME_SIZE];
 	char *window = ft_payload(FT_LONG, 9), *copy = ft_alloc(FT_LONG);
 
-	FT_CHECK(ft_rank || mkdtemp(dirs[0]));
-	ft_allgather(dirs[0], dirs, sizeof(dirs[0]));
-	setenv("FI_SMR_DIR", dirs[0], 1);
+	setenv("FI_SMR_DIR", ft_shared_dir(), 1);
 	ft_name(name, ft_rank ? "1" : "0");
 	inherited = ft_join(.caps = CAPS, .name = name);
 	ft_register(inherited, window, FT_LONG, FT_REMOTE, KEY);
@@ -147,8 +146,7 @@ static void child_cleans_up_nothing(void)
 	ft_verify(copy, FT_LONG, 9);
 	ft_barrier();
 	ft_close(inherited);
-	ft_barrier_idle();
-	FT_CHECK(ft_rank || !rmdir(dirs[0]));
+	ft_remove_shared_dir();
 }
 
 static void child_opens_its_own(void)

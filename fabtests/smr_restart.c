@@ -16,6 +16,7 @@
 #include "harness/child.h"
 #include "harness/harness.h"
 #include "harness/observe.h"
+#include "harness/sandbox.h"
 
 #define CAPS (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV)
 #define WARM_UP_CLIENTS 40
@@ -329,13 +330,11 @@ static void await_files_gone(int files)
 
 static void nothing_remains(void)
 {
-	char dirs[2][32] = {"/tmp/smr-test-XXXXXX"};
+	const char *dir = ft_shared_dir();
 	int *files = ft_scratch();
 
-	FT_CHECK(!ft_arg || ft_rank || mkdtemp(dirs[0]));
-	ft_allgather(dirs[0], dirs, sizeof(dirs[0]));
 	if (ft_arg)
-		setenv("FI_SMR_DIR", dirs[0], 1);
+		setenv("FI_SMR_DIR", dir, 1);
 	watcher = inotify_init1(IN_CLOEXEC);
 	FT_CHECK(watcher >= 0);
 	for (enum ending ending = CLOSES; ending < ENDINGS; ending++) {
@@ -344,14 +343,12 @@ static void nothing_remains(void)
 		await_files_gone(files[ft_rank]);
 		ft_barrier_idle();
 		FT_CHECK(!has_socket("server") && !has_socket("client"));
-		FT_CHECK(!ft_arg ||
-			 !count_files(dirs[0]) == (ending == CLOSES));
+		FT_CHECK(!ft_arg || !count_files(dir) == (ending == CLOSES));
 		ft_barrier_idle();
 	}
-	if (ft_arg && !ft_rank) {
+	if (ft_arg && !ft_rank)
 		ft_close(ft_open(0));
-		FT_EQ(rmdir(dirs[0]), 0);
-	}
+	ft_remove_shared_dir();
 }
 
 static struct ft_ep *open_for_rma(const char *label)
