@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/huge.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "plugin.h"
@@ -82,7 +83,19 @@ REFUSED(overflow, "CMA_SIZE", "17179869184G", "FI_SMR_CMA_SIZE")
 REFUSED(unknown_choice, "YIELD", "\033[2J", "\"\\x1b[2J\"")
 REFUSED(unknown_truth, "DISABLE_CMA", "2", "one of 0, 1")
 REFUSED(relative_path, "DIR", "here", "an absolute path")
+REFUSED(small_page, "HUGEPAGES", "4k", "a page size such as 2M")
+REFUSED(uneven_page, "HUGEPAGES", "3M", "a page size such as 2M")
 /* clang-format on */
+
+Test(settings, huge_pages_need_a_hugetlbfs_mount)
+{
+	size_t size = 1;
+
+	setenv("FI_SMR_HUGEPAGES", "/dev/shm", 1);
+	cr_assert_eq(smr_settings_load(), 0);
+	cr_expect_lt(smr_huge_create("test", 0, &size), 0);
+	cr_expect(plugin_logged("the mount is not hugetlbfs"));
+}
 
 /* The plugin defines its own settings, once libfabric has started. */
 Test(settings_of_plugin, a_bad_value_stops_discovery, .init = plugin_setup,
