@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -89,8 +90,14 @@ static void queues(void)
 		SHOWS("tag 0xabc ignoring 0xf000, 40 B, from rank 1");
 		SHOWS("tag 0xbeef, 24 B, from rank 1");
 		SHOWS("connected rank 1");
+		ft_recv(ep, NULL, 0, .peer = 1, .tag = 0xbeef,
+			.flags = FI_PEEK | FI_CLAIM);
+		FT_EQ(ft_next(&ep->rx).err, 0);
 		for (int i = 0; i < 300; i++)
-			ft_recv(ep, buf, 1, .peer = FI_ADDR_UNSPEC, .tag = i);
+			ft_recv(ep, buf, 1, .peer = FI_ADDR_UNSPEC, .tag = 5);
+		FT_EQ(top(PATIENT "$PPID", ft_progress), 0);
+		SHOWS("24 B claimed, from rank 1");
+		SHOWS("1 B, from any source, 255 times\n    and 45 more");
 		FT_EQ(top(PATIENT "--json --queues", ft_progress), 0);
 		SHOWS(ep->name);
 		SHOWS("\"posted\": 301, \"unexpected\": 1, "
@@ -185,8 +192,9 @@ static void stopped_then_dead(void)
 	ft_recv(ep, buf, sizeof(buf), .peer = other);
 	ft_freeze(pid);
 	snprintf(buf, sizeof(buf), "%d", pid);
-	FT_EQ(top(HASTY, ft_progress), 0);
+	FT_EQ(top(HASTY "--queues", ft_progress), 0);
 	SHOWS("no-answer");
+	SHOWS("It is stopped");
 	SHOWS(buf);
 
 	ft_slay(pid);
@@ -227,6 +235,8 @@ static void hostile_text(void)
 	SHOWS("\"a\\u001b[2J\\\"\"");
 	FT_EQ(top(PATIENT, ft_progress), 0);
 	SHOWS("a\\x1b[2J\"");
+	FT_EQ(top(PATIENT "fi_smr://", ft_progress), 0);
+	FT_EQ(top(PATIENT "nobody", ft_progress), 1);
 	ft_close_all();
 
 	impostor = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
@@ -301,6 +311,41 @@ static void doctor_under_seccomp(void)
 	SHOWS("a seccomp filter refuses CMA");
 }
 
+/* Siblings cannot attach to a program that their user may not read. */
+static void doctor_under_yama(void)
+{
+	static const char *const advice[] = {
+		"run no setuid program",
+		"\"set FI_SMR_ALLOW_PTRACE=1",
+		"ptrace_scope is 2",
+	};
+	char scope[8];
+
+	ft_isolate(FT_USER, CLONE_NEWNS);
+	ft_mount_tmpfs("/proc/sys/kernel", 0, "");
+	ft_mount_tmpfs("/dev/shm", 0, "");
+	FT_EQ(run("install -m 111 smr /dev/shm && cd /proc/sys/kernel && "
+		  "mkdir yama && touch yama/ptrace_scope",
+		  NULL),
+	      0);
+	for (size_t i = 0; i < FT_COUNT(advice); i++) {
+		snprintf(scope, sizeof(scope), "%zu", i);
+		ft_write_file("/proc/sys/kernel/yama/ptrace_scope", scope);
+		run("PATH= /dev/shm/smr doctor --json", NULL);
+		SHOWS("\"transfer\", \"status\": \"ok\"");
+		SHOWS(advice[i]);
+	}
+}
+
+static void doctor_killed_for_cma(void)
+{
+	ft_limit(RLIMIT_CORE, 0);
+	ft_forbid_flags(SYS_process_vm_readv, 0, 0);
+	FT_EQ(run("PATH= ./smr doctor --json", NULL), 1);
+	SHOWS("killed it, set FI_SMR_DISABLE_CMA=1");
+	FT_EQ(run("FI_SMR_DISABLE_CMA=1 PATH= ./smr doctor", NULL), 0);
+}
+
 /* In a network namespace of our own, so that only our endpoint is asked. */
 static void abstract_sockets(void)
 {
@@ -325,6 +370,8 @@ static const struct ft_case cases[] = {
 	{FT_CASE(live_view), .ranks = 1},
 	{FT_CASE(abstract_sockets), .ranks = 1},
 	{FT_CASE(doctor_under_seccomp), .ranks = 1},
+	{FT_CASE(doctor_under_yama), .ranks = 1},
+	{FT_CASE(doctor_killed_for_cma), .ranks = 1},
 };
 
 FT_MAIN(cases)

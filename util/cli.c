@@ -66,6 +66,14 @@ void cli_usage_error(const char *format, ...)
 	exit(CLI_EXIT_USAGE);
 }
 
+int cli_finish(int status)
+{
+	if (fflush(stdout) || ferror(stdout))
+		return cli_error("cannot write the output: %s",
+				 strerror(errno));
+	return status;
+}
+
 /* Copies the options, adds --help, and derives getopt's string of letters. */
 static void complete_options(const struct option *options, struct option *all,
 			     char *letters)
@@ -94,7 +102,7 @@ static _Noreturn void refuse_option(char **argv, int index_before)
 		cli_usage_error("unknown option '-%c'", optopt);
 	if (optopt)
 		cli_usage_error("option '%s' takes no value", last);
-	cli_usage_error("unknown option '%s'", last);
+	cli_usage_error("unknown or ambiguous option '%s'", last);
 }
 
 int cli_next_option(int argc, char **argv, const struct option *options,
@@ -109,7 +117,7 @@ int cli_next_option(int argc, char **argv, const struct option *options,
 			     NULL);
 	if (option == 'h') {
 		fputs(cli_command->help, stdout);
-		exit(EXIT_SUCCESS);
+		exit(cli_finish(EXIT_SUCCESS));
 	}
 	if (option == ':')
 		cli_usage_error("option '%s' needs a value", argv[optind - 1]);

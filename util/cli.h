@@ -27,6 +27,9 @@ int cli_error(const char *format, ...) CLI_PRINTF;
 /* Also points to --help, and exits with CLI_EXIT_USAGE. */
 _Noreturn void cli_usage_error(const char *format, ...) CLI_PRINTF;
 
+/* Returns status, or a failure if not all of the output was written. */
+int cli_finish(int status);
+
 /*
  * getopt_long() that answers -h and --help and reports bad options by itself.
  * An option whose val is a letter has that short form too. With in_order,

@@ -83,9 +83,5 @@ int main(int argc, char **argv)
 		print_version();
 	else
 		status = command_start(argc - 1, argv + 1);
-
-	if (fflush(stdout) || ferror(stdout))
-		return cli_error("cannot write the output: %s",
-				 strerror(errno));
-	return status;
+	return cli_finish(status);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -11,6 +12,7 @@
 #include "bench/link.h"
 #include "bench/team.h"
 #include "doctor/finding.h"
+#include "path.h"
 #include "plugin.h"
 
 #define TIMEOUT_S 10
@@ -105,6 +107,23 @@ void check_plugin(void)
 	}
 }
 
+/* The transfer records nothing, so it would not show this. */
+static void check_journal_directory(void)
+{
+	const char *directory = getenv("FI_SMR_JOURNAL_DIR");
+	char inside[PATH_MAX];
+
+	if (!directory || !*directory)
+		return;
+	errno = ENAMETOOLONG;
+	if (!path_format(inside, "%s/.", directory) || access(inside, W_OK))
+		finding_report(
+			VERDICT_FAIL,
+			"give a directory that you can write, or unset it",
+			"FI_SMR_JOURNAL_DIR cannot take a journal: %s",
+			strerror(errno));
+}
+
 void check_settings(void)
 {
 	const char *chosen = getenv("FI_PROVIDER");
@@ -132,6 +151,7 @@ void check_settings(void)
 	}
 	if (is_default)
 		finding_report(VERDICT_OK, NULL, "no FI_SMR_ variable is set");
+	check_journal_directory();
 }
 
 static void bounce(struct link *link, char *buffer, size_t size, int sender)

@@ -22,6 +22,7 @@
 
 void check_huge_pages(void)
 {
+	const char *wanted = getenv("FI_SMR_HUGEPAGES");
 	char size[CLI_SIZE_TEXT];
 	bool has_some = false;
 	glob_t pools;
@@ -38,10 +39,16 @@ void check_huge_pages(void)
 		has_some |= count;
 	}
 	globfree(&pools);
-	if (!has_some)
+	if (has_some)
+		return;
+	if (wanted && *wanted)
+		finding_report(
+			VERDICT_WARN,
+			"reserve some with the sysctl vm.nr_hugepages",
+			"none is free, so FI_SMR_HUGEPAGES has no effect");
+	else
 		finding_report(VERDICT_OK, NULL,
-			       "none is free; only the shared heap would use "
-			       "them (sysctl vm.nr_hugepages)");
+			       "none is free; smr uses them only on request");
 }
 
 static rlim_t limit_of(int resource)

@@ -208,7 +208,6 @@ static void write_item(FILE *out, const struct survey *survey,
 				": %" PRIu64 " pending, %" PRIu64
 				" sent, %" PRIu64 " received",
 				item->pending, item->sent, item->received);
-		fputc('\n', out);
 		return;
 	}
 	fprintf(out, item->is_tagged ? "    tag 0x%" PRIx64 : "    untagged",
@@ -220,7 +219,25 @@ static void write_item(FILE *out, const struct survey *survey,
 		fprintf(out, " %s", state);
 	fputs(", from ", out);
 	write_peer_name(out, survey, &item->peer);
-	fputc('\n', out);
+}
+
+/* MPICH keeps many like receives posted, which would fill the screen. */
+static size_t count_alike(const struct smr_report *report, size_t first)
+{
+	const struct smr_item *item = &report->items[first];
+	size_t count = 1;
+
+	for (; first + count < report->item_count; count++) {
+		const struct smr_item *next = item + count;
+
+		if (next->kind != item->kind || next->state != item->state ||
+		    next->is_tagged != item->is_tagged ||
+		    next->tag != item->tag || next->ignore != item->ignore ||
+		    next->len != item->len ||
+		    strcmp(next->peer.text, item->peer.text))
+			break;
+	}
+	return count;
 }
 
 static void write_list(FILE *out, const struct survey *survey,
@@ -234,12 +251,16 @@ static void write_list(FILE *out, const struct survey *survey,
 	size_t listed = 0;
 
 	fprintf(out, "  %s:", titles[kind]);
-	for (size_t i = 0; i < report->item_count; i++) {
+	for (size_t i = 0, alike; i < report->item_count; i += alike) {
+		alike = count_alike(report, i);
 		if (report->items[i].kind != kind)
 			continue;
 		if (!listed++)
 			fputc('\n', out);
 		write_item(out, survey, &report->items[i]);
+		if (alike > 1)
+			fprintf(out, ", %zu times", alike);
+		fputc('\n', out);
 	}
 	if (!listed)
 		fputs(" none\n", out);
