@@ -81,6 +81,26 @@ static void one_space_of_ports(void)
 		   -FI_EADDRINUSE);
 }
 
+/* An IPv4 address in IPv6's form is the same machine. */
+static void mapped_address(void)
+{
+	struct ft_ep *ep = ft_open(.addr_format = FI_SOCKADDR_IN6);
+	struct sockaddr_in6 addr = {.sin6_family = AF_INET6,
+				    .sin6_port = htons(port_of(ep->name))};
+	char printed[64], wanted[64];
+	size_t len = sizeof(printed);
+
+	inet_pton(AF_INET6, "::ffff:127.0.0.1", &addr.sin6_addr);
+	ft_send_checked(ep, ft_insert(ep, (char *) &addr), 32, 1);
+	ft_recv_checked(ep, FI_ADDR_UNSPEC, 32, 1);
+	snprintf(wanted, len, "fi_sockaddr_in6://[::ffff:127.0.0.1]:%u",
+		 port_of(ep->name));
+	FT_CHECK(!strcmp(fi_av_straddr(ep->av, &addr, printed, &len), wanted));
+	addr.sin6_family = AF_UNIX;
+	FT_CHECK(!strcmp(fi_av_straddr(ep->av, &addr, printed, &len),
+			 "fi_sockaddr://?"));
+}
+
 static void node_and_port(void)
 {
 	struct sockaddr_in wanted = v4("127.0.0.1", 9228);
@@ -314,6 +334,7 @@ static const struct ft_case cases[] = {
 	{"free_ports_v4", free_ports, .arg = FI_SOCKADDR_IN},
 	{"free_ports_v6", free_ports, .arg = FI_SOCKADDR_IN6},
 	{FT_CASE(one_space_of_ports), .ranks = 1},
+	{FT_CASE(mapped_address), .ranks = 1},
 	{FT_CASE(node_and_port), .ranks = 1},
 	{FT_CASE(bad_socket_addresses), .ranks = 1},
 	{FT_CASE(stranger_has_a_port), .ranks = 1},

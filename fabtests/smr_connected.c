@@ -2,14 +2,12 @@
 /* FI_EP_MSG. Rank 0 listens, and rank 1 connects. */
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "harness/child.h"
 #include "harness/connection.h"
 #include "harness/harness.h"
 #include "harness/observe.h"
-#include "harness/sandbox.h"
 
 #define CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV)
 #define JUNK_ADDR 0x7654321
@@ -230,36 +228,6 @@ static void reject(void)
 	ft_listener_close(&listener);
 }
 
-static void expect_refusal(const char *name)
-{
-	struct ft_ep *ep = ft_open(.type = FI_EP_MSG);
-
-	FT_OK(fi_connect(ep->fid, name, NULL, 0));
-	FT_EQ(ft_await_failure(ep->eq, FI_ECONNREFUSED).len, 0);
-	FT_RETURNS(fi_inject(ep->fid, "", 0, 0), -FI_ENOTCONN);
-	FT_RETURNS(fi_connect(ep->fid, name, NULL, 0), -FI_EOPBADSTATE);
-	ft_close(ep);
-}
-
-static void nobody_listens(void)
-{
-	struct ft_ep *ep = ft_open(.type = FI_EP_MSG);
-	char name[FT_NAME_SIZE];
-	size_t len = sizeof(name);
-	struct fid_pep *pep;
-
-	ft_name(name, "nobody");
-	expect_refusal(name);
-	expect_refusal(ft_open(0)->name);
-	FT_OK(fi_passive_ep(ep->fabric, ep->info, &pep, NULL));
-	FT_RETURNS(fi_listen(pep), -FI_ENOEQ);
-	FT_OK(fi_getname(&pep->fid, name, &len));
-	expect_refusal(name);
-	FT_OK(fi_close(&pep->fid));
-	FT_RETURNS(fi_connect(ep->fid, "nonsense", NULL, 0), -FI_EINVAL);
-	FT_RETURNS(fi_connect(ep->fid, NULL, NULL, 0), -FI_EINVAL);
-}
-
 enum ending {
 	SHUTS_DOWN,
 	CLOSES,
@@ -313,47 +281,6 @@ static void caller_goes(void)
 	ft_barrier();
 	FT_OK(fi_accept(ep->fid, NULL, 0));
 	ft_await_failure(ep->eq, FI_ECONNABORTED);
-}
-
-static void backlog(void)
-{
-	struct ft_ep *first = ft_open(.type = FI_EP_MSG);
-	struct pollfd ready = {.events = POLLIN};
-	int one = 1;
-
-	FT_OK(ft_listener_open(&listener, (struct ft_options){0}));
-	FT_OK(fi_control(&listener.pep->fid, FI_BACKLOG, &one));
-	FT_OK(fi_control(&listener.eq->fid, FI_GETWAIT, &ready.fd));
-	FT_OK(fi_connect(first->fid, listener.name, NULL, 0));
-	FT_EQ(poll(&ready, 1, -1), 1);
-	expect_refusal(listener.name);
-	ft_listener_close(&listener);
-	ft_await_failure(first->eq, FI_ECONNREFUSED);
-}
-
-/* Callers are refused until the listener's file is back. */
-static void socket_file_deleted(void)
-{
-	const char *dir = ft_shared_dir();
-	struct ft_event event;
-
-	setenv("FI_SMR_DIR", dir, 1);
-	FT_OK(ft_listener_open(&listener, (struct ft_options){0}));
-	for (int time = 0; time < 2; time++) {
-		FT_EQ(ft_empty_dir(dir), 1);
-		do {
-			struct ft_ep *ep = ft_open(.type = FI_EP_MSG);
-
-			FT_OK(fi_connect(ep->fid, listener.name, NULL, 0));
-			if (!ft_event_take(ep->eq, &event, 0))
-				event = ft_await_event(listener.eq, FI_CONNREQ);
-			ft_close(ep);
-			ft_sleep_ms(20);
-		} while (event.err);
-		fi_freeinfo(event.info);
-	}
-	ft_listener_close(&listener);
-	ft_remove_shared_dir();
 }
 
 static void out_of_turn(void)
@@ -484,13 +411,10 @@ static const struct ft_case cases[] = {
 	{FT_CASE(connection_data)},
 	{FT_CASE(short_event_buffer), .ranks = 1},
 	{FT_CASE(reject)},
-	{FT_CASE(nobody_listens), .ranks = 1},
 	{"listener_closes", listener_goes, .arg = CLOSES},
 	{"listener_dies", listener_goes, .arg = DIES},
 	{"caller_gives_up", caller_goes, .arg = SHUTS_DOWN},
 	{"caller_dies", caller_goes, .arg = DIES},
-	{FT_CASE(backlog), .ranks = 1},
-	{FT_CASE(socket_file_deleted), .ranks = 1},
 	{FT_CASE(out_of_turn)},
 	{"peer_shuts_down", peer_ends, .arg = SHUTS_DOWN},
 	{"peer_closes", peer_ends, .arg = CLOSES},

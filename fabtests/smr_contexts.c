@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Shared contexts and scalable endpoints. */
 #include <pthread.h>
+#include <rdma/fi_ext_smr.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "harness/harness.h"
 
@@ -144,6 +146,34 @@ static void member_closes_in_mid_message(void)
 	close_group(&group);
 }
 
+/* The first endpoint's binding decides, also for an alias from before. */
+static void shared_receives_are_selective(void)
+{
+	struct ft_ep *home = ft_open(0), *member;
+	struct fid_ep *alias = NULL;
+	struct group group = {0};
+	char quiet = 0, loud = 0;
+
+	open_group(&group, home);
+	FT_OK(fi_enable(group.srx.fid));
+	FT_OK(fi_ep_alias(group.srx.fid, &alias, FI_RECV));
+	member = group.members[0] = ft_open(.sibling = home, .disabled = true,
+					    .selective = FI_RECV);
+	FT_OK(fi_ep_bind(member->fid, &group.srx.fid->fid, 0));
+	FT_OK(fi_enable(member->fid));
+	FT_OK(fi_getname(&member->fid->fid, member->name,
+			 &(size_t){FT_NAME_SIZE}));
+	ft_insert(home, member->name);
+	FT_OK(fi_recv(alias, &quiet, 1, NULL, 0, &quiet));
+	ft_recv(&group.srx, &loud, 1, .untagged = true);
+	FT_POST(fi_inject(home->fid, "q", 1, 0));
+	FT_POST(fi_inject(home->fid, "l", 1, 0));
+	FT_CHECK(ft_next(&member->rx).context == &loud);
+	FT_CHECK(quiet == 'q' && loud == 'l');
+	FT_OK(fi_close(&alias->fid));
+	close_group(&group);
+}
+
 static void shared_contexts_misused(void)
 {
 	struct fi_info *info, *hints = ft_hints(&(struct ft_options){0});
@@ -157,6 +187,9 @@ static void shared_contexts_misused(void)
 	FT_RETURNS(fi_recv(member->fid, &byte, 1, NULL, 0, NULL),
 		   -FI_EOPNOTSUPP);
 	FT_RETURNS(fi_inject(group.srx.fid, "", 0, 0), -FI_EOPNOTSUPP);
+	FT_RETURNS(fi_ep_bind(group.srx.fid, &home->rx.fid->fid, FI_RECV),
+		   -FI_EINVAL);
+	FT_RETURNS(fi_ep_bind(foreign->fid, &group.stx->fid, 0), -FI_EDOMAIN);
 	FT_RETURNS(fi_close(&group.srx.fid->fid), -FI_EBUSY);
 	FT_RETURNS(fi_close(&group.stx->fid), -FI_EBUSY);
 	FT_RETURNS(fi_ep_bind(foreign->fid, &group.srx.fid->fid, 0),
@@ -356,6 +389,33 @@ static void option_reaches_every_context(void)
 	FT_OK(fi_close(&fid->fid));
 }
 
+/* Every context goes by the chosen name, so it is fixed once one is open. */
+static void chosen_name(void)
+{
+	char name[FT_NAME_SIZE], got[FT_NAME_SIZE];
+	struct ft_ep *home = ft_open(0);
+	struct fid_ep *fids[2], *rx;
+	void *ops = NULL;
+
+	ft_name(name, "scalable");
+	home->info->ep_attr->rx_ctx_cnt = LANES;
+	for (int i = 0; i < 2; i++)
+		FT_OK(fi_scalable_ep(home->domain, home->info, &fids[i], NULL));
+	FT_OK(fi_setname(&fids[0]->fid, name, sizeof(name)));
+	FT_RETURNS(fi_setname(&fids[1]->fid, name, sizeof(name)),
+		   -FI_EADDRINUSE);
+	FT_OK(fi_rx_context(fids[0], 2, NULL, &rx, NULL));
+	FT_OK(fi_getname(&rx->fid, got, &(size_t){sizeof(got)}));
+	FT_CHECK(!strcmp(got, name));
+	FT_RETURNS(fi_setname(&fids[0]->fid, name, sizeof(name)),
+		   -FI_EOPBADSTATE);
+	FT_OK(fi_open_ops(&rx->fid, FI_SMR_JOURNAL_OPS, 0, &ops, NULL));
+	FT_CHECK(ops);
+	FT_OK(fi_close(&rx->fid));
+	for (int i = 0; i < 2; i++)
+		FT_OK(fi_close(&fids[i]->fid));
+}
+
 static void contexts_misused(void)
 {
 	struct fid_ep *fid;
@@ -374,6 +434,12 @@ static void contexts_misused(void)
 	FT_RETURNS(fi_recv(sep.tx[0].fid, &byte, 1, NULL, 0, NULL),
 		   -FI_EOPNOTSUPP);
 	FT_RETURNS(fi_close(&sep.fid->fid), -FI_EBUSY);
+	FT_RETURNS(
+		fi_scalable_ep_bind(sep.fid, &sep.home->rx.fid->fid, FI_RECV),
+		-FI_EINVAL);
+	sep.home->info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	FT_RETURNS(fi_scalable_ep(sep.home->domain, sep.home->info, &fid, NULL),
+		   -FI_EINVAL);
 	sep.home->info->ep_attr->rx_ctx_cnt =
 		sep.home->info->domain_attr->max_ep_rx_ctx + 1;
 	FT_RETURNS(fi_scalable_ep(sep.home->domain, sep.home->info, &fid, NULL),
@@ -429,12 +495,14 @@ static const struct ft_case cases[] = {
 	 .env = "FI_SMR_METHOD=sar"},
 	{"member_closes_in_multi_recv", member_closes_in_mid_message,
 	 .ranks = 1, .env = "FI_SMR_METHOD=sar", .arg = FI_MULTI_RECV},
+	{FT_CASE(shared_receives_are_selective), .ranks = 1},
 	{FT_CASE(shared_contexts_misused), .ranks = 1},
 	{FT_CASE(every_pair_of_contexts), .variants = ft_cma_on_off},
 	{"contexts_of_a_port", every_pair_of_contexts, .arg = FI_SOCKADDR_IN},
 	{FT_CASE(access_through_a_context), .variants = ft_cma_on_off},
 	{FT_CASE(a_thread_for_each_context)},
 	{FT_CASE(option_reaches_every_context), .ranks = 1},
+	{FT_CASE(chosen_name), .ranks = 1},
 	{FT_CASE(contexts_misused), .ranks = 1},
 	{FT_CASE(close_one_of_a_pair), .ranks = 1},
 	{FT_CASE(death_fails_directed_receives)},

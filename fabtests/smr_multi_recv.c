@@ -208,6 +208,28 @@ static void by_default_flags(void)
 	}
 }
 
+/* The buffer is not the application's again until the message is in it. */
+static void cancel_while_filling(void)
+{
+	struct ft_ep *ep = ft_open(.caps = CAPS), *sender = ft_open(0);
+	void *in = ft_alloc(2 * FT_LONG), *out = ft_payload(FT_LONG, 1);
+	struct ft_done done;
+
+	ft_flush(sender, ft_insert(sender, ep->name));
+	ft_await_flush(ep);
+	ft_recv(ep, in, 2 * FT_LONG, .flags = FI_MULTI_RECV, .untagged = true);
+	ft_send(sender, out, FT_LONG, .untagged = true);
+	FT_CHECK(!ft_poll(&ep->rx, &done));
+	FT_OK(fi_cancel(&ep->fid->fid, in));
+	FT_CHECK(!ft_poll(&ep->rx, &done));
+	done = ft_next(&ep->rx);
+	FT_CHECK(!done.err && done.len == FT_LONG &&
+		 !(done.flags & FI_MULTI_RECV));
+	ft_verify(in, FT_LONG, 1);
+	FT_CHECK(ft_await_error(&ep->rx, in, FI_ECANCELED).flags &
+		 FI_MULTI_RECV);
+}
+
 static const struct ft_case cases[] = {
 	{"expected", mixed_sizes, .variants = ft_every_method, .arg = EXPECTED},
 	{"unexpected", mixed_sizes, .variants = ft_every_method,
@@ -216,6 +238,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(last_message_truncated), ft_cma_on_off},
 	{FT_CASE(silent_until_released), ft_every_method},
 	{FT_CASE(cancel_half_used)},
+	{FT_CASE(cancel_while_filling), .ranks = 1, .env = "FI_SMR_METHOD=sar"},
 	{FT_CASE(by_default_flags)},
 };
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Aliases and triggered operations. */
+#include <poll.h>
 #include <rdma/fi_trigger.h>
 
 #include "harness/harness.h"
@@ -198,6 +199,30 @@ static void triggered_receive(void)
 	FT_OK(fi_close(&cntr->fid));
 }
 
+/* A counter drives what waits for it, so its descriptor watches that too. */
+static void sleeper_on_a_counter(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.caps = CAPS));
+	struct fi_cntr_attr attr = {.wait_obj = FI_WAIT_FD};
+	struct pollfd ready = {.events = POLLIN};
+	struct fi_triggered_context context;
+	struct fid_cntr *cntr;
+	struct fid *fid;
+
+	FT_OK(fi_cntr_open(ep->domain, &attr, &cntr, NULL));
+	fid = &cntr->fid;
+	FT_OK(fi_control(fid, FI_GETWAIT, &ready.fd));
+	context = when(cntr, 1);
+	ft_send(ep, NULL, 0, 0, .flags = FI_TRIGGER, .context = &context);
+	FT_OK(FT_RETRY(fi_trywait(ep->fabric, &fid, 1)));
+	FT_POST(fi_inject(ep->fid, "", 0, 0));
+	FT_EQ(poll(&ready, 1, -1), 1);
+	FT_OK(FT_RETRY(fi_trywait(ep->fabric, &fid, 1)));
+	FT_OK(fi_cntr_add(cntr, 1));
+	ft_await(&ep->tx, &context);
+	FT_OK(fi_close(fid));
+}
+
 static ssize_t try_trigger(struct ft_ep *ep, fi_addr_t to, void *context)
 {
 	return ft_try_send(ep, FT_OP(NULL, 0, to, .flags = FI_TRIGGER,
@@ -239,6 +264,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(chain_of_accesses), .variants = ft_cma_on_off},
 	{FT_CASE(many_at_once)},
 	{FT_CASE(triggered_receive), .ranks = 1},
+	{FT_CASE(sleeper_on_a_counter), .ranks = 1},
 	{FT_CASE(bad_triggers), .ranks = 1},
 };
 
