@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* FI_EP_MSG. Rank 0 listens, and rank 1 connects. */
 #include <poll.h>
+#include <rdma/fi_trigger.h>
 #include <signal.h>
 #include <string.h>
 
@@ -9,7 +10,8 @@
 #include "harness/harness.h"
 #include "harness/observe.h"
 
-#define CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV)
+#define CAPS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV | FI_TRIGGER)
 #define JUNK_ADDR 0x7654321
 #define KEY 7
 
@@ -381,6 +383,28 @@ static void shutdown_cancels(void)
 	ft_await_event(ep->eq, FI_SHUTDOWN);
 }
 
+/* The peer's endpoint is still open, but must not be called again. */
+static void trigger_after_the_end(void)
+{
+	struct ft_ep *ep = connect_ranks();
+	struct fi_triggered_context context = {FI_TRIGGER_THRESHOLD};
+	struct fid_cntr *cntr;
+
+	if (ft_rank) {
+		ft_barrier();
+		FT_OK(fi_shutdown(ep->fid, 0));
+		return;
+	}
+	FT_OK(fi_cntr_open(ep->domain, NULL, &cntr, NULL));
+	context.trigger.threshold = (struct fi_trigger_threshold){cntr, 1};
+	ft_send(ep, NULL, 0, .flags = FI_TRIGGER, .context = &context);
+	ft_barrier();
+	ft_await_event(ep->eq, FI_SHUTDOWN);
+	FT_OK(fi_cntr_add(cntr, 1));
+	ft_await_error(&ep->tx, &context, FI_ENOTCONN);
+	FT_OK(fi_close(&cntr->fid));
+}
+
 /* No event may name an endpoint that is gone. */
 static void close_takes_events(void)
 {
@@ -420,6 +444,7 @@ static const struct ft_case cases[] = {
 	{"peer_closes", peer_ends, .arg = CLOSES},
 	{"peer_dies", peer_ends, .arg = DIES},
 	{FT_CASE(shutdown_cancels)},
+	{FT_CASE(trigger_after_the_end)},
 	{FT_CASE(close_takes_events), .ranks = 1},
 };
 

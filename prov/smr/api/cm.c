@@ -140,6 +140,7 @@ static void hear(struct smr_line *line, const struct smr_note *note)
 
 	if (state_of(cm) == CONNECTED) {
 		smr_line_ignore(line);
+		smr_port_part(&cm->ep->port);
 		enter(cm, ENDED);
 		report(cm, FI_SHUTDOWN, NULL);
 	} else if (note && note->kind == SMR_NOTE_ACCEPT) {

@@ -93,7 +93,7 @@ struct smr_port {
 	enum smr_port_state state;
 	bool unfenced; /* a sender may think that we still poll it */
 	bool drowsy; /* about to sleep: wait for nothing that can be done now */
-	bool has_parted; /* from the peer that it was connected to */
+	_Atomic bool has_parted; /* from the peer that it was connected to */
 
 	struct dlist conns;
 	size_t neighbours; /* connections to other processes */
@@ -138,6 +138,13 @@ void smr_port_close_direction(struct smr_port *port, uint64_t direction);
  * was filling. No peer touches their buffers afterwards.
  */
 void smr_port_destroy(struct smr_port *port);
+
+/* Keeps a connected port from calling its peer again. Needs no guard. */
+static inline void smr_port_part(struct smr_port *port)
+{
+	/* Relaxed: the guard, or the event that follows, orders it. */
+	atomic_store_explicit(&port->has_parted, true, memory_order_relaxed);
+}
 
 /* 0 for an open port; otherwise logs why it cannot be used. */
 int smr_port_check(const struct smr_port *port);

@@ -57,7 +57,7 @@ static void sever(struct smr_conn *conn)
 	conn->retired = true;
 	/* A link that was never used may be a handshake that failed. */
 	if (conn->port->config.connected && (conn->confirmed || conn->rx.pos))
-		conn->port->has_parted = true;
+		smr_port_part(conn->port);
 	SMR_FAULT("peer-retired");
 	smr_link_close(&conn->link);
 }
@@ -263,7 +263,8 @@ static int call(struct smr_port *port, struct smr_peer *peer)
 {
 	int err = peer->error;
 
-	if (port->has_parted)
+	/* Relaxed: see smr_port_part(). */
+	if (atomic_load_explicit(&port->has_parted, memory_order_relaxed))
 		return -FI_ENOTCONN;
 	if (!err || err == -EAGAIN) {
 		bool is_first_try = !err;
