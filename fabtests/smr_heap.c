@@ -3,7 +3,9 @@
  * Messages, RMA and atomics on the heap. Without CMA, only a mapping can finish
  * an operation whose other side makes no call: that is the proof used here.
  */
+#include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "harness/heap.h"
 
@@ -162,6 +164,30 @@ static void target_asleep(void)
 			  ft_sizes[FT_SIZES - 1]);
 }
 
+/* Each pair of writes finds the window on the other segment. */
+static void two_segments(void)
+{
+	struct ft_ep *ep = join();
+	uint32_t *words[2];
+
+	for (int i = 0; i < 2; i++) {
+		words[i] = heap_alloc(sizeof(uint64_t), FI_SMR_SHARED);
+		ft_register(ep, words[i], sizeof(uint64_t), FT_REMOTE, i);
+	}
+	ft_barrier_idle();
+	for (uint32_t n = 0; n < 8 && ft_rank == INITIATOR; n++) {
+		ft_write(ep, &n, sizeof(n), TARGET, .addr = n % 2 * sizeof(n),
+			 .key = n / 2 % 2);
+		ft_await(&ep->tx, &n);
+	}
+	ft_barrier_idle();
+	if (ft_rank == INITIATOR)
+		FT_EQ(heap_stats().peer_segments, 2);
+	for (int i = 0; i < 4 && ft_rank == TARGET; i++)
+		FT_EQ(words[i / 2][i % 2], 4 + i);
+	ft_barrier_idle();
+}
+
 static void expect_write(struct ft_ep *ep, uint64_t addr, uint64_t key, int err)
 {
 	uint64_t word = 5;
@@ -298,6 +324,12 @@ static void closed_under_fire(void)
 	}
 }
 
+static void closed_without_membarrier(void)
+{
+	ft_refuse_call(SYS_membarrier, EPERM);
+	closed_under_fire();
+}
+
 static void target_dies(void)
 {
 	struct ft_ep *ep = join();
@@ -323,12 +355,14 @@ static const struct ft_case cases[] = {
 	{FT_CASE(sender_asleep), .env = NO_CMA},
 	{FT_CASE(reused_address), ft_cma_on_off},
 	{FT_CASE(target_asleep), .env = NO_CMA},
+	{FT_CASE(two_segments), .env = NO_CMA},
 	{FT_CASE(checks), .env = NO_CMA},
 	{FT_CASE(mixed_atomics)},
 	{"misaligned_needs_queue", needs_queue, .arg = false},
 	{"wide_needs_queue", needs_queue, .arg = true},
 	{FT_CASE(target_is_told)},
 	{FT_CASE(closed_under_fire)},
+	{FT_CASE(closed_without_membarrier)},
 	{FT_CASE(target_dies)},
 };
 

@@ -61,6 +61,7 @@ static void use_huge_pages(uint64_t flags, bool for_region)
 	FT_EQ(heap_query(buf).page_size, 2 * MIB);
 	FT_EQ(heap_query(buf).flags, FI_SMR_HUGE);
 	FT_EQ(heap_query(heap_alloc(MIB, 0)).flags, 0);
+	FT_EQ(heap_stats().huge_bytes, heap_query(buf).segment_len);
 	ft_barrier();
 	exchange(ep, buf);
 	FT_EQ(ft_status_kib("HugetlbPages:") * 1024 > 4 * (long) MIB,
@@ -135,6 +136,32 @@ static void huge_absent(void)
 	FT_EQ(heap_stats().huge_bytes, 0);
 	exchange(ep, buf);
 	FT_EQ(ft_warnings(FALLBACK), 1);
+}
+
+static void mount_is_not_huge(void)
+{
+	ft_keep_warnings();
+	heap_open(ft_open(.disabled = true));
+	FT_EQ(heap_query(heap_alloc(MIB, FI_SMR_HUGE)).flags, 0);
+	FT_EQ(ft_warnings("not hugetlbfs"), 1);
+}
+
+/* The kernel would not refuse the memory, but kill some process for it. */
+static void machine_is_short(void)
+{
+	void *buf;
+
+	heap_open(ft_open(.disabled = true));
+	ft_isolate(0, CLONE_NEWNS);
+	ft_mount_tmpfs("/tmp", 0, "");
+	FT_OK(close(creat("/tmp/meminfo", 0600)));
+	ft_write_file("/tmp/meminfo", "MemAvailable: 20000 kB\n");
+	if (mount("/tmp/meminfo", "/proc/meminfo", NULL, MS_BIND, NULL))
+		ft_skip("cannot mount a file over /proc/meminfo");
+	FT_RETURNS(HEAP(alloc, 20 * MIB, 0, 0, &buf), -FI_ENOMEM);
+	FT_RETURNS(HEAP(alloc, 20 * MIB, 0, FI_SMR_SHARED, &buf), -FI_ENOMEM);
+	FT_EQ(heap_stats().segments, 0);
+	FT_OK(HEAP(free, heap_alloc(10 * MIB, 0)));
 }
 
 static void huge_exhausted(void)
@@ -286,6 +313,9 @@ static const struct ft_case cases[] = {
 	{FT_CASE(huge_region_outgrown)},
 	{FT_CASE(huge_absent), .env = "FI_SMR_HUGEPAGES=128k"},
 	{FT_CASE(huge_exhausted), .ranks = 1},
+	{FT_CASE(mount_is_not_huge), .ranks = 1,
+	 .env = "FI_SMR_HUGEPAGES=/dev/shm"},
+	{FT_CASE(machine_is_short), .ranks = 1},
 	{FT_CASE(durable_writes), ft_cma_on_off},
 	{"durable_writes_to_heap", durable_writes, .arg = 1},
 	{FT_CASE(volatile_is_refused)},

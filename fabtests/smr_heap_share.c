@@ -174,6 +174,32 @@ static void bad_input(void)
 	FT_EQ(heap_stats().segments, 0);
 }
 
+static void bad_arguments(void)
+{
+	struct fi_smr_buffer_info info;
+	void *inside;
+
+	begin();
+	buf = heap_alloc(100, FI_SMR_SHARED);
+	inside = (char *) buf + 1;
+	FT_RETURNS(HEAP(query, (char *) buf + 100, &info), -FI_ENOENT);
+	FT_RETURNS(HEAP(query, &len, &info), -FI_ENOENT);
+	FT_RETURNS(HEAP(query, buf, NULL), -FI_EINVAL);
+	FT_RETURNS(HEAP(stats, NULL), -FI_EINVAL);
+	FT_RETURNS(HEAP(realloc, 8, 0, &inside), -FI_EINVAL);
+	FT_RETURNS(HEAP(export_handle, inside, &handle), -FI_EINVAL);
+	FT_RETURNS(HEAP(export_name, buf, NULL), -FI_EINVAL);
+	FT_OK(HEAP(export_name, buf, name));
+	FT_RETURNS(HEAP(export_name, heap_alloc(1, FI_SMR_SHARED), name),
+		   -FI_EADDRINUSE);
+	FT_RETURNS(HEAP(open_name, name, FI_SMR_EXCLUSIVE, &buf, &len),
+		   -FI_EBADFLAGS);
+	FT_RETURNS(HEAP(import_handle, &handle, FI_SMR_HUGE, &buf, &len),
+		   -FI_EBADFLAGS);
+	FT_RETURNS(HEAP(import_fd, 0, FI_SMR_SHARED, &buf, &len),
+		   -FI_EBADFLAGS);
+}
+
 static void other_user(void)
 {
 	ft_become(ft_rank ? FT_OTHER_USER : FT_USER);
@@ -305,6 +331,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(names_in_directory)},
 	{FT_CASE(descriptors), .ranks = 1},
 	{FT_CASE(bad_input), .ranks = 1},
+	{FT_CASE(bad_arguments), .ranks = 1},
 	{FT_CASE(other_user)},
 	{"child", fork_with_threads, .ranks = 1},
 	{"random_kills", fork_with_threads, .ranks = 1, .arg = 1},

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the journal records, and what happens when it cannot. */
+#include <errno.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "harness/journal.h"
+#include "harness/sandbox.h"
 
 #define SENDER 0
 #define RECEIVER 1
@@ -158,6 +161,15 @@ static void unusable_directory(void)
 	FT_OK(fi_enable(ep->fid));
 }
 
+static void unwritable_directory(void)
+{
+	const char *dir = ft_journal_enable();
+
+	ft_journal_confine("1M");
+	ft_mount_tmpfs(dir, MS_RDONLY, "");
+	FT_RETURNS(fi_enable(ft_open(.disabled = true)->fid), -EROFS);
+}
+
 static void file_for_each_incarnation(void)
 {
 	char name[FT_NAME_SIZE];
@@ -184,6 +196,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(file_size_limit), .ranks = 1},
 	{FT_CASE(full_disk), .ranks = 1},
 	{FT_CASE(unusable_directory), .ranks = 1},
+	{FT_CASE(unwritable_directory), .ranks = 1},
 	{FT_CASE(file_for_each_incarnation), .ranks = 1},
 };
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "harness/journal.h"
+#include "harness/observe.h"
 
 #define SENDER 0
 #define ANY FI_ADDR_UNSPEC
@@ -23,6 +24,13 @@ struct position {
 static const struct position empty;
 static struct fi_smr_journal_ops *journal;
 
+static void open_ops(struct ft_ep *ep)
+{
+	FT_OK(fi_open_ops(&ep->fid->fid, FI_SMR_JOURNAL_OPS, 0,
+			  (void **) &journal, NULL));
+	FT_EQ(journal->size, sizeof(*journal));
+}
+
 static struct ft_ep *open_disabled(void)
 {
 	char name[FT_NAME_SIZE];
@@ -30,9 +38,7 @@ static struct ft_ep *open_disabled(void)
 
 	ft_name(name, "receiver");
 	ep = ft_open(.name = name, .wait = FI_WAIT_UNSPEC, .disabled = true);
-	FT_OK(fi_open_ops(&ep->fid->fid, FI_SMR_JOURNAL_OPS, 0,
-			  (void **) &journal, NULL));
-	FT_EQ(journal->size, sizeof(*journal));
+	open_ops(ep);
 	return ep;
 }
 
@@ -114,7 +120,15 @@ static void holes(void)
 		read_position(ep, &at);
 		FT_EQ(at.count, 551);
 		FT_CHECK(!at.runs[0].end && at.runs[1].first == 1);
+	}
+	/* The sender is away while the position fills its queue. */
+	ft_barrier_idle();
+	if (ft_rank != SENDER) {
 		ep = restart(ep, &at);
+		ft_expect_none(&ep->rx);
+	}
+	ft_barrier_idle();
+	if (ft_rank != SENDER) {
 		for (int tag = 0; tag < 1100; tag += 2) {
 			ft_recv(ep, buf, 8, .peer = ANY, .ignore = ~0ULL);
 			FT_EQ(ft_await(&ep->rx, buf).tag, tag);
@@ -178,6 +192,86 @@ static void what_counts_as_completed(void)
 	ep = restart(ep, &at);
 	receive_series(ep, 3, 5, sizeof(buf));
 	expect_no_more(ep);
+}
+
+static void silent_receive_counts(void)
+{
+	static struct position at;
+	struct ft_ep *ep;
+	char byte;
+
+	ft_journal_enable();
+	ep = ft_open(.selective = FI_RECV, .disabled = true);
+	open_ops(ep);
+	FT_OK(journal->restore(ep->fid, NULL, 0));
+	FT_OK(fi_enable(ep->fid));
+	FT_OK(fi_getname(&ep->fid->fid, ep->name, &(size_t){FT_NAME_SIZE}));
+	ft_recv(ep, &byte, 1, .peer = ANY, .silent = true);
+	ft_send(ep, &at, 1, ft_insert(ep, ep->name), FI_DELIVERY_COMPLETE);
+	ft_await(&ep->tx, &at);
+	read_position(ep, &at);
+	FT_CHECK(at.count == 1 && at.runs[0].end == 1);
+}
+
+/* Its new journal counts from 0, beside the old one. */
+static void sender_restarts(void)
+{
+	static struct position at;
+	char name[FT_NAME_SIZE];
+	struct ft_ep *ep;
+
+	ft_journal_enable();
+	ft_keep_warnings();
+	ep = restart(NULL, &empty);
+	ft_name(name, "sender");
+	for (int life = 0; life < 2; life++) {
+		struct ft_ep *sender = ft_open(.name = name);
+
+		ft_send_checked(sender, ft_insert(sender, ep->name), 8, life);
+		ft_recv_checked(ep, ANY, 8, life);
+		FT_EQ(ft_warnings("take a new checkpoint"), life);
+		ft_close(sender);
+	}
+	read_position(ep, &at);
+	FT_CHECK(at.count == 2 && at.runs[0].journal != at.runs[1].journal);
+	FT_CHECK(at.runs[0].end == 1 && at.runs[1].end == 1);
+}
+
+/* Each life is sent one message, and has the earlier ones replayed. */
+static void live_as_scalable(struct ft_ep *home, struct ft_ep *sender, int life)
+{
+	struct ft_ep rx = {0};
+	char name[FT_NAME_SIZE];
+	struct fid_ep *sep;
+
+	ft_name(name, "receiver");
+	FT_OK(fi_scalable_ep(home->domain, home->info, &sep, NULL));
+	FT_OK(fi_setname(&sep->fid, name, sizeof(name)));
+	FT_OK(fi_scalable_ep_bind(sep, &home->av->fid, 0));
+	FT_OK(fi_rx_context(sep, 0, NULL, &rx.fid, NULL));
+	FT_OK(fi_ep_bind(rx.fid, &home->rx.fid->fid, FI_RECV));
+	rx.rx = home->rx;
+	open_ops(&rx);
+	FT_OK(journal->restore(rx.fid, NULL, 0));
+	FT_OK(fi_enable(rx.fid));
+	ft_send_checked(sender, 0, 8, life);
+	receive_series(&rx, 0, life + 1, 8);
+	FT_OK(fi_close(&rx.fid->fid));
+	FT_OK(fi_close(&sep->fid));
+}
+
+static void scalable_receiver(void)
+{
+	struct ft_ep *home, *sender;
+	char name[FT_NAME_SIZE];
+
+	ft_journal_enable();
+	home = ft_open(0);
+	sender = ft_open(0);
+	ft_name(name, "receiver");
+	ft_insert(sender, name);
+	for (int life = 0; life < 2; life++)
+		live_as_scalable(home, sender, life);
 }
 
 /* Rank 1 is killed, and rank 2 takes its name. */
@@ -443,11 +537,20 @@ static void misuse(void)
 	struct fi_smr_run run = {"fi_smr://nobody", 1, 0, 5}, bad = run;
 	struct ft_ep *ep = restart(NULL, NULL);
 	size_t count = 0;
+	void *ops;
 
 	FT_RETURNS(journal->position(ep->fid, NULL, &count), -FI_EOPBADSTATE);
 	FT_RETURNS(journal->restore(ep->fid, NULL, 0), -FI_EOPBADSTATE);
 	ft_close(ep);
 	ep = open_disabled();
+	FT_RETURNS(fi_open_ops(&ep->fid->fid, FI_SMR_HEAP_OPS, 0, &ops, NULL),
+		   -FI_ENOSYS);
+	FT_RETURNS(
+		fi_open_ops(&ep->fid->fid, FI_SMR_JOURNAL_OPS, 1, &ops, NULL),
+		-FI_EBADFLAGS);
+	FT_RETURNS(journal->trim(ep->fid, NULL, 0), -FI_EOPBADSTATE);
+	FT_RETURNS(journal->trim(ep->fid, NULL, 1), -FI_EINVAL);
+	FT_RETURNS(journal->position(ep->fid, &run, NULL), -FI_EINVAL);
 	FT_RETURNS(journal->restore(ep->fid, NULL, 1), -FI_EINVAL);
 	bad.first = 6;
 	FT_RETURNS(journal->restore(ep->fid, &bad, 1), -FI_EINVAL);
@@ -468,6 +571,9 @@ static const struct ft_case cases[] = {
 	{FT_CASE(holes)},
 	{FT_CASE(every_size), .variants = ft_every_method},
 	{FT_CASE(what_counts_as_completed)},
+	{FT_CASE(silent_receive_counts), .ranks = 1},
+	{FT_CASE(sender_restarts), .ranks = 1},
+	{FT_CASE(scalable_receiver), .ranks = 1},
 	{FT_CASE(failed_send_is_replayed), .ranks = 3},
 	{FT_CASE(new_sends_wait)},
 	{FT_CASE(fenced_sends_wait),

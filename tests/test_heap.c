@@ -136,6 +136,34 @@ Test(heap, random_calls_agree_with_a_model)
 	expect_empty();
 }
 
+static void *alloc_mib(size_t mib, size_t segments)
+{
+	struct fi_smr_heap_stats stats;
+	void *buf;
+
+	cr_assert_eq(HEAP(alloc, mib << 20, 0, 0, &buf), 0);
+	cr_assert_eq(HEAP(stats, &stats), 0);
+	cr_assert_eq(stats.segments, segments);
+	return buf;
+}
+
+Test(heap, a_segment_is_added_only_if_no_hole_fits)
+{
+	void *quarters[4], *half, *refill;
+
+	for (int i = 0; i < 4; i++)
+		quarters[i] = alloc_mib(16, 1);
+	cr_assert_eq(HEAP(free, alloc_mib(1, 2)), 0);
+	cr_assert_eq(HEAP(free, quarters[0]), 0);
+	cr_assert_eq(HEAP(free, quarters[2]), 0);
+	half = alloc_mib(17, 2);
+	refill = alloc_mib(16, 2);
+	cr_expect_eq(refill, quarters[0]);
+	cr_expect(!HEAP(free, half) && !HEAP(free, refill) &&
+		  !HEAP(free, quarters[1]) && !HEAP(free, quarters[3]));
+	expect_empty();
+}
+
 static void *churn(void *model)
 {
 	for (int i = 0; i < 2000; i++)

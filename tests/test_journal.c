@@ -153,6 +153,54 @@ Test(journal, a_missing_message_is_refused)
 	cr_assert_str_eq(reader.cause, "a message is out of sequence");
 }
 
+static void expect_refusal(const char *cause)
+{
+	read_all(NULL);
+	cr_assert_eq(reader.state, SMR_READER_REFUSED, "no %s", cause);
+	cr_assert(strstr(reader.cause, cause), "%s", reader.cause);
+}
+
+Test(journal, a_good_checksum_excuses_no_impossible_record)
+{
+	static const struct {
+		uint64_t kind, len, route;
+		size_t size;
+		const char *cause;
+	} records[] = {
+		{SMR_JOURNAL_MSG | 2 << 8, 0, 0, 56, "impossible flags"},
+		{SMR_JOURNAL_MSG, UINT64_MAX, 0, 56, "or length"},
+		{SMR_JOURNAL_GAP, 8, 0, 16, "or length"},
+		{SMR_JOURNAL_MSG, 0, DESTINATIONS, 56, "unknown destination"},
+		{SMR_JOURNAL_DESTINATION, 0, 0, 80, "no valid name"},
+		{SMR_JOURNAL_END, 0, 1, 16, "follows the end mark"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(records); i++) {
+		uint64_t head[SMR_WORDS_DESTINATION] = {
+			htole64(records[i].kind), htole64(records[i].len),
+			htole64(records[i].route)};
+
+		head[SMR_WORD_SEAL] = smr_checksum_seal(head, records[i].size);
+		overwrite(writer.end, head, sizeof(head));
+		expect_refusal(records[i].cause);
+	}
+	smr_writer_close(&writer);
+}
+
+Test(journal, an_impossible_or_cut_header_is_refused)
+{
+	struct smr_journal_header header;
+
+	smr_writer_close(&writer);
+	cr_assert_eq(read(fd, &header, HEADER), HEADER);
+	header.flags = htole32(2);
+	header.checksum = htole32(smr_checksum(0, &header, HEADER - 4));
+	overwrite(0, &header, HEADER);
+	expect_refusal("impossible field");
+	cr_assert_eq(ftruncate(fd, HEADER - 1), 0);
+	expect_refusal("inside its header");
+}
+
 static void trim(struct smr_destination *destination, uint64_t kept)
 {
 	int err;
