@@ -288,8 +288,11 @@ static void each_call(void)
 
 static void tell_alone(void (*chosen)(void (*arm)(void)))
 {
-	const char *dir = ft_shared_dir();
+	const char *dir;
 
+	if (FT_THREAD_SANITIZER)
+		ft_skip("the forks would take ThreadSanitizer a minute");
+	dir = ft_shared_dir();
 	story = chosen;
 	if (story == story_journal)
 		setenv("FI_SMR_JOURNAL_DIR", dir, 1);
