@@ -7,6 +7,10 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
+AS_CASE([$prefix$exec_prefix$bindir$libdir], [*" "*],
+	[AC_MSG_ERROR([libtool cannot install into a path with a space.
+Install under another prefix, then move that directory: smr still works.])])
+
 AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static pic-only])
