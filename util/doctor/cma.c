@@ -63,12 +63,30 @@ static void probe_run(int rank, void *unused)
 	team_sleep_until_all();
 }
 
+static bool is_filtered(void)
+{
+	return prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0;
+}
+
+/* Such a filter would kill a job too, at its first use of CMA. */
+static void explain_failure(const char *error)
+{
+	if (is_filtered())
+		finding_report(VERDICT_FAIL,
+			       "if a seccomp filter killed it, set "
+			       "FI_SMR_DISABLE_CMA=1",
+			       "the CMA probe failed: %s", error);
+	else
+		finding_report(VERDICT_WARN, NULL, "the CMA probe failed: %s",
+			       error);
+}
+
 static void explain_refusal(const struct probe *probe)
 {
 	long scope = strtol(finding_read_line(YAMA_SCOPE), NULL, 10);
 	const char *error = strerror(probe->sibling_error);
 
-	if (probe->own_error && prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0)
+	if (probe->own_error && is_filtered())
 		finding_report(VERDICT_WARN,
 			       "allow process_vm_readv and process_vm_writev "
 			       "in the seccomp profile; for Docker, add "
@@ -116,10 +134,7 @@ void check_cma(void)
 		finding_report(VERDICT_WARN, "unset FI_SMR_DISABLE_CMA",
 			       SLOWER "CMA is turned off");
 	else if (!team_run(&job))
-		finding_report(VERDICT_WARN,
-			       "if a seccomp filter killed it, set "
-			       "FI_SMR_DISABLE_CMA=1",
-			       "the CMA probe failed: %s", job.error);
+		explain_failure(job.error);
 	else if (probe.sibling_error)
 		explain_refusal(&probe);
 	else

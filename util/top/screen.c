@@ -56,11 +56,20 @@ static void keys_release(void)
 static void signal_catch(int number, void (*handler)(int))
 {
 	struct sigaction action = {.sa_handler = handler,
-				   .sa_flags = SA_RESTART | SA_NODEFER};
+				   .sa_flags = SA_RESTART};
 	struct sigaction before;
 
 	if (!sigaction(number, NULL, &before) && before.sa_handler != SIG_IGN)
 		sigaction(number, &action, NULL);
+}
+
+static void signal_mask(int how, int number, sigset_t *before)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	sigprocmask(how, &set, before);
 }
 
 /* Lets the signal end or suspend the process, with the terminal restored. */
@@ -70,6 +79,7 @@ static void on_leave(int number)
 
 	keys_release();
 	signal_catch(number, SIG_DFL);
+	signal_mask(SIG_UNBLOCK, number, NULL);
 	raise(number);
 	signal_catch(number, on_leave);
 	errno = saved;
@@ -91,14 +101,11 @@ void screen_open(void)
 {
 	static const int leaving[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM,
 				      SIGTSTP};
-	sigset_t resize;
 
 	for (size_t i = 0; i < ARRAY_SIZE(leaving); i++)
 		signal_catch(leaving[i], on_leave);
 	/* Held back between waits, so that none is missed while drawing. */
-	sigemptyset(&resize);
-	sigaddset(&resize, SIGWINCH);
-	sigprocmask(SIG_BLOCK, &resize, &waiting_mask);
+	signal_mask(SIG_BLOCK, SIGWINCH, &waiting_mask);
 	signal_catch(SIGWINCH, on_resize);
 	atexit(screen_close);
 	keys_take();
