@@ -10,6 +10,8 @@
 /* How many times the pairs asked for are run, in wait for a placement. */
 #define PATIENCE 4
 
+#define REST_US 30000
+
 /* A status line on a terminal; in a log, a line a row beside the JSON. */
 static void progress_show(const struct plan *plan, const char *title,
 			  size_t turn)
@@ -66,6 +68,15 @@ static bool turn_run(const struct plan *plan, size_t turn,
 	return true;
 }
 
+/* A host tends to place virtual cores anew after they have been idle. */
+static void rest_for_placement(const struct plan *plan,
+			       const struct pairing *pairings)
+{
+	if (pairings[PLACEMENT_NEAR].count >= plan->pairs ||
+	    pairings[PLACEMENT_FAR].count >= plan->pairs)
+		usleep(REST_US);
+}
+
 static void row_run(const struct plan *plan, const char *title,
 		    struct result *result)
 {
@@ -76,6 +87,7 @@ static void row_run(const struct plan *plan, const char *title,
 			      !has_enough(plan, result->row, pairings);
 	     turn++) {
 		progress_show(plan, title, turn);
+		rest_for_placement(plan, pairings);
 		if (!turn_run(plan, turn, pairings, result))
 			return;
 	}
