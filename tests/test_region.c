@@ -40,8 +40,10 @@ static void setup(void)
 
 static void teardown(void)
 {
-	for (int i = 0; i < SENDERS; i++)
+	for (int i = 0; i < SENDERS; i++) {
 		smr_view_unmap(&senders[i].view);
+		smr_deep_pool_unmap(senders[i].pool.deep);
+	}
 	smr_region_destroy(&region);
 }
 
@@ -201,6 +203,63 @@ Test(pool, reclaiming_frees_the_buffers_of_one_sender_alone)
 	take_all(RIVAL, SMR_POOL_SAR);
 	smr_pool_reclaim(&senders[0].at_owner);
 	cr_expect_eq(take_all(RIVAL, SMR_POOL_SAR), 3);
+}
+
+static void map_deep(int sender)
+{
+	cr_assert_eq(smr_region_open_deep(&region), 0);
+	cr_assert_eq(smr_deep_pool_map(&senders[sender].pool.deep, region.fd),
+		     0);
+	senders[sender].at_owner.deep = smr_region_deep(&region);
+}
+
+static int take_all_deep(int sender)
+{
+	uint16_t turn = 0;
+	int count = 0;
+
+	while (smr_pool_take_deep(&senders[sender].pool, &turn) >= 0)
+		count++;
+	return count;
+}
+
+Test(pool, the_deep_pool_is_shared_and_outlives_a_sender)
+{
+	map_deep(0);
+	map_deep(1);
+	cr_expect_eq(take_all_deep(0), SMR_DEEP_BUFFERS);
+	cr_expect_eq(take_all_deep(1), 0);
+	cr_expect_eq(take_all(1, SMR_POOL_SAR), SMR_SAR_BUFFERS);
+	smr_region_remove_channel(&region, 0);
+	cr_expect_eq(take_all_deep(1), SMR_DEEP_BUFFERS);
+}
+
+static size_t bytes_in_use(void)
+{
+	struct stat status;
+
+	cr_assert_eq(fstat(region.fd, &status), 0);
+	return (size_t) status.st_blocks * 512;
+}
+
+Test(pool, a_crowd_closes_the_deep_pool_once_its_buffers_are_back)
+{
+	struct smr_pool *pool = &senders[0].pool;
+	uint16_t turn = 0;
+	int held;
+
+	map_deep(0);
+	held = smr_pool_take_deep(pool, &turn);
+	smr_pool_buffer(pool, held)[0] = 7;
+	while (smr_region_add_channel(&region) < (int) SMR_FIRST_THRIFTY)
+		smr_region_review_deep(&region);
+	cr_expect_eq(smr_region_open_deep(&region), -ENOSPC);
+	smr_region_review_deep(&region);
+	cr_expect_eq(smr_pool_take_deep(pool, &turn), SMR_POOL_CLOSED);
+	cr_expect_eq(smr_pool_buffer(&senders[0].at_owner, held)[0], 7);
+	smr_pool_free(&senders[0].at_owner, held);
+	smr_region_review_deep(&region);
+	cr_expect_lt(bytes_in_use(), SMR_DEEP_SIZE / 4);
 }
 
 Test(doorbell, the_summary_leads_to_each_channel_that_rang)

@@ -171,7 +171,7 @@ Test(tuner, finds_a_better_method_within_a_few_hundred_payloads)
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
 		memset(&tuner, 0, sizeof(tuner));
 		favour(candidates[i], 100, 140);
-		cr_expect_gt(run(100 * KIB, 1000).uses[candidates[i]], 750);
+		cr_expect_gt(run(100 * KIB, 1000).uses[candidates[i]], 600);
 	}
 }
 

@@ -19,23 +19,77 @@ static int count_in(struct smr_header *header)
 	return held;
 }
 
+static int count_deep(struct smr_deep_pool *deep)
+{
+	int held = 0;
+
+	for (int i = 0; i < SMR_DEEP_BUFFERS; i++)
+		held += !!LOAD(deep->leases[i].holder);
+	return held;
+}
+
+struct mapping {
+	uintptr_t start;
+	uintptr_t end;
+	unsigned long offset;
+	unsigned long inode;
+};
+
+static bool next_region_mapping(FILE *maps, struct mapping *mapping)
+{
+	char line[512], *rest;
+
+	while (fgets(line, sizeof(line), maps)) {
+		if (!strstr(line, "smr-region"))
+			continue;
+		mapping->start = strtoul(line, &rest, 16);
+		mapping->end = strtoul(rest + 1, &rest, 16);
+		mapping->offset = strtoul(strchr(rest + 1, ' '), &rest, 16);
+		mapping->inode = strtoul(strchr(rest + 1, ' '), NULL, 10);
+		return true;
+	}
+	return false;
+}
+
 /* Only its owner maps the start of a region with both banks. */
+static char *own_front(const struct mapping *mapping)
+{
+	uintptr_t front = mapping->start + SMR_DEEP_SIZE - mapping->offset;
+
+	return mapping->offset <= SMR_DEEP_SIZE &&
+			       mapping->end >= front + SMR_CHANNELS_OFFSET ?
+		       (char *) front :
+		       NULL;
+}
+
+static int count_deep_of(unsigned long inode)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	struct mapping mapping;
+	int held = 0;
+
+	FT_CHECK(maps);
+	while (next_region_mapping(maps, &mapping))
+		if (mapping.inode == inode && !mapping.offset)
+			held = count_deep((void *) mapping.start);
+	fclose(maps);
+	return held;
+}
+
 int leases_held(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	int held = 0, regions = 0;
-	char line[512], *rest;
+	struct mapping mapping;
 
 	FT_CHECK(maps);
-	while (fgets(line, sizeof(line), maps)) {
-		uintptr_t start = strtoul(line, &rest, 16);
-		uintptr_t end = strtoul(rest + 1, &rest, 16);
+	while (next_region_mapping(maps, &mapping)) {
+		char *front = own_front(&mapping);
 
-		if (!strstr(rest, "smr-region") ||
-		    !strstr(rest, "s 00000000 ") ||
-		    end - start < SMR_CHANNELS_OFFSET)
+		if (!front)
 			continue;
-		held += count_in((void *) (start + SMR_HEADER_OFFSET));
+		held += count_in((void *) (front + SMR_HEADER_OFFSET)) +
+			count_deep_of(mapping.inode);
 		regions++;
 	}
 	fclose(maps);

@@ -262,6 +262,8 @@ static void choose_settings(void)
 		"cma",	"cma-split", "cma-split",
 	};
 
+	if (pick(2))
+		setenv("FI_SMR_DEEP_POOL_AFTER", "0", 1);
 	setenv("FI_SMR_METHOD", methods[pick(FT_COUNT(methods))], 1);
 	if (self.seat && !pick(6))
 		setenv("FI_SMR_DISABLE_CMA", "1", 1);

@@ -36,6 +36,7 @@ const struct ft_variant ft_every_method[] = {
 	{"default", ""},
 	{"no-cma", "FI_SMR_DISABLE_CMA=1"},
 	{"sar", "FI_SMR_METHOD=sar"},
+	{"sar-deep", "FI_SMR_METHOD=sar FI_SMR_DEEP_POOL_AFTER=0"},
 	{"sar-nt", "FI_SMR_METHOD=sar-nt"},
 	{"cma", "FI_SMR_METHOD=cma"},
 	{"cma-split", "FI_SMR_METHOD=cma-split"},

@@ -208,13 +208,13 @@ static void read_command(struct fuzz_input *input, struct smr_command *command)
 	command->flags =
 		mostly(input, sound_flags(command->op, fuzz_byte(input)));
 	command->tag = fuzz_byte(input) % 2 ? fuzz_number(input) : 0;
-	command->data = mostly(input, 0);
+	command->data = fuzz_byte(input);
 	detail->len = fuzz_number(input);
 	if (command->op != SMR_OP_READ && !(command->flags & SMR_SLOT_LONG))
 		detail->len = mostly(input, detail->len % TAIL_MAX);
 	detail->id = fuzz_byte(input) % IDS;
 	detail->method = mostly(input, fuzz_byte(input) % SMR_METHOD_COUNT);
-	detail->eager = fuzz_byte(input) % 4;
+	detail->eager = mostly(input, fuzz_byte(input) % 4);
 	detail->buffer = mostly(input, fuzz_byte(input) % SMR_BANK_BUFFERS);
 	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_NOTICE)
 		read_access(input, command);

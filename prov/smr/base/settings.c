@@ -55,6 +55,10 @@ const struct smr_setting smr_setting_table[] = {
 	{SETTING(cma_size, SIZE), "16k",
 	 "Smallest payload for which cross memory attach is considered",
 	 .max = SSIZE_MAX},
+	{SETTING(deep_pool_after, SIZE), "4M",
+	 "Bytes of longer payloads that a near peer is sent before it is asked "
+	 "for 2 MiB of faster buffers",
+	 .max = SSIZE_MAX},
 	{SETTING(unexpected_limit, SIZE), "256M",
 	 "Most memory that an endpoint spends on payloads that no receive has "
 	 "matched",

@@ -35,6 +35,7 @@ struct smr_settings {
 	size_t inject_size;
 	size_t eager_size;
 	size_t cma_size;
+	size_t deep_pool_after;
 	size_t unexpected_limit;
 	size_t tx_size;
 	size_t rx_size;

@@ -9,8 +9,7 @@
 #include "base/fault.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "heap/segment.h"
-#include "peer/greeting.h"
+#include "peer/errand.h"
 
 /*
  * Each open call costs a descriptor, so a station has few at a time. One that
@@ -18,23 +17,6 @@
  */
 #define CALLS_MAX 16
 #define CALL_PATIENCE (500 * SMR_MSEC)
-
-struct smr_call {
-	struct smr_watch watch;
-	struct dlist entry;
-	struct smr_station *station;
-	struct smr_link *link; /* NULL if we are the callee */
-	enum smr_errand errand;
-	pid_t pid;
-	uint64_t placed;
-	bool awaits_report; /* so it stays open after our answer */
-};
-
-/* A greeting as it arrived. */
-struct visit {
-	struct smr_greeting greeting;
-	struct smr_fds fds;
-};
 
 void smr_call_end(struct smr_call *call)
 {
@@ -79,39 +61,10 @@ static int call_begin(struct smr_station *station, int fd,
 	return 0;
 }
 
-static struct smr_greeting greeting_of(const struct smr_station *station,
-				       enum smr_errand errand)
-{
-	return (struct smr_greeting){
-		.magic = SMR_GREETING_MAGIC,
-		.version = SMR_LAYOUT_VERSION,
-		.errand = errand,
-		.from = {.name = station->name,
-			 .incarnation = station->incarnation,
-			 .incarnation_at = (uintptr_t) &station->incarnation,
-			 .journal = station->journal,
-			 .is_restored = station->is_restored,
-			 .has_fences = smr_service_has_fences()},
-		.alias = station->alias,
-	};
-}
-
-static int offer_link(int fd, const struct smr_link *link)
-{
-	struct smr_station *station = link->station;
-	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_LINK);
-	struct smr_fds fds = {{station->region.fd, smr_service_life_fd(),
-			       station->region.huge_fd},
-			      station->region.huge_size ? 3 : 2};
-
-	greeting.from.ticket = link->ticket;
-	greeting.from.channel = link->index;
-	return smr_socket_send(fd, &greeting, sizeof(greeting), &fds);
-}
-
 static void refuse(const struct smr_station *station, int fd, int err)
 {
-	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_LINK);
+	struct smr_greeting greeting =
+		smr_greeting_of(station, SMR_ERRAND_LINK);
 
 	if (err == -EMFILE || err == -ENFILE || err == -ENOMEM || err == -EFBIG)
 		SMR_WARN(EP_CTRL, "%s turns a peer away: %s\n",
@@ -121,7 +74,7 @@ static void refuse(const struct smr_station *station, int fd, int err)
 }
 
 /* -EAGAIN while nothing has come; the caller closes the descriptors. */
-static int receive(struct smr_call *call, struct visit *visit)
+static int receive(struct smr_call *call, struct smr_visit *visit)
 {
 	struct smr_greeting *greeting = &visit->greeting;
 	ssize_t len = smr_socket_receive(call->watch.fd, greeting,
@@ -136,201 +89,10 @@ static int receive(struct smr_call *call, struct visit *visit)
 	return smr_greeting_check(greeting, len);
 }
 
-static bool keep_alias(struct smr_link *link, const struct smr_name *alias)
-{
-	free(link->alias);
-	link->alias = NULL;
-	if (smr_name_equal(alias, &link->peer.name))
-		return true;
-	link->alias = malloc(sizeof(*alias));
-	if (link->alias)
-		*link->alias = *alias;
-	return link->alias;
-}
-
-static int attach(struct smr_link *link, const struct smr_call *call,
-		  const struct visit *visit)
-{
-	if (visit->fds.count < 2 || !visit->greeting.from.ticket ||
-	    !smr_name_equal(&visit->greeting.from.name, &link->peer.name))
-		return -EPROTO;
-	if (!keep_alias(link, &visit->greeting.alias))
-		return -ENOMEM;
-	link->pid = call->pid;
-	return smr_link_attach(link, &visit->greeting.from, &visit->fds);
-}
-
-/*
- * A link to the name that is still being made; or one that is up, and has the
- * peer's ticket or, given none, is still news.
- */
-static struct smr_link *find_link(struct smr_station *station,
-				  const struct smr_name *name, uint64_t ticket)
-{
-	struct hash_node *node =
-		hash_first(&station->links_by_name, smr_name_hash(name));
-
-	for (; node; node = hash_next(node)) {
-		struct smr_link *link =
-			owner_of(node, struct smr_link, by_name);
-
-		if (link->error || !smr_name_equal(&link->peer.name, name))
-			continue;
-		if (!link->life || (ticket ? link->peer.ticket == ticket :
-					     !dlist_empty(&link->news)))
-			return link;
-	}
-	return NULL;
-}
-
-/* When two stations call each other at once, each answer is the other call. */
-static int grant_link(struct smr_call *call, const struct visit *visit)
-{
-	const struct smr_identity *from = &visit->greeting.from;
-	struct smr_link *link =
-		find_link(call->station, &from->name, from->ticket);
-	bool fresh = !link;
-	int err;
-
-	if (link && link->life)
-		return 0;
-	err = fresh ? smr_link_create(call->station, &from->name, &link) : 0;
-	if (err)
-		return err;
-	err = attach(link, call, visit);
-	if (err) {
-		if (fresh)
-			smr_link_destroy(link);
-		return err;
-	}
-	smr_call_end(link->call);
-	/* If this fails, the caller frees its channel and our link closes. */
-	return offer_link(call->watch.fd, link);
-}
-
-static int grant_keys(struct smr_call *call, const struct visit *visit)
-{
-	struct smr_station *station = call->station;
-	struct smr_greeting greeting = greeting_of(station, SMR_ERRAND_KEYS);
-
-	if (!station->keys)
-		return -ENOKEY;
-	return smr_socket_send(call->watch.fd, &greeting, sizeof(greeting),
-			       &(struct smr_fds){{station->keys->fd}, 1});
-}
-
-static int grant_report(struct smr_call *call, const struct visit *visit)
-{
-	int err = smr_report_request(call->station, call->watch.fd);
-
-	call->awaits_report = !err;
-	return err;
-}
-
-void smr_contact_report(struct smr_station *station,
-			const struct smr_report *report)
-{
-	smr_service_lock();
-	dlist_foreach(&station->calls, struct smr_call, call, entry) {
-		if (!call->awaits_report)
-			continue;
-		smr_socket_send(call->watch.fd, report,
-				smr_report_size(report->item_count),
-				&(struct smr_fds){0});
-		smr_call_end(call);
-	}
-	smr_service_unlock();
-}
-
-static int ask_keys(int fd, const struct smr_link *link)
-{
-	struct smr_greeting greeting =
-		greeting_of(link->station, SMR_ERRAND_KEYS);
-
-	greeting.callee = link->peer.incarnation;
-	return smr_socket_send(fd, &greeting, sizeof(greeting),
-			       &(struct smr_fds){0});
-}
-
-static int take_link(struct smr_call *call, const struct visit *visit)
-{
-	return attach(call->link, call, visit);
-}
-
-static int take_keys(struct smr_call *call, const struct visit *visit)
-{
-	if (visit->fds.count != 1)
-		return -EPROTO;
-	return smr_keys_map(&call->link->keys, visit->fds.fd[0]);
-}
-
-static int ask_segment(int fd, const struct smr_link *link)
-{
-	struct smr_greeting greeting =
-		greeting_of(link->station, SMR_ERRAND_SEGMENT);
-
-	greeting.callee = link->peer.incarnation;
-	greeting.segment.base = link->mappings.wanted;
-	return smr_socket_send(fd, &greeting, sizeof(greeting),
-			       &(struct smr_fds){0});
-}
-
-static int grant_segment(struct smr_call *call, const struct visit *visit)
-{
-	struct smr_greeting greeting =
-		greeting_of(call->station, SMR_ERRAND_SEGMENT);
-	struct smr_segment *segment = smr_segment_hold(
-		(void *) (uintptr_t) visit->greeting.segment.base, 0);
-	int err;
-
-	if (!segment)
-		return -ENOENT;
-	greeting.segment = (struct smr_segment_offer){
-		(uintptr_t) segment->base, segment->len, segment->serial,
-		segment->slot, !(segment->flags & FI_SMR_READ_ONLY)};
-	err = smr_socket_send(
-		call->watch.fd, &greeting, sizeof(greeting),
-		&(struct smr_fds){{segment->fd, smr_census_fd()}, 2});
-	smr_segment_release(segment);
-	return err;
-}
-
-static int take_segment(struct smr_call *call, const struct visit *visit)
-{
-	call->station->has_mappings = true;
-	return smr_mappings_add(&call->link->mappings, &visit->greeting.segment,
-				&visit->fds);
-}
-
-static void fail_link(struct smr_link *link, int err)
-{
-	link->error = err;
-	smr_station_post(link->station, link);
-}
-
-static void fail_keys(struct smr_link *link, int err)
-{
-	if (err != -EAGAIN)
-		link->keys_error = err;
-}
-
-static const struct {
-	int (*ask)(int fd, const struct smr_link *link);
-	int (*grant)(struct smr_call *call, const struct visit *visit);
-	int (*take)(struct smr_call *call, const struct visit *visit);
-	void (*fail)(struct smr_link *link, int err);
-} errands[SMR_ERRAND_COUNT] = {
-	[SMR_ERRAND_LINK] = {offer_link, grant_link, take_link, fail_link},
-	[SMR_ERRAND_KEYS] = {ask_keys, grant_keys, take_keys, fail_keys},
-	[SMR_ERRAND_REPORT] = {.grant = grant_report},
-	[SMR_ERRAND_SEGMENT] = {ask_segment, grant_segment, take_segment,
-				smr_mappings_fail},
-};
-
 static void answer(struct smr_watch *watch)
 {
 	struct smr_call *call = owner_of(watch, struct smr_call, watch);
-	struct visit visit;
+	struct smr_visit visit;
 	int err = receive(call, &visit);
 
 	if (err == -EAGAIN)
@@ -340,7 +102,7 @@ static void answer(struct smr_watch *watch)
 	    visit.greeting.callee != call->station->incarnation)
 		err = -ECONNREFUSED;
 	if (!err)
-		err = errands[visit.greeting.errand].grant(call, &visit);
+		err = smr_errands[visit.greeting.errand].grant(call, &visit);
 	if (err)
 		refuse(call->station, watch->fd, err);
 	smr_fds_close(&visit.fds);
@@ -351,7 +113,7 @@ static void answer(struct smr_watch *watch)
 static void hear_answer(struct smr_watch *watch)
 {
 	struct smr_call *call = owner_of(watch, struct smr_call, watch);
-	struct visit visit;
+	struct smr_visit visit;
 	int err = receive(call, &visit);
 
 	if (err == -EAGAIN)
@@ -359,9 +121,9 @@ static void hear_answer(struct smr_watch *watch)
 	if (!err)
 		err = -(int) visit.greeting.refusal;
 	if (!err)
-		err = errands[call->errand].take(call, &visit);
+		err = smr_errands[call->errand].take(call, &visit);
 	if (err)
-		errands[call->errand].fail(call->link, err);
+		smr_errands[call->errand].fail(call->link, err);
 	smr_fds_close(&visit.fds);
 	smr_call_end(call);
 }
@@ -413,7 +175,7 @@ static unsigned trim_calls(struct smr_station *station)
 			oldest = call;
 	if (count < CALLS_MAX || smr_now() - oldest->placed < CALL_PATIENCE)
 		return count;
-	errands[oldest->errand].fail(oldest->link, -EAGAIN);
+	smr_errands[oldest->errand].fail(oldest->link, -EAGAIN);
 	smr_call_end(oldest);
 	return count - 1;
 }
@@ -440,7 +202,7 @@ static int dial(struct smr_station *station, const struct smr_name *name,
 static int ask(struct smr_call *call, struct smr_link *link,
 	       enum smr_errand errand)
 {
-	int err = errands[errand].ask(call->watch.fd, link);
+	int err = smr_errands[errand].ask(call->watch.fd, link, errand);
 
 	/* A callee that hung up has left its reason, or has gone. */
 	if (err && err != -EPIPE && err != -ECONNRESET) {
@@ -486,7 +248,7 @@ static void await_link(struct smr_station *station, const struct smr_name *name,
 {
 	const struct smr_link *link;
 
-	while ((link = find_link(station, name, 0)) && link->call &&
+	while ((link = smr_link_find(station, name, 0)) && link->call &&
 	       smr_service_await(deadline))
 		;
 }
@@ -497,7 +259,7 @@ int smr_contact_link(struct smr_station *station, const struct smr_name *name,
 	int err = 0;
 
 	smr_service_lock();
-	if (!find_link(station, name, 0)) {
+	if (!smr_link_find(station, name, 0)) {
 		err = call_for_link(station, name);
 		await_link(station, name, deadline);
 	}
@@ -537,4 +299,41 @@ int smr_contact_keys(struct smr_link *link, uint64_t deadline)
 		err = link->keys_error ? link->keys_error : -EAGAIN;
 	smr_service_unlock();
 	return err;
+}
+
+int smr_contact_deep(struct smr_link *link)
+{
+	int err = -EAGAIN;
+
+	smr_service_lock();
+	if (link->deep || link->deep_refused)
+		err = link->deep ? 0 : -ENOSPC;
+	else if (!link->call)
+		run_errand(link, SMR_ERRAND_DEEP, 0);
+	smr_service_unlock();
+	return err;
+}
+
+void smr_contact_forget_deep(struct smr_link *link)
+{
+	smr_service_lock();
+	smr_deep_pool_unmap(link->deep);
+	link->deep = NULL;
+	link->deep_refused = true;
+	smr_service_unlock();
+}
+
+void smr_contact_report(struct smr_station *station,
+			const struct smr_report *report)
+{
+	smr_service_lock();
+	dlist_foreach(&station->calls, struct smr_call, call, entry) {
+		if (!call->awaits_report)
+			continue;
+		smr_socket_send(call->watch.fd, report,
+				smr_report_size(report->item_count),
+				&(struct smr_fds){0});
+		smr_call_end(call);
+	}
+	smr_service_unlock();
 }

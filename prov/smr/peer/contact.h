@@ -21,6 +21,15 @@ int smr_contact_link(struct smr_station *station, const struct smr_name *name,
 /* Maps the peer's registered memory table; -EAGAIN until it has arrived. */
 int smr_contact_keys(struct smr_link *link, uint64_t deadline);
 
+/*
+ * Asks for the peer's deep pool, without waiting. Gives 0 once link->deep is
+ * the caller's to use, -EAGAIN until then, and -ENOSPC if it never will be.
+ */
+int smr_contact_deep(struct smr_link *link);
+
+/* Unmaps a deep pool that the peer has closed. */
+void smr_contact_forget_deep(struct smr_link *link);
+
 /* Sends a full report to every caller that awaits one. */
 void smr_contact_report(struct smr_station *station,
 			const struct smr_report *report);

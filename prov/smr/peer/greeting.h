@@ -13,6 +13,8 @@ enum smr_errand {
 	SMR_ERRAND_KEYS,   /* the callee sends its table of registered memory */
 	SMR_ERRAND_REPORT, /* for smr top: see peer/report.h */
 	SMR_ERRAND_SEGMENT, /* the callee sends a segment and its census */
+	SMR_ERRAND_DEEP, /* the callee opens its deep pool, and sends its region
+			  */
 	SMR_ERRAND_COUNT,
 };
 

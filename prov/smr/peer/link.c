@@ -46,6 +46,7 @@ void smr_link_destroy(struct smr_link *link)
 	smr_call_end(link->call);
 	smr_keys_destroy(&link->keys);
 	smr_mappings_destroy(&link->mappings);
+	smr_deep_pool_unmap(link->deep);
 	if (link->life) {
 		smr_life_unmap(link->life);
 		smr_view_unmap(&link->out);
@@ -58,6 +59,25 @@ void smr_link_destroy(struct smr_link *link)
 	dlist_remove(&link->news);
 	free(link->alias);
 	free(link);
+}
+
+struct smr_link *smr_link_find(struct smr_station *station,
+			       const struct smr_name *name, uint64_t ticket)
+{
+	struct hash_node *node =
+		hash_first(&station->links_by_name, smr_name_hash(name));
+
+	for (; node; node = hash_next(node)) {
+		struct smr_link *link =
+			owner_of(node, struct smr_link, by_name);
+
+		if (link->error || !smr_name_equal(&link->peer.name, name))
+			continue;
+		if (!link->life || (ticket ? link->peer.ticket == ticket :
+					     !dlist_empty(&link->news)))
+			return link;
+	}
+	return NULL;
 }
 
 static bool has_unread_commands(const struct smr_link *link)

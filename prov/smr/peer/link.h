@@ -68,6 +68,7 @@ struct smr_link {
 	bool has_keys;
 
 	/* Under the service lock. */
+	bool deep_refused;
 	int keys_error;
 	struct hash_node by_name;
 	struct dlist entry;
@@ -75,12 +76,20 @@ struct smr_link {
 	struct smr_call *call; /* ours, while it awaits an answer */
 	struct smr_keys keys;
 	struct smr_mappings mappings;
+	struct smr_deep_pool *deep; /* the peer's, once it has come */
 };
 
-/* These three need the service lock. */
+/* These four need the service lock. */
 int smr_link_create(struct smr_station *station, const struct smr_name *name,
 		    struct smr_link **link);
 void smr_link_destroy(struct smr_link *link);
+
+/*
+ * A link to the name that is still being made; or one that is up, and has the
+ * peer's ticket or, given none, is still news.
+ */
+struct smr_link *smr_link_find(struct smr_station *station,
+			       const struct smr_name *name, uint64_t ticket);
 
 /* Maps the peer's region and life word, and opens our channel to it. */
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,

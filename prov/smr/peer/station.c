@@ -64,6 +64,7 @@ static void tick(struct smr_service_client *client)
 	struct smr_station *station = station_of(client);
 
 	smr_upkeep_tick(station);
+	smr_region_review_deep(&station->region);
 	if (station->has_mappings)
 		dlist_foreach(&station->links, struct smr_link, link, entry)
 			smr_mappings_review(link);

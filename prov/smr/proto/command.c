@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "peer/cma.h"
 #include "proto/atomic_op.h"
+#include "proto/lot.h"
 #include "proto/recorder.h"
 
 /* After this long without an inject buffer, the ring grows instead. */
@@ -128,23 +129,23 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	uint32_t count = smr_ring_slots_for(sizeof(struct smr_detail) +
 					    spans_size(command->detail.spans));
 	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
-	int buffer;
+	bool far = conn->distance.far;
+	struct smr_lot lot;
 
 	if (!slot)
 		return -FI_EAGAIN;
-	buffer = smr_pool_take(&conn->tx_pool, SMR_POOL_INJECT);
-	if (buffer < 0)
+	if (!smr_lot_take(conn, &lot, SMR_POOL_INJECT, payload->len, far))
 		return post_without_buffer(conn, command, payload);
-	iov_gather(smr_pool_buffer(&conn->tx_pool, buffer), payload, 0,
-		   payload->len,
-		   conn->distance.far ? copy_streaming : copy_contested);
+	iov_gather(lot.bytes, payload, 0, payload->len,
+		   far ? copy_streaming : copy_contested);
 	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
-	command->detail.buffer = (uint8_t) buffer;
+	smr_lot_describe(&lot, 0, &command->detail);
 	smr_command_write(slot, command, 0);
 	publish(conn, count);
 	conn->pool_mark = conn->tx.pos;
 	conn->starved = 0;
 	conn->port->usage.pooled++;
+	smr_lot_earn(conn, payload->len);
 	return 0;
 }
 
@@ -255,27 +256,22 @@ static bool find_payload(struct smr_conn *conn, const struct reader *body,
 			 struct smr_command *command)
 {
 	unsigned copies = payload_copies(command);
-	unsigned buffer = command->detail.buffer;
-	size_t len = copies * command->detail.len, offset = 0;
-	size_t most = SMR_INJECT_MAX;
+	size_t len = copies * command->detail.len;
+	size_t most =
+		command->op == SMR_OP_DATA || command->op == SMR_OP_REPLY ?
+			SMR_SAR_BUFFER_SIZE :
+			SMR_INJECT_MAX;
 
-	if (command->op == SMR_OP_DATA || command->op == SMR_OP_REPLY) {
-		offset = command->data;
-		most = SMR_SAR_BUFFER_SIZE;
-	}
 	if (copies && command->detail.len > most / copies)
 		return false;
 	if (!(command->flags & SMR_SLOT_POOLED)) {
 		command->payload = body->at;
 		return body->left == len;
 	}
-	if (buffer >= SMR_BANK_BUFFERS || offset > most ||
-	    offset + len > smr_pool_buffer_size(buffer))
-		return false;
-	if (!(command->flags & SMR_SLOT_KEEP))
-		smr_pool_prepare_free(&conn->rx_pool, buffer);
-	command->payload = smr_pool_buffer(&conn->rx_pool, buffer) + offset;
-	return true;
+	command->payload = smr_lot_find(conn, &command->detail, len);
+	if (command->payload && !(command->flags & SMR_SLOT_KEEP))
+		smr_pool_prepare_free(&conn->rx_pool, command->detail.buffer);
+	return command->payload;
 }
 
 bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,

@@ -64,7 +64,9 @@ struct smr_conn {
 	uint32_t pool_mark;   /* after our last command with a pool buffer */
 	uint32_t notice_from; /* the commands from here to notice_to... */
 	uint32_t notice_to;   /* ...are notices, which nothing need follow */
-	uint32_t next_job;
+	uint16_t next_job;
+	uint16_t deep_turn;
+	size_t deep_due;  /* bytes to send before we ask for the deep pool */
 	uint64_t starved; /* since when no inject buffer has been free */
 	struct smr_tuner *tuner;
 	struct smr_window window;

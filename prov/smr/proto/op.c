@@ -293,7 +293,7 @@ static bool help(struct smr_conn *conn)
 		if (!smr_job_claim(&jobs[at % SMR_JOBS], SMR_JOB_TAKEN))
 			continue;
 		do_job(conn, &jobs[at % SMR_JOBS], &batch);
-		conn->next_job = at + 1;
+		conn->next_job = (at + 1) % SMR_JOBS;
 		taken++;
 	}
 	if (batch.count)

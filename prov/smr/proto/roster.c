@@ -9,6 +9,7 @@
 #include "base/fault.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/settings.h"
 #include "peer/contact.h"
 #include "proto/idle.h"
 #include "proto/position.h"
@@ -129,6 +130,7 @@ static void init_conn(struct smr_conn *conn)
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		dlist_init(lists[i]);
 	conn->quick_gate = SMR_GATE_NEVER;
+	conn->deep_due = smr_settings.deep_pool_after;
 	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
 	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
 	if (link->out.narrow)

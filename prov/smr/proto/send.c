@@ -10,6 +10,7 @@
 #include "heap/segment.h"
 #include "proto/command.h"
 #include "proto/direct.h"
+#include "proto/lot.h"
 #include "proto/recorder.h"
 #include "proto/roster.h"
 #include "proto/tuner.h"
@@ -63,6 +64,7 @@ static void choose_method(struct smr_op *op, size_t len)
 	struct smr_conn *conn = op->conn;
 	bool may_cma = receiver_may_cma(conn);
 
+	smr_lot_earn(conn, len);
 	op->method = SMR_METHOD_SAR;
 	if (smr_settings.method != SMR_PIN_NONE) {
 		op->method = smr_settings.method - SMR_PIN_SAR;
@@ -72,6 +74,7 @@ static void choose_method(struct smr_op *op, size_t len)
 		struct smr_outlook outlook = {
 			.may_cma = may_cma && len >= smr_settings.cma_size,
 			.far = conn->distance.far,
+			.deep = conn->tx_pool.deep,
 			.idle = !conn->long_ops};
 
 		op->is_tuned = true;

@@ -5,6 +5,7 @@
 
 #include "base/fault.h"
 #include "proto/command.h"
+#include "proto/lot.h"
 
 /* Buffers, or inline pieces, that one call may fill. */
 #define PUSH_BATCH 8
@@ -59,28 +60,26 @@ static bool push_inline(struct smr_conn *conn, struct smr_stream *stream,
 
 /* Fills one buffer, a piece at a time. A slot has been reserved. */
 static void push_buffer(struct smr_conn *conn, struct smr_stream *stream,
-			unsigned buffer)
+			const struct smr_lot *lot)
 {
 	size_t most =
 		stream->source.len <= SHORT_PAYLOAD && conn->long_ops <= 1 ?
 			SHORT_PIECE :
 			SMR_SAR_BUFFER_SIZE;
 	copy_fn *copy = stream->non_temporal ? copy_streaming : copy_contested;
-	uint8_t *to = smr_pool_buffer(&conn->tx_pool, buffer);
 	struct smr_command piece;
 	bool more = true;
 
 	for (size_t used = 0; more; used += most) {
 		size_t len = MIN(stream->end - stream->offset, most);
 
-		fetch(conn, stream, to + used, len, copy);
+		fetch(conn, stream, lot->bytes + used, len, copy);
 		describe(&piece, stream, len);
 		more = stream->offset < stream->end &&
 		       used + most < SMR_SAR_BUFFER_SIZE &&
 		       smr_producer_has(&conn->tx, 2);
 		piece.flags |= SMR_SLOT_POOLED | (more ? SMR_SLOT_KEEP : 0);
-		piece.detail.buffer = (uint8_t) buffer;
-		piece.data = used;
+		smr_lot_describe(lot, used, &piece.detail);
 		smr_command_write(smr_producer_slot(&conn->tx), &piece, 0);
 		smr_producer_publish(&conn->tx, 1);
 		SMR_FAULT("piece-published");
@@ -93,7 +92,7 @@ static bool suits_queue(const struct smr_conn *conn,
 			const struct smr_stream *stream)
 {
 	return !stream->non_temporal && !conn->distance.far &&
-	       conn->long_ops <= 1 &&
+	       conn->long_ops <= 1 && !conn->tx_pool.deep &&
 	       stream->source.len <= SMR_RING_WARM_BYTES &&
 	       SHORT_PIECE <= smr_settings.inline_size &&
 	       smr_producer_fits(&conn->tx,
@@ -102,17 +101,19 @@ static bool suits_queue(const struct smr_conn *conn,
 
 static bool push(struct smr_conn *conn, struct smr_stream *stream)
 {
-	int buffer;
+	size_t left = stream->end - stream->offset;
+	struct smr_lot lot;
 
-	if (stream->end - stream->offset <= SMR_PIECE_INLINE_MAX)
+	if (left <= SMR_PIECE_INLINE_MAX)
 		return push_inline(conn, stream, SMR_PIECE_INLINE_MAX);
 	if (suits_queue(conn, stream) && push_inline(conn, stream, SHORT_PIECE))
 		return true;
 	if (!smr_producer_reserve(&conn->tx, 1))
 		return false;
-	buffer = smr_pool_take(&conn->tx_pool, SMR_POOL_SAR);
-	if (buffer >= 0) {
-		push_buffer(conn, stream, buffer);
+	if (smr_lot_take(conn, &lot, SMR_POOL_SAR,
+			 MIN(left, SMR_SAR_BUFFER_SIZE),
+			 stream->non_temporal)) {
+		push_buffer(conn, stream, &lot);
 		return true;
 	}
 	/* While some of the buffers are ours, one will soon be free. */

@@ -7,11 +7,18 @@
 
 /* From here on, a class of a near peer starts with CMA. */
 #define CMA_FIRST_FROM ((size_t) 256 * 1024)
+#define CMA_FIRST_FROM_DEEP ((size_t) 8 << 20)
 
 /* A trial moves about this much, in a bounded number of payloads. */
-#define TRIAL_BYTES ((size_t) 4 << 20)
+#define TRIAL_BYTES ((size_t) 8 << 20)
 #define TRIAL_MIN 4u
 #define TRIAL_MAX 64u
+
+/* The deep pool is at its best only from its third lap. */
+#define WARMING_BYTES (2 * SMR_DEEP_SIZE)
+
+/* A method that has just lost its place rests for this many trials' length. */
+#define REMATCH 2u
 
 /* After this many payloads, a trial that goes badly is cut short. */
 #define EARLY_SAMPLES 5
@@ -36,6 +43,14 @@ static unsigned trial_length(unsigned class)
 	return (unsigned) MIN(MAX(fit, TRIAL_MIN), TRIAL_MAX);
 }
 
+static uint16_t warming_for(enum smr_method method, size_t len,
+			    struct smr_outlook outlook)
+{
+	if (method != SMR_METHOD_SAR || !outlook.deep)
+		return 0;
+	return (uint16_t) (WARMING_BYTES / MAX(len, SMR_INJECT_MAX));
+}
+
 static bool is_open(enum smr_method method, struct smr_outlook outlook)
 {
 	/* Between far cores, ordinary stores lose by a factor of three. */
@@ -47,17 +62,20 @@ static bool is_open(enum smr_method method, struct smr_outlook outlook)
 /* What serves fresh data best, as an application's mostly is. */
 static enum smr_method first_guess(size_t len, struct smr_outlook outlook)
 {
+	size_t cma_from = outlook.deep ? CMA_FIRST_FROM_DEEP : CMA_FIRST_FROM;
+
 	if (outlook.far)
 		return SMR_METHOD_SAR_STREAM;
-	return outlook.may_cma && len >= CMA_FIRST_FROM ? SMR_METHOD_CMA_SPLIT :
-							  SMR_METHOD_SAR;
+	return outlook.may_cma && len >= cma_from ? SMR_METHOD_CMA_SPLIT :
+						    SMR_METHOD_SAR;
 }
 
 /* Forgets all costs. Cores that move back find the method that they left. */
 static void start(struct smr_size_class *sizes, size_t len,
 		  struct smr_outlook outlook)
 {
-	bool moved = sizes->started && sizes->far != outlook.far;
+	bool moved = sizes->started && sizes->far != outlook.far &&
+		     sizes->deep == outlook.deep;
 	bool returned = moved && sizes->has_moved &&
 			is_open(sizes->best_elsewhere, outlook);
 
@@ -68,7 +86,10 @@ static void start(struct smr_size_class *sizes, size_t len,
 		.has_moved = moved,
 		.trial = SMR_METHOD_CMA,
 		.started = true,
-		.far = outlook.far};
+		.far = outlook.far,
+		.deep = outlook.deep};
+	sizes->methods[sizes->best].warming =
+		warming_for(sizes->best, len, outlook);
 }
 
 /* Plain CMA comes last: it wins only when the sender is busy receiving. */
@@ -110,7 +131,7 @@ enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
 	int due;
 
 	if (!sizes->started || sizes->far != outlook.far ||
-	    !is_open(sizes->best, outlook))
+	    sizes->deep != outlook.deep || !is_open(sizes->best, outlook))
 		start(sizes, len, outlook);
 	if (sizes->trial_left && is_open(sizes->trial, outlook)) {
 		sizes->trial_left--;
@@ -120,11 +141,13 @@ enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
 	if (due < 0 || (!outlook.idle && ++sizes->overdue < OVERDUE_MAX))
 		return sizes->best;
 	record = &sizes->methods[due];
-	*record = (struct smr_method_record){.rest = PATIENCE *
-						     trial_length(class)};
+	*record = (struct smr_method_record){
+		.rest = PATIENCE * trial_length(class),
+		.warming = warming_for(due, len, outlook)};
 	sizes->overdue = 0;
 	sizes->trial = (uint8_t) due;
-	sizes->trial_left = (uint16_t) (trial_length(class) - 1);
+	sizes->trial_left =
+		(uint16_t) (record->warming + trial_length(class) - 1);
 	return due;
 }
 
@@ -139,23 +162,26 @@ static void rest(struct smr_method_record *loser, uint32_t best_cost,
 		(uint32_t) (lag * PATIENCE * trial_length(class) / best_cost);
 }
 
-/* The margin keeps two methods that cost alike from taking turns. */
+/*
+ * The margin keeps two methods that cost alike from taking turns. The rematch
+ * undoes a verdict that rested on a disturbed measurement.
+ */
 static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
 			unsigned class)
 {
-	struct smr_method_record *winner = &sizes->methods[sizes->best];
-	struct smr_method_record *loser = &sizes->methods[method];
+	struct smr_method_record *holder = &sizes->methods[sizes->best];
+	struct smr_method_record *rival = &sizes->methods[method];
 
 	/* The payload may have set out before the class started over. */
-	if (!winner->cost)
+	if (!holder->cost)
 		return;
-	if (loser->cost < winner->cost - winner->cost / 16) {
-		loser = winner;
-		winner = &sizes->methods[method];
+	if (rival->cost < holder->cost - holder->cost / 16) {
 		sizes->best = method;
+		holder->rest = REMATCH * trial_length(class);
+	} else {
+		rest(rival, holder->cost, class);
 	}
-	sizes->settled_cost = winner->cost;
-	rest(loser, winner->cost, class);
+	sizes->settled_cost = sizes->methods[sizes->best].cost;
 }
 
 /* A lasting change of cost means that cores or data have moved: try sooner. */
@@ -195,6 +221,10 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 	uint32_t cost =
 		(uint32_t) MIN(MIN(ns, UINT32_MAX) * COST_UNIT / len, COST_MAX);
 
+	if (record->warming) {
+		record->warming--;
+		return;
+	}
 	record->least = record->samples ? MIN(record->least, cost) : cost;
 	if (++record->samples > length / 4) {
 		record->sum += cost;

@@ -18,9 +18,10 @@
 #define SMR_SIZE_CLASSES 13
 
 struct smr_method_record {
-	uint32_t cost; /* nanoseconds for 64 KiB; 0 if unknown */
-	uint32_t rest; /* payloads until its next trial */
-	uint32_t samples;
+	uint32_t cost;	  /* nanoseconds for 64 KiB; 0 if unknown */
+	uint32_t rest;	  /* payloads until its next trial */
+	uint16_t warming; /* payloads to go before any is a sample */
+	uint16_t samples;
 	uint32_t sum;
 	uint32_t least;
 	uint32_t worst;
@@ -38,7 +39,8 @@ struct smr_size_class {
 	bool has_moved;
 	bool drifting;
 	bool started;
-	bool far; /* as it was when the costs were measured */
+	bool far; /* these two as they were when the costs were measured */
+	bool deep;
 };
 
 struct smr_tuner {
@@ -49,8 +51,8 @@ struct smr_tuner {
 struct smr_outlook {
 	bool may_cma;
 	bool far;
-	bool idle; /* no other long payload is on its way, which suits a trial
-		    */
+	bool deep; /* SAR has the peer's deep pool */
+	bool idle; /* no other long payload is under way: time for a trial */
 };
 
 enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,

@@ -33,8 +33,9 @@ void smr_distance_measure(struct smr_distance *distance,
 	if (beacon == distance->beacon || took > ABSURD_NS)
 		return;
 	distance->skip = SKIP;
+	/* What stands so far is a guess; but a first load is often slow. */
 	if (!distance->beacon)
-		distance->doubts = DOUBTS_TO_CHANGE - 1;
+		distance->doubts = DOUBTS_TO_CHANGE - 2;
 	distance->beacon = beacon;
 	if ((took > FAR_NS) == distance->far) {
 		distance->doubts = 0;

@@ -6,11 +6,11 @@
  * Every byte that two processes share. The owner of a region receives all its
  * traffic there; any other process that maps it is a sender.
  *
- *	| bank 0 | header | bank 1 | channel 0 | channel 1 | ...
+ *	| deep pool | bank 0 | header | bank 1 | channel 0 | channel 1 | ...
  *
  * A sender maps its own channel, and the header with one adjacent bank of pool
- * buffers, or just the nearer shelf of it. The file is sparse: only the pages
- * that traffic has touched exist.
+ * buffers, or just the nearer shelf of it. A busy sender maps the deep pool as
+ * well. The file is sparse: only the pages that traffic has touched exist.
  */
 
 #include <assert.h>
@@ -39,7 +39,7 @@
 
 /* As its channels reach these numbers, an endpoint trades speed for memory. */
 #define SMR_FIRST_NARROW 8u    /* it maps one shelf of each new peer's bank */
-#define SMR_FIRST_THRIFTY 64u  /* response queues keep to their first page */
+#define SMR_FIRST_THRIFTY 64u  /* no deep pool; responses keep to a page */
 #define SMR_FIRST_CROWDED 256u /* one shelf of any bank; few rings grow */
 
 enum smr_opcode {
@@ -77,7 +77,7 @@ struct smr_slot {
 	uint8_t flags;
 	uint16_t size; /* of the body */
 	uint64_t tag;  /* or an access's first key, or a piece's offset */
-	uint64_t data; /* or a piece's offset in its pool buffer */
+	uint64_t data;
 	uint8_t body[SMR_SLOT_BODY];
 };
 
@@ -92,7 +92,10 @@ struct smr_detail {
 	uint8_t spans;
 	uint8_t method; /* of a long payload; a piece's errno; a notice's opcode
 			 */
-	uint8_t eager;	/* pieces follow unasked */
+	union {
+		uint8_t eager; /* of a long payload: pieces follow unasked */
+		uint8_t buffer_kib; /* of a pooled one: where in the buffer */
+	};
 	uint8_t datatype;
 	uint8_t atomic_op;
 	uint64_t len;
@@ -214,6 +217,23 @@ struct smr_buffer_lease {
 	alignas(CACHE_LINE) _Atomic uint32_t holder;
 };
 
+#define SMR_DEEP_BUFFERS 64
+
+/* What the owner leaves in the leases of a deep pool that it has closed. */
+#define SMR_LEASE_SEIZED UINT32_MAX
+
+/*
+ * SAR buffers for all senders, numbered after those of a bank. Together they
+ * exceed a core's own caches, so that a buffer has left the owner's when its
+ * turn comes again. Writing it then need not take each line from that core.
+ */
+struct smr_deep_pool {
+	uint8_t buffers[SMR_DEEP_BUFFERS][SMR_SAR_BUFFER_SIZE];
+	struct smr_buffer_lease leases[SMR_DEEP_BUFFERS];
+};
+
+#define SMR_DEEP_SIZE SMR_PART_SIZE(struct smr_deep_pool)
+
 #define SMR_BELL_WORDS 63
 #define SMR_BELL_BITS (SMR_BELL_WORDS * 64)
 
@@ -243,6 +263,7 @@ struct smr_header {
 		leases[SMR_BANKS][SMR_BANK_BUFFERS];
 };
 
+/* Offsets count from bank 0, where a file of huge pages begins. */
 #define SMR_HEADER_SIZE SMR_PART_SIZE(struct smr_header)
 #define SMR_HEADER_OFFSET sizeof(struct smr_bank)
 #define SMR_CHANNELS_OFFSET \

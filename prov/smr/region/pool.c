@@ -5,6 +5,9 @@
 
 #include "base/fault.h"
 
+/* Buffers come free in order, so a busy stretch means a busy pool. */
+#define DEEP_TRIES 4
+
 static const struct {
 	unsigned first;
 	unsigned per_shelf;
@@ -66,8 +69,46 @@ int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
 	return -1;
 }
 
+static bool is_seized(struct smr_buffer_lease *lease)
+{
+	/* Relaxed: nothing follows from it but that the buffer is left alone.
+	 */
+	return atomic_load_explicit(&lease->holder, memory_order_relaxed) ==
+	       SMR_LEASE_SEIZED;
+}
+
+int smr_pool_take_deep(struct smr_pool *pool, uint16_t *turn)
+{
+	struct smr_buffer_lease *leases = pool->deep->leases;
+
+	for (unsigned tried = 0; tried < DEEP_TRIES; tried++) {
+		unsigned at = (*turn + tried) % SMR_DEEP_BUFFERS;
+
+		if (try_lease(&leases[at], pool->holder)) {
+			*turn += tried + 1;
+			prefetch_for_write(&leases[*turn % SMR_DEEP_BUFFERS]);
+			SMR_FAULT("buffer-taken");
+			return (int) (SMR_BANK_BUFFERS + at);
+		}
+		if (is_seized(&leases[at]))
+			return SMR_POOL_CLOSED;
+	}
+	return -1;
+}
+
+bool smr_deep_pool_seize(struct smr_deep_pool *deep)
+{
+	bool all = true;
+
+	for (unsigned i = 0; i < SMR_DEEP_BUFFERS; i++)
+		all &= try_lease(&deep->leases[i], SMR_LEASE_SEIZED) ||
+		       is_seized(&deep->leases[i]);
+	return all;
+}
+
 void smr_pool_reclaim(struct smr_pool *pool)
 {
-	for (unsigned buffer = 0; buffer < SMR_BANK_BUFFERS; buffer++)
+	for (unsigned buffer = 0; buffer < smr_pool_buffer_count(pool);
+	     buffer++)
 		smr_pool_free(pool, buffer);
 }

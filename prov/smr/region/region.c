@@ -39,12 +39,22 @@ static size_t channel_offset(uint32_t index)
 	return SMR_CHANNELS_OFFSET + index * SMR_CHANNEL_SIZE;
 }
 
-static char *map(int fd, size_t offset, size_t size)
+static size_t in_file(size_t offset)
 {
-	void *at = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-			(off_t) offset);
+	return SMR_DEEP_SIZE + offset;
+}
+
+static char *map_file(int fd, size_t offset, size_t size, int flags)
+{
+	void *at = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | flags,
+			fd, (off_t) offset);
 
 	return at == MAP_FAILED ? NULL : at;
+}
+
+static char *map(int fd, size_t offset, size_t size)
+{
+	return map_file(fd, in_file(offset), size, 0);
 }
 
 static char *map_huge_start(struct smr_region *region)
@@ -56,7 +66,7 @@ static char *map_huge_start(struct smr_region *region)
 	if (!smr_settings.hugepages.bits && !smr_settings.hugepages.mount)
 		return NULL;
 	fd = smr_huge_create("smr-region", 0, &size);
-	base = fd < 0 ? NULL : map(fd, 0, size);
+	base = fd < 0 ? NULL : map_file(fd, 0, size, 0);
 	if (!base) {
 		smr_fd_close(fd);
 		return NULL;
@@ -78,7 +88,7 @@ static char *start_of(struct smr_header *header)
 
 int smr_region_create(struct smr_region *region)
 {
-	int fd = smr_memfd_create("smr-region", SMR_CHANNELS_OFFSET);
+	int fd = smr_memfd_create("smr-region", in_file(SMR_CHANNELS_OFFSET));
 	char *base;
 
 	if (fd < 0)
@@ -106,6 +116,7 @@ void smr_region_destroy(struct smr_region *region)
 		free(region->extents[i].unused);
 	}
 	free(region->extents);
+	smr_deep_pool_unmap(smr_region_deep(region));
 	munmap(start_of(region->header),
 	       MAX(region->huge_size, SMR_CHANNELS_OFFSET));
 	smr_fd_close(region->huge_fd);
@@ -125,7 +136,7 @@ static int add_extent(struct smr_region *region)
 	region->extents = extent;
 	extent += region->extent_count;
 
-	err = smr_memfd_grow(region->fd, offset + EXTENT_SIZE);
+	err = smr_memfd_grow(region->fd, in_file(offset + EXTENT_SIZE));
 	if (err)
 		return err;
 	extent->unused = malloc(freestack_size(EXTENT_CHANNELS));
@@ -164,6 +175,7 @@ int smr_region_add_channel(struct smr_region *region)
 			return err;
 	}
 	index = i * EXTENT_CHANNELS + freestack_pop(region->extents[i].unused);
+	region->is_crowded |= index >= SMR_FIRST_THRIFTY;
 	/* Relaxed: the counts guard no data. */
 	atomic_fetch_add_explicit(&region->header->ring_pages,
 				  crowd_pages(index), memory_order_relaxed);
@@ -178,12 +190,21 @@ struct smr_channel *smr_region_channel(struct smr_region *region,
 	return (void *) (channels + index % EXTENT_CHANNELS * SMR_CHANNEL_SIZE);
 }
 
+static bool free_pages(const struct smr_region *region, size_t file_offset,
+		       size_t size)
+{
+	return !fallocate(region->fd,
+			  FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  (off_t) file_offset, (off_t) size);
+}
+
 void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 {
 	struct smr_channel *channel = smr_region_channel(region, index);
 	struct smr_pool pool;
 
 	smr_pool_init(&pool, region->header, index);
+	pool.deep = smr_region_deep(region);
 	smr_pool_reclaim(&pool);
 	/* Relaxed: the counts guard no data. */
 	atomic_fetch_sub_explicit(
@@ -192,11 +213,54 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 							  memory_order_relaxed),
 		memory_order_relaxed);
 	if (is_huge(region->huge_size, index) ||
-	    fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-		      (off_t) channel_offset(index), SMR_CHANNEL_SIZE))
+	    !free_pages(region, in_file(channel_offset(index)),
+			SMR_CHANNEL_SIZE))
 		memset(channel, 0, sizeof(*channel));
 	freestack_push(region->extents[index / EXTENT_CHANNELS].unused,
 		       index % EXTENT_CHANNELS);
+}
+
+/* Populated, so that no payload and no trial of a method pays for faults. */
+int smr_deep_pool_map(struct smr_deep_pool **deep, int fd)
+{
+	size_t size;
+
+	if (smr_memfd_size(fd, &size) || size < SMR_DEEP_SIZE)
+		return -EPROTO;
+	*deep = (void *) map_file(fd, 0, SMR_DEEP_SIZE, MAP_POPULATE);
+	return *deep ? 0 : -ENOMEM;
+}
+
+void smr_deep_pool_unmap(struct smr_deep_pool *deep)
+{
+	if (deep)
+		munmap(deep, SMR_DEEP_SIZE);
+}
+
+int smr_region_open_deep(struct smr_region *region)
+{
+	struct smr_deep_pool *deep = smr_region_deep(region);
+	int err;
+
+	if (region->is_crowded)
+		return -ENOSPC;
+	err = deep ? 0 : smr_deep_pool_map(&deep, region->fd);
+	if (!err)
+		/* Release, to smr_region_deep(). */
+		atomic_store_explicit(&region->deep, deep,
+				      memory_order_release);
+	return err;
+}
+
+void smr_region_review_deep(struct smr_region *region)
+{
+	struct smr_deep_pool *deep = smr_region_deep(region);
+
+	if (!deep || !region->is_crowded || region->deep_closed ||
+	    !smr_deep_pool_seize(deep))
+		return;
+	free_pages(region, 0, sizeof(deep->buffers));
+	region->deep_closed = true;
 }
 
 static size_t shelves_size(const struct smr_view *view)
@@ -224,7 +288,7 @@ int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool narrow)
 	char *front, *channel;
 
 	if (smr_memfd_size(fd, &size) ||
-	    size < channel_offset(index) + SMR_CHANNEL_SIZE)
+	    size < in_file(channel_offset(index)) + SMR_CHANNEL_SIZE)
 		return -EPROTO;
 	front = map(fd, SMR_HEADER_OFFSET - header_in_view(&made), front_size);
 	if (!front)
@@ -250,7 +314,7 @@ int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 
 	if (fstat(huge_fd, &status) || (size_t) status.st_size != size)
 		return -EPROTO;
-	base = map(huge_fd, 0, size);
+	base = map_file(huge_fd, 0, size, 0);
 	err = base ? smr_view_map(view, fd, index, false) : -ENOMEM;
 	if (err) {
 		if (base)

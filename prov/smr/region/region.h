@@ -11,7 +11,7 @@
 
 struct smr_extent;
 
-/* A region as its owner sees it. The caller serialises the channel calls. */
+/* A region as its owner sees it. The caller serialises the calls. */
 struct smr_region {
 	struct smr_header *header;
 	int fd;
@@ -19,6 +19,10 @@ struct smr_region {
 	size_t huge_size;
 	struct smr_extent *extents;
 	uint32_t extent_count;
+	bool is_crowded; /* it has been, and so has no more use for a deep pool
+			  */
+	bool deep_closed;
+	struct smr_deep_pool *_Atomic deep; /* NULL until a sender asks */
 };
 
 /* What a sender maps of another's region. */
@@ -40,6 +44,23 @@ struct smr_channel *smr_region_channel(struct smr_region *region,
 
 /* Frees a channel's memory and buffers. Its sender must be quiet for good. */
 void smr_region_remove_channel(struct smr_region *region, uint32_t index);
+
+/* Gives the deep pool its memory, unless it has that. -ENOSPC in a crowd. */
+int smr_region_open_deep(struct smr_region *region);
+
+/* Once there is a crowd, takes the deep pool back as its buffers come free. */
+void smr_region_review_deep(struct smr_region *region);
+
+/* Needs no lock. */
+static inline struct smr_deep_pool *smr_region_deep(struct smr_region *region)
+{
+	/* Acquire, from smr_region_open_deep(). */
+	return atomic_load_explicit(&region->deep, memory_order_acquire);
+}
+
+/* For a sender; -EPROTO if fd is no region. */
+int smr_deep_pool_map(struct smr_deep_pool **deep, int fd);
+void smr_deep_pool_unmap(struct smr_deep_pool *deep); /* NULL is allowed */
 
 /* -EPROTO if fd is not a region that has this channel. */
 int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool narrow);
