@@ -251,6 +251,36 @@ static void trywait_sees_entries(void)
 	FT_EQ(epoll_wait(epoll, &event, 1, 0), 0);
 }
 
+static void *wait_for_rounds(void *cntr)
+{
+	FT_OK(fi_cntr_wait(cntr, SLEEPERS + 1, FOREVER));
+	return NULL;
+}
+
+/* The thread wakes for each step too, and goes back to sleep before we look. */
+static void trywait_beside_wait(void)
+{
+	struct ft_ep *ep = ft_open(.wait = FI_WAIT_FD, .counters = FI_RECV);
+	struct fid_cntr *cntr = ep->cntr[FT_RECVS];
+	struct fid *fid = &cntr->fid;
+	int epoll = epoll_on(fid);
+	pthread_t thread;
+
+	FT_OK(pthread_create(&thread, NULL, wait_for_rounds, cntr));
+	for (int i = 0; i < SLEEPERS; i++) {
+		FT_POST(fi_trywait(ep->fabric, &fid, 1));
+		FT_OK(fi_cntr_add(cntr, 1));
+		ft_sleep_ms(10);
+		FT_EQ(epoll_wait(epoll, &(struct epoll_event){0}, 1, 0), 1);
+		FT_OK(fi_cntr_wait(cntr, 1, 0));
+		FT_RETURNS(fi_cntr_wait(cntr, SLEEPERS + 1, 0), -FI_ETIMEDOUT);
+		FT_RETURNS(fi_trywait(ep->fabric, &fid, 1), -FI_EAGAIN);
+	}
+	FT_OK(fi_cntr_add(cntr, 1));
+	FT_RETURNS(fi_trywait(ep->fabric, &fid, 1), -FI_EAGAIN);
+	FT_OK(pthread_join(thread, NULL));
+}
+
 static void peer_close_wakes_sender(void)
 {
 	struct ft_ep *ep = ft_meet(ft_join(.wait = FI_WAIT_UNSPEC));
@@ -412,6 +442,7 @@ static const struct ft_case cases[] = {
 	EACH_OBJECT(threads_share_queues, 2),
 	{FT_CASE(sreadfrom)},
 	{FT_CASE(trywait_sees_entries), .ranks = 1},
+	{FT_CASE(trywait_beside_wait), .ranks = 1},
 	{FT_CASE(peer_close_wakes_sender)},
 	{"automatic_progress/safe", automatic_progress,
 	 .variants = ft_cma_on_off, .arg = FI_THREAD_SAFE},

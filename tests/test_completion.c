@@ -13,12 +13,12 @@ static void setup(void)
 {
 	plugin_setup();
 	cr_assert_eq(smr_cqueue_init(&queue), 0);
-	queue.signal.fd = eventfd(0, EFD_NONBLOCK);
+	queue.signal.fds[SMR_SLEEPER_INSIDE] = eventfd(0, EFD_NONBLOCK);
 }
 
 static void teardown(void)
 {
-	close(queue.signal.fd);
+	close(queue.signal.fds[SMR_SLEEPER_INSIDE]);
 	smr_cqueue_destroy(&queue);
 	plugin_teardown();
 }
@@ -106,26 +106,26 @@ Test(completion, without_memory_refuses_work_before_it_overruns)
 Test(completion, a_watched_queue_signals_its_next_entry_once)
 {
 	append_quickly();
-	cr_expect_not(was_signalled(queue.signal.fd));
-	smr_signal_arm(&queue.signal);
+	cr_expect_not(was_signalled(queue.signal.fds[SMR_SLEEPER_INSIDE]));
+	smr_signal_arm(&queue.signal, SMR_SLEEPER_INSIDE);
 	smr_cqueue_watch(&queue);
 	append_quickly();
-	cr_expect(was_signalled(queue.signal.fd));
+	cr_expect(was_signalled(queue.signal.fds[SMR_SLEEPER_INSIDE]));
 	cr_expect(smr_cqueue_has_room(&queue));
 	append(1);
-	cr_expect_not(was_signalled(queue.signal.fd));
+	cr_expect_not(was_signalled(queue.signal.fds[SMR_SLEEPER_INSIDE]));
 }
 
 Test(completion, a_counter_signals_and_arming_drops_an_old_signal)
 {
-	struct smr_counter counter = {.signal.fd = queue.signal.fd};
+	struct smr_counter counter = {.signal = queue.signal};
 
-	smr_signal_arm(&counter.signal);
+	smr_signal_arm(&counter.signal, SMR_SLEEPER_INSIDE);
 	smr_counter_count(&counter, 0);
-	smr_signal_arm(&counter.signal);
-	cr_expect_not(was_signalled(counter.signal.fd));
+	smr_signal_arm(&counter.signal, SMR_SLEEPER_INSIDE);
+	cr_expect_not(was_signalled(counter.signal.fds[SMR_SLEEPER_INSIDE]));
 	smr_counter_count(&counter, FI_EIO);
-	cr_expect(was_signalled(counter.signal.fd));
+	cr_expect(was_signalled(counter.signal.fds[SMR_SLEEPER_INSIDE]));
 	cr_expect_eq(atomic_load(&counter.value), 1);
 	cr_expect_eq(atomic_load(&counter.errors), 1);
 }

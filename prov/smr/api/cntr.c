@@ -134,8 +134,11 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	int err = 0;
 
 	if (!timeout) {
-		poll_count(cntr, &counter->value);
+		/* This is no read, so what it finds is still news. */
+		smr_waiter_progress(&cntr->waiter);
 		err = is_reached(&goal) ? 0 : -FI_ETIMEDOUT;
+		if (err)
+			note_empty_poll(cntr);
 	} else if (!is_reached(&goal)) {
 		err = smr_waiter_wait(&cntr->waiter,
 				      (struct smr_condition){is_reached, &goal},

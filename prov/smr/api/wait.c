@@ -13,7 +13,7 @@ int smr_wait_open(struct smr_waiter *waiter, enum fi_wait_obj kind)
 	case FI_WAIT_YIELD:
 		return 0;
 	case FI_WAIT_FD:
-		fd = smr_waiter_fd(waiter);
+		fd = smr_waiter_fd(waiter, SMR_SLEEPER_OUTSIDE);
 		return MIN(fd, 0);
 	default:
 		SMR_WARN(CQ,
@@ -38,7 +38,7 @@ int smr_wait_control(struct smr_waiter *waiter, enum fi_wait_obj kind,
 		return -FI_ENOSYS;
 	if (kind != FI_WAIT_FD && kind != FI_WAIT_UNSPEC)
 		return -FI_ENODATA;
-	fd = smr_waiter_fd(waiter);
+	fd = smr_waiter_fd(waiter, SMR_SLEEPER_OUTSIDE);
 	if (fd < 0)
 		return fd;
 	*(int *) arg = fd;

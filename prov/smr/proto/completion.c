@@ -12,18 +12,22 @@
 void smr_signal_fire(struct smr_signal *signal)
 {
 	/* Acquire, from smr_signal_arm(): the descriptor. */
-	if (atomic_exchange_explicit(&signal->armed, false,
-				     memory_order_acquire))
-		eventfd_write(signal->fd, 1);
+	unsigned armed = atomic_exchange_explicit(&signal->armed, 0,
+						  memory_order_acquire);
+
+	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++)
+		if (armed & 1U << sleeper)
+			eventfd_write(signal->fds[sleeper], 1);
 }
 
-void smr_signal_arm(struct smr_signal *signal)
+void smr_signal_arm(struct smr_signal *signal, enum smr_sleeper sleeper)
 {
 	eventfd_t stale;
 
-	eventfd_read(signal->fd, &stale);
+	eventfd_read(signal->fds[sleeper], &stale);
 	/* Sequentially consistent, with smr_signal_raise(). */
-	atomic_store_explicit(&signal->armed, true, memory_order_seq_cst);
+	atomic_fetch_or_explicit(&signal->armed, 1U << sleeper,
+				 memory_order_seq_cst);
 }
 
 static union smr_completion *allocate(uint32_t capacity)
@@ -37,7 +41,7 @@ int smr_cqueue_init(struct smr_cqueue *queue)
 	*queue = (struct smr_cqueue){
 		.ring = allocate(FIRST_CAPACITY),
 		.mask = FIRST_CAPACITY - 1,
-		.signal.fd = -1,
+		.signal.fds = {-1, -1},
 	};
 	return queue->ring ? 0 : -FI_ENOMEM;
 }

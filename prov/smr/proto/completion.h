@@ -12,10 +12,17 @@
 #include "peer/name.h"
 #include "util/list.h"
 
+/* Each has its own descriptor, so that neither drains the other's wake-up. */
+enum smr_sleeper {
+	SMR_SLEEPER_INSIDE,  /* one of our blocking calls */
+	SMR_SLEEPER_OUTSIDE, /* the application, after fi_trywait */
+	SMR_SLEEPER_COUNT,
+};
+
 /* Wakes the threads that sleep on a queue or counter. */
 struct smr_signal {
-	_Atomic bool armed;
-	int fd; /* an eventfd; -1 until somebody first waits */
+	_Atomic uint8_t armed;	    /* a bit for each kind of sleeper */
+	int fds[SMR_SLEEPER_COUNT]; /* eventfds; -1 until such a one waits */
 };
 
 void smr_signal_fire(struct smr_signal *signal);
@@ -34,7 +41,7 @@ static inline void smr_signal_raise(struct smr_signal *signal)
 }
 
 /* Precedes the sleeper's last look. */
-void smr_signal_arm(struct smr_signal *signal);
+void smr_signal_arm(struct smr_signal *signal, enum smr_sleeper sleeper);
 
 /* Each of libfabric's entry formats is a prefix of the tagged one. */
 union smr_completion {

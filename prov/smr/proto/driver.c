@@ -28,7 +28,7 @@ int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ports)
 	err = smr_waiter_adopt(&driver->waiter, ports);
 	/* With the descriptor open, the thread's wait cannot fail. */
 	if (!err)
-		err = smr_waiter_fd(&driver->waiter);
+		err = smr_waiter_fd(&driver->waiter, SMR_SLEEPER_INSIDE);
 	if (err >= 0)
 		err = smr_thread_start(&driver->thread, run, driver);
 	if (err)

@@ -17,21 +17,24 @@
 void smr_waiter_init(struct smr_waiter *waiter, struct smr_signal *signal,
 		     bool locking)
 {
-	*waiter = (struct smr_waiter){.polls_to_pause = 1,
-				      .signal = signal,
-				      .locking = locking,
-				      .epoll = -1};
-	if (signal)
-		signal->fd = -1;
+	*waiter = (struct smr_waiter){
+		.polls_to_pause = 1, .signal = signal, .locking = locking};
+	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++) {
+		waiter->epolls[sleeper] = -1;
+		if (signal)
+			signal->fds[sleeper] = -1;
+	}
 	pthread_mutex_init(&waiter->lock, NULL);
 	pthread_cond_init(&waiter->leader_woke, NULL);
 }
 
 void smr_waiter_destroy(struct smr_waiter *waiter)
 {
-	if (waiter->signal)
-		smr_fd_close(waiter->signal->fd);
-	smr_fd_close(waiter->epoll);
+	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++) {
+		if (waiter->signal)
+			smr_fd_close(waiter->signal->fds[sleeper]);
+		smr_fd_close(waiter->epolls[sleeper]);
+	}
 	free(waiter->ports);
 	pthread_cond_destroy(&waiter->leader_woke);
 	pthread_mutex_destroy(&waiter->lock);
@@ -54,47 +57,69 @@ static int watch(int epoll, int fd)
 		       0;
 }
 
-static int watch_all(struct smr_waiter *waiter, int epoll)
+static bool is_open(const struct smr_waiter *waiter)
 {
-	struct smr_signal *signal = waiter->signal;
+	return waiter->epolls[SMR_SLEEPER_INSIDE] >= 0 ||
+	       waiter->epolls[SMR_SLEEPER_OUTSIDE] >= 0;
+}
+
+static int watch_in_each(const struct smr_waiter *waiter, int fd)
+{
+	int err = watch(waiter->epolls[SMR_SLEEPER_INSIDE], fd);
+
+	return err ? err : watch(waiter->epolls[SMR_SLEEPER_OUTSIDE], fd);
+}
+
+static void unwatch_in_each(const struct smr_waiter *waiter, int fd)
+{
+	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++)
+		if (waiter->epolls[sleeper] >= 0)
+			epoll_ctl(waiter->epolls[sleeper], EPOLL_CTL_DEL, fd,
+				  NULL);
+}
+
+static int watch_all(struct smr_waiter *waiter, enum smr_sleeper sleeper,
+		     int epoll)
+{
+	struct smr_waiter *parent = parent_of(waiter);
+	int *fd = waiter->signal ? &waiter->signal->fds[sleeper] : NULL;
 	int err = 0;
 
-	if (signal && signal->fd < 0)
-		signal->fd =
-			SMR_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (signal)
-		err = watch(epoll, signal->fd);
-	if (!err && parent_of(waiter))
-		err = watch(epoll, smr_waiter_fd(parent_of(waiter)));
+	if (fd && *fd < 0)
+		*fd = SMR_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (fd)
+		err = watch(epoll, *fd);
+	if (!err && parent)
+		err = watch(epoll, smr_waiter_fd(parent, SMR_SLEEPER_OUTSIDE));
 	for (size_t i = 0; i < waiter->count && !err; i++)
 		err = watch(epoll, waiter->ports[i]->station.alarm);
 	return err;
 }
 
-static int open_epoll(struct smr_waiter *waiter)
+static int open_epoll(struct smr_waiter *waiter, enum smr_sleeper sleeper)
 {
 	int epoll, err;
 
-	if (waiter->epoll >= 0)
-		return waiter->epoll;
+	if (waiter->epolls[sleeper] >= 0)
+		return waiter->epolls[sleeper];
 	epoll = SMR_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
-	err = epoll < 0 ? epoll : watch_all(waiter, epoll);
+	err = epoll < 0 ? epoll : watch_all(waiter, sleeper, epoll);
 	if (err) {
 		SMR_WARN(CQ, "cannot make a wait object: %s\n",
 			 smr_explain(err));
 		smr_fd_close(epoll);
 		return err;
 	}
-	waiter->epoll = epoll;
+	waiter->epolls[sleeper] = epoll;
 	return epoll;
 }
 
-int smr_waiter_fd(struct smr_waiter *waiter)
+int smr_waiter_fd(struct smr_waiter *waiter, enum smr_sleeper sleeper)
 {
 	int fd;
 
 	pthread_mutex_lock(&waiter->lock);
-	fd = open_epoll(waiter);
+	fd = open_epoll(waiter, sleeper);
 	pthread_mutex_unlock(&waiter->lock);
 	return fd;
 }
@@ -114,15 +139,17 @@ static int append(struct smr_waiter *waiter, struct smr_port *port)
 	struct smr_port **ports = reallocarray(waiter->ports, waiter->count + 1,
 					       sizeof(struct smr_port *));
 	int err =
-		ports ? watch(waiter->epoll, port->station.alarm) : -FI_ENOMEM;
+		ports ? watch_in_each(waiter, port->station.alarm) : -FI_ENOMEM;
 
 	if (ports)
 		waiter->ports = ports;
-	if (err || !ports)
+	if (err || !ports) {
+		unwatch_in_each(waiter, port->station.alarm);
 		return err;
+	}
 	ports[waiter->count++] = port;
 	/* Whoever sleeps already must get up and arm this port too. */
-	if (waiter->epoll >= 0)
+	if (is_open(waiter))
 		smr_alarm_ring(port->station.alarm, port->station.incarnation);
 	return 0;
 }
@@ -151,9 +178,7 @@ void smr_waiter_remove(struct smr_waiter *waiter, struct smr_port *port)
 	i = index_of(waiter, port);
 	if (i < waiter->count) {
 		waiter->ports[i] = waiter->ports[--waiter->count];
-		if (waiter->epoll >= 0)
-			epoll_ctl(waiter->epoll, EPOLL_CTL_DEL,
-				  port->station.alarm, NULL);
+		unwatch_in_each(waiter, port->station.alarm);
 	}
 	smr_unlock(held);
 	pthread_mutex_unlock(&waiter->lock);
@@ -164,8 +189,9 @@ int smr_waiter_adopt(struct smr_waiter *waiter, struct smr_waiter *parent)
 	int err = 0;
 
 	pthread_mutex_lock(&waiter->lock);
-	if (waiter->epoll >= 0)
-		err = watch(waiter->epoll, smr_waiter_fd(parent));
+	if (is_open(waiter))
+		err = watch_in_each(waiter,
+				    smr_waiter_fd(parent, SMR_SLEEPER_OUTSIDE));
 	/* Release, to parent_of(). */
 	if (!err)
 		atomic_store_explicit(&waiter->parent, parent,
@@ -206,10 +232,11 @@ static bool arm_ports(struct smr_waiter *waiter)
 	return idle;
 }
 
-static int arm_locked(struct smr_waiter *waiter, struct smr_condition condition)
+static int arm_locked(struct smr_waiter *waiter, enum smr_sleeper sleeper,
+		      struct smr_condition condition)
 {
 	struct smr_waiter *parent = parent_of(waiter);
-	int epoll = open_epoll(waiter);
+	int epoll = open_epoll(waiter, sleeper);
 	bool idle;
 
 	if (epoll < 0)
@@ -220,7 +247,7 @@ static int arm_locked(struct smr_waiter *waiter, struct smr_condition condition)
 		idle &= arm_ports(parent);
 		pthread_mutex_unlock(&parent->lock);
 	}
-	smr_signal_arm(waiter->signal);
+	smr_signal_arm(waiter->signal, sleeper);
 	return !condition.holds(condition.arg) && idle ? 0 : -FI_EAGAIN;
 }
 
@@ -229,7 +256,7 @@ int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition)
 	int err;
 
 	pthread_mutex_lock(&waiter->lock);
-	err = arm_locked(waiter, condition);
+	err = arm_locked(waiter, SMR_SLEEPER_OUTSIDE, condition);
 	pthread_mutex_unlock(&waiter->lock);
 	return err;
 }
@@ -237,14 +264,15 @@ int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition)
 static int lead(struct smr_waiter *waiter, struct smr_condition condition,
 		uint64_t deadline)
 {
-	int err = arm_locked(waiter, condition);
+	int err = arm_locked(waiter, SMR_SLEEPER_INSIDE, condition);
 	struct epoll_event event;
 
 	if (err)
 		return err == -FI_EAGAIN ? 0 : err;
 	waiter->has_leader = true;
 	pthread_mutex_unlock(&waiter->lock);
-	epoll_wait(waiter->epoll, &event, 1, smr_timeout(deadline));
+	epoll_wait(waiter->epolls[SMR_SLEEPER_INSIDE], &event, 1,
+		   smr_timeout(deadline));
 	pthread_mutex_lock(&waiter->lock);
 	waiter->has_leader = false;
 	pthread_cond_broadcast(&waiter->leader_woke);

@@ -20,7 +20,7 @@ struct smr_waiter {
 	struct smr_signal *signal; /* NULL if it is only ever a parent */
 	struct smr_waiter *_Atomic parent; /* whose ports it drives too */
 	bool locking;
-	int epoll; /* -1 until it is needed */
+	int epolls[SMR_SLEEPER_COUNT]; /* each -1 until it is needed */
 	pthread_mutex_t lock;
 	pthread_cond_t leader_woke;
 	bool has_leader;
@@ -43,11 +43,11 @@ void smr_waiter_remove(struct smr_waiter *waiter, struct smr_port *port);
 int smr_waiter_adopt(struct smr_waiter *waiter, struct smr_waiter *parent);
 
 /* A descriptor that is readable when a sleep should end, or an error. */
-int smr_waiter_fd(struct smr_waiter *waiter);
+int smr_waiter_fd(struct smr_waiter *waiter, enum smr_sleeper sleeper);
 
 void smr_waiter_progress(struct smr_waiter *waiter);
 
-/* 0 if the caller may sleep on the descriptor, else -FI_EAGAIN or an error. */
+/* 0 if the caller may sleep outside, else -FI_EAGAIN or an error. */
 int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition);
 
 /*
