@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* smr as a guest in its process: forks and signals stay the application's. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -167,6 +169,35 @@ static void child_opens_its_own(void)
 	}
 }
 
+static void look_up(long unused)
+{
+	char name[FT_NAME_SIZE];
+
+	FT_OK(fi_av_lookup(inherited->av, 0, name, &(size_t){FT_NAME_SIZE}));
+}
+
+static void *keep_looking_up(void *done)
+{
+	/* Relaxed: the flag guards no data. */
+	while (!atomic_load_explicit((atomic_bool *) done,
+				     memory_order_relaxed))
+		look_up(0);
+	return NULL;
+}
+
+static void child_uses_a_busy_vector(void)
+{
+	atomic_bool done = false;
+	pthread_t thread;
+
+	inherited = join();
+	FT_OK(pthread_create(&thread, NULL, keep_looking_up, &done));
+	for (int i = 0; i < REOPENINGS; i++)
+		ft_reap(ft_spawn(look_up, 0), 0);
+	atomic_store_explicit(&done, true, memory_order_relaxed);
+	FT_OK(pthread_join(thread, NULL));
+}
+
 static void count_descriptors(long expected)
 {
 	FT_EQ((int) ft_open_fds(), expected);
@@ -324,6 +355,7 @@ static const struct ft_case cases[] = {
 	{"exec_is_a_death", child_hides_no_death, .arg = 1},
 	{FT_CASE(child_cleans_up_nothing), .variants = ft_every_method},
 	{FT_CASE(child_opens_its_own), .ranks = 1},
+	{FT_CASE(child_uses_a_busy_vector), .ranks = 1},
 	{FT_CASE(child_inherits_no_descriptor)},
 	{FT_CASE(signals_are_untouched)},
 	{FT_CASE(threads_take_no_signal), .ranks = 1},

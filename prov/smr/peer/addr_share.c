@@ -31,7 +31,6 @@ struct smr_addr_share {
 	struct smr_service_client client;
 	struct smr_door door;
 
-	pthread_mutex_t lock; /* for copying */
 	struct smr_addr_table *table;
 	_Atomic uint64_t copied; /* changes */
 };
@@ -97,20 +96,21 @@ void *smr_addr_share_array(struct smr_addr_share *share)
 
 static int copy_entry(struct smr_addr_share *share, size_t index)
 {
+	_Atomic fi_addr_t *place = &share->board->indices[index];
 	struct smr_addr addr;
-
 	/* Acquire, from smr_addr_share_insert(). */
-	if (atomic_load_explicit(&share->board->indices[index],
-				 memory_order_acquire) != index) {
-		smr_addr_table_remove(share->table, index);
-		return 0;
+	bool is_set =
+		atomic_load_explicit(place, memory_order_acquire) == index;
+
+	if (is_set) {
+		addr = *addr_at(share, index);
+		is_set = smr_name_is_valid(&addr.name);
 	}
-	addr = *addr_at(share, index);
-	return smr_name_is_valid(&addr.name) ?
-		       smr_addr_table_put(share->table, index, &addr) :
-		       0;
+	return smr_addr_table_copy(share->table, index, is_set ? &addr : NULL,
+				   place);
 }
 
+/* Threads may overlap here; a count that goes back costs one more pass. */
 void smr_addr_share_catch_up(struct smr_addr_share *share)
 {
 	struct board *board = share->board;
@@ -122,7 +122,6 @@ void smr_addr_share_catch_up(struct smr_addr_share *share)
 	if (changes ==
 	    atomic_load_explicit(&share->copied, memory_order_acquire))
 		return;
-	pthread_mutex_lock(&share->lock);
 	/* Relaxed: each change that we saw came after its place was taken. */
 	taken = atomic_load_explicit(&board->taken, memory_order_relaxed);
 	for (size_t i = 0; i < MIN(taken, share->capacity) && !err; i++)
@@ -130,7 +129,6 @@ void smr_addr_share_catch_up(struct smr_addr_share *share)
 	if (!err)
 		atomic_store_explicit(&share->copied, changes,
 				      memory_order_release);
-	pthread_mutex_unlock(&share->lock);
 }
 
 static void hand_over(struct smr_door *door, int caller)
@@ -238,7 +236,6 @@ static void destroy(struct smr_addr_share *share)
 	/* A fork has closed it, and the number may be in use again. */
 	if (share->fork_depth == smr_fork_depth())
 		smr_fd_close(share->fd);
-	pthread_mutex_destroy(&share->lock);
 	free(share);
 }
 
@@ -257,7 +254,6 @@ int smr_addr_share_open(const char *name, size_t count,
 		.table = table,
 	};
 	smr_door_init(&share->door, hand_over);
-	pthread_mutex_init(&share->lock, NULL);
 	err = join(share, name, count);
 	if (!err) {
 		table->share = share;

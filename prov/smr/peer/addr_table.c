@@ -7,9 +7,13 @@
 
 #include "peer/addr_share.h"
 #include "util/compiler.h"
+#include "util/fork_mutex.h"
 
 #define NO_ENTRY UINT32_MAX
 #define FIRST_CAPACITY 16
+
+/* One for all tables, since a forked child may use those that it inherits. */
+DEFINE_FORK_MUTEX(tables)
 
 struct smr_addr_entry {
 	struct smr_name name; /* empty if the entry is free */
@@ -21,12 +25,10 @@ struct smr_addr_entry {
 void smr_addr_table_init(struct smr_addr_table *table)
 {
 	memset(table, 0, sizeof(*table));
-	pthread_mutex_init(&table->lock, NULL);
 }
 
 void smr_addr_table_destroy(struct smr_addr_table *table)
 {
-	pthread_mutex_destroy(&table->lock);
 	free(table->entries);
 	free(table->buckets);
 }
@@ -120,7 +122,7 @@ int smr_addr_table_add(struct smr_addr_table *table,
 		       const struct smr_addr *addr, const fi_addr_t *user_id,
 		       fi_addr_t *index)
 {
-	pthread_mutex_lock(&table->lock);
+	tables_lock();
 	int ret = table->used == table->capacity ? table_grow(table) : 0;
 
 	if (!ret) {
@@ -129,7 +131,7 @@ int smr_addr_table_add(struct smr_addr_table *table,
 		fill(table, lowest, addr, user_id ? *user_id : lowest);
 		*index = lowest;
 	}
-	pthread_mutex_unlock(&table->lock);
+	tables_unlock();
 	return ret;
 }
 
@@ -141,12 +143,11 @@ int smr_addr_table_insert(struct smr_addr_table *table,
 				  user_id, addr);
 }
 
-int smr_addr_table_put(struct smr_addr_table *table, fi_addr_t index,
-		       const struct smr_addr *addr)
+static int put(struct smr_addr_table *table, fi_addr_t index,
+	       const struct smr_addr *addr)
 {
 	int ret = 0;
 
-	pthread_mutex_lock(&table->lock);
 	while (!ret && index >= table->capacity)
 		ret = table_grow(table);
 	if (!ret && !entry_at(table, index)) {
@@ -155,7 +156,36 @@ int smr_addr_table_put(struct smr_addr_table *table, fi_addr_t index,
 		table->used++;
 		fill(table, index, addr, index);
 	}
-	pthread_mutex_unlock(&table->lock);
+	return ret;
+}
+
+static int drop(struct smr_addr_table *table, fi_addr_t addr)
+{
+	struct smr_addr_entry *entry = entry_at(table, addr);
+
+	if (!entry)
+		return -FI_EINVAL;
+	chain_remove(table, addr);
+	entry->name.text[0] = '\0';
+	table->used--;
+	table->search_from = MIN(table->search_from, addr);
+	bump(&table->removals);
+	bump(&table->changes);
+	return 0;
+}
+
+int smr_addr_table_copy(struct smr_addr_table *table, fi_addr_t index,
+			const struct smr_addr *addr, _Atomic fi_addr_t *place)
+{
+	int ret = 0;
+
+	tables_lock();
+	/* Relaxed: the lock orders it after another thread's look. */
+	if (atomic_load_explicit(place, memory_order_relaxed) != index)
+		drop(table, index);
+	else if (addr)
+		ret = put(table, index, addr);
+	tables_unlock();
 	return ret;
 }
 
@@ -167,32 +197,25 @@ void smr_addr_table_catch_up(struct smr_addr_table *table)
 
 int smr_addr_table_remove(struct smr_addr_table *table, fi_addr_t addr)
 {
-	pthread_mutex_lock(&table->lock);
-	struct smr_addr_entry *entry = entry_at(table, addr);
+	int ret;
 
-	if (entry) {
-		chain_remove(table, addr);
-		entry->name.text[0] = '\0';
-		table->used--;
-		table->search_from = MIN(table->search_from, addr);
-		bump(&table->removals);
-		bump(&table->changes);
-	}
-	pthread_mutex_unlock(&table->lock);
-	return entry ? 0 : -FI_EINVAL;
+	tables_lock();
+	ret = drop(table, addr);
+	tables_unlock();
+	return ret;
 }
 
 int smr_addr_table_set_user_id(struct smr_addr_table *table, fi_addr_t addr,
 			       fi_addr_t user_id)
 {
-	pthread_mutex_lock(&table->lock);
+	tables_lock();
 	struct smr_addr_entry *entry = entry_at(table, addr);
 
 	if (entry) {
 		entry->reported = user_id;
 		bump(&table->changes);
 	}
-	pthread_mutex_unlock(&table->lock);
+	tables_unlock();
 	return entry ? 0 : -FI_EINVAL;
 }
 
@@ -200,12 +223,12 @@ int smr_addr_table_lookup(struct smr_addr_table *table, fi_addr_t index,
 			  struct smr_addr *out)
 {
 	smr_addr_table_catch_up(table);
-	pthread_mutex_lock(&table->lock);
+	tables_lock();
 	const struct smr_addr_entry *entry = entry_at(table, index);
 
 	if (entry)
 		*out = (struct smr_addr){entry->name, entry->host};
-	pthread_mutex_unlock(&table->lock);
+	tables_unlock();
 	return entry ? 0 : -FI_EINVAL;
 }
 
@@ -225,7 +248,7 @@ bool smr_addr_table_source(struct smr_addr_table *table,
 {
 	uint32_t lowest = NO_ENTRY;
 
-	pthread_mutex_lock(&table->lock);
+	tables_lock();
 	for (uint32_t i = table->used ? *chain_of(table, name) : NO_ENTRY;
 	     i != NO_ENTRY; i = table->entries[i].next) {
 		if (i < lowest && smr_name_equal(&table->entries[i].name, name))
@@ -233,6 +256,6 @@ bool smr_addr_table_source(struct smr_addr_table *table,
 	}
 	if (lowest != NO_ENTRY)
 		*reported = table->entries[lowest].reported;
-	pthread_mutex_unlock(&table->lock);
+	tables_unlock();
 	return lowest != NO_ENTRY;
 }

@@ -10,7 +10,7 @@
 
 /*
  * The names behind an address vector, by index and by hash. Every call is
- * thread-safe and takes the lock, so the data path caches what it learns.
+ * thread-safe and takes a lock, so the data path caches what it learns.
  */
 struct smr_addr_table {
 	/*
@@ -25,7 +25,6 @@ struct smr_addr_table {
 	unsigned context_bits; /* atop an fi_addr_t, for a receive context */
 	struct smr_addr_share *share; /* if the table is a copy of that */
 
-	pthread_mutex_t lock;
 	struct smr_addr_entry *entries;
 	uint32_t *buckets; /* the first entry of each hash chain */
 	uint32_t capacity; /* of both arrays: zero or a power of two */
@@ -48,9 +47,12 @@ int smr_addr_table_add(struct smr_addr_table *table,
 		       const struct smr_addr *addr, const fi_addr_t *user_id,
 		       fi_addr_t *index);
 
-/* Sets one address of a copy, unless it is set. */
-int smr_addr_table_put(struct smr_addr_table *table, fi_addr_t index,
-		       const struct smr_addr *addr);
+/*
+ * Brings one address of a copy up to date: removes it unless the original's
+ * place holds its index, and otherwise sets it to addr, if that is given.
+ */
+int smr_addr_table_copy(struct smr_addr_table *table, fi_addr_t index,
+			const struct smr_addr *addr, _Atomic fi_addr_t *place);
 
 /* Takes in what other processes have done to a shared table. */
 void smr_addr_table_catch_up(struct smr_addr_table *table);
