@@ -76,6 +76,11 @@ void smr_reader_init(struct smr_reader *reader, int fd)
 	if (!measure(reader))
 		return;
 	reader->first_size = reader->scan.limit;
+	/* Its writer has only just created it, or was killed then. */
+	if (!reader->first_size) {
+		reader->state = SMR_READER_UNCLOSED;
+		return;
+	}
 	len = MIN(sizeof(header), reader->first_size);
 	result = smr_scan_bytes(&reader->scan, 0, len, &bytes);
 	if (result == SMR_SCAN_BAD) {

@@ -74,17 +74,25 @@ static int write_zeros(int fd, uint64_t from, uint64_t end)
 }
 
 /* Beyond RLIMIT_FSIZE, the kernel would raise SIGXFSZ. */
-static int allocate(const struct smr_writer *writer, uint64_t end)
+static int check_limits(const struct smr_writer *writer, uint64_t end)
 {
-	uint64_t from = writer->window_end;
 	struct rlimit most;
-	int err;
 
 	if (writer->limit && end - writer->freed > writer->limit)
 		return -EOVERFLOW;
 	if (end > INT64_MAX ||
 	    (!getrlimit(RLIMIT_FSIZE, &most) && end > most.rlim_cur))
 		return -EFBIG;
+	return 0;
+}
+
+static int allocate(const struct smr_writer *writer, uint64_t end)
+{
+	uint64_t from = writer->window_end;
+	int err = check_limits(writer, end);
+
+	if (err)
+		return err;
 	do
 		err = writer->on_tmpfs ?
 			      write_zeros(writer->scan.fd, from, end) :
@@ -173,8 +181,9 @@ static ALWAYS_INLINE void seal(struct smr_writer *writer, const uint64_t *head,
 	writer->end += size;
 }
 
-static void write_header(struct smr_writer *writer,
-			 const struct smr_writer_attr *attr)
+/* In one write to the empty file, so that a kill leaves all of it or none. */
+static int write_header(struct smr_writer *writer,
+			const struct smr_writer_attr *attr)
 {
 	struct smr_journal_header header = {
 		.version = htole32(SMR_JOURNAL_VERSION),
@@ -184,13 +193,20 @@ static void write_header(struct smr_writer *writer,
 		.created = htole64(wall_clock()),
 		.pid = htole32(getpid()),
 	};
+	int err = check_limits(writer, sizeof(header));
+	ssize_t done;
 
+	if (err)
+		return err;
 	memcpy(header.magic, SMR_JOURNAL_MAGIC, sizeof(header.magic));
 	memcpy(header.name, attr->name, sizeof(header.name));
 	header.checksum = htole32(smr_checksum(
 		0, &header, offsetof(struct smr_journal_header, checksum)));
-	memcpy(writer->window, &header, sizeof(header));
-	writer->end = sizeof(header);
+	done = pwrite(writer->scan.fd, &header, sizeof(header), 0);
+	if (done != sizeof(header))
+		return done < 0 ? -errno : -ENOSPC;
+	writer->end = writer->window_end = sizeof(header);
+	return 0;
 }
 
 int smr_writer_open(struct smr_writer *writer,
@@ -212,14 +228,14 @@ int smr_writer_open(struct smr_writer *writer,
 	writer->on_tmpfs = !fstatfs(fd, &where) && where.f_type == TMPFS_MAGIC;
 	writer->scan.fd = fd;
 	writer->scan.headers_only = attr->headers_only;
-	err = smr_writer_reserve(writer, sizeof(struct smr_journal_header));
+	err = write_header(writer, attr);
+	if (!err)
+		err = smr_writer_reserve(writer, 0);
 	if (err) {
 		unlink(attr->path);
 		smr_fd_close(fd);
-		return err;
 	}
-	write_header(writer, attr);
-	return 0;
+	return err;
 }
 
 void smr_writer_close(struct smr_writer *writer)
