@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "harness/heap.h"
+#include "harness/observe.h"
 
 #define LEN 100001
 #define WORKERS 2
@@ -108,6 +109,19 @@ static void names_in_directory(void)
 	/* This fails if a socket is left. */
 	ft_close_all();
 	ft_remove_shared_dir();
+}
+
+static void unusable_directory(void)
+{
+	setenv("FI_SMR_DIR", "/proc/self/absent", 1);
+	ft_keep_warnings();
+	heap_open(ft_open(.disabled = true));
+	FT_RETURNS(HEAP(alloc, LEN, 0, FI_SMR_SHARED, &buf), -FI_EADDRNOTAVAIL);
+	len = LEN;
+	FT_RETURNS(HEAP(open_name, "name", FI_SMR_CREATE, &buf, &len),
+		   -FI_EADDRNOTAVAIL);
+	FT_EQ(ft_warnings("cannot make a socket under FI_SMR_DIR"), 2);
+	FT_EQ(ft_warnings("no process holds"), 0);
 }
 
 static void descriptors(void)
@@ -329,6 +343,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(outlives_creator), .ranks = 3},
 	{FT_CASE(names), .ranks = 3},
 	{FT_CASE(names_in_directory)},
+	{FT_CASE(unusable_directory), .ranks = 1},
 	{FT_CASE(descriptors), .ranks = 1},
 	{FT_CASE(bad_input), .ranks = 1},
 	{FT_CASE(bad_arguments), .ranks = 1},

@@ -42,6 +42,9 @@ static const struct {
 	 "the buffer is another user's; run both processes as one user"},
 	{EEXIST, FI_EADDRINUSE,
 	 "a buffer has that name; unlink it, or choose another"},
+	{EADDRNOTAVAIL, FI_EADDRNOTAVAIL,
+	 "a shared buffer needs a socket under FI_SMR_DIR; correct that "
+	 "variable, or unset it"},
 	{EALREADY, FI_EALREADY, "the buffer has a name; unlink that first"},
 	{ETIMEDOUT, FI_ETIMEDOUT,
 	 "the buffer's holders do not answer; see if one is stopped"},

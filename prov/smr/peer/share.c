@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/settings.h"
 #include "peer/door.h"
 #include "peer/user.h"
 
@@ -53,6 +54,16 @@ static void address_of_name(struct smr_socket_address *address,
 {
 	smr_address_of_buffer(address,
 			      smr_text_hash(name) + smr_user_outer_id(), name);
+}
+
+/* Of a socket's file, these errors would be taken for a buffer's. */
+static int blame_directory(int ret)
+{
+	bool is_unusable = ret == -ENOENT || ret == -ENOTDIR ||
+			   ret == -EACCES || ret == -EPERM || ret == -EROFS ||
+			   ret == -EINVAL;
+
+	return smr_settings.dir && is_unusable ? -EADDRNOTAVAIL : ret;
 }
 
 static void hand_over(const struct smr_share *share, int caller)
@@ -184,8 +195,7 @@ int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 		address_of_name(&address, name);
 		err = fds.fd[fds.count++] = smr_door_bind(&address);
 	}
-	if (err >= 0)
-		err = settle(segment, &deed, &fds);
+	err = err < 0 ? blame_directory(err) : settle(segment, &deed, &fds);
 	let_go(&deed, &fds);
 	return err;
 }
@@ -200,7 +210,7 @@ int smr_share_name(struct smr_share *share, const char *name)
 	address_of_name(&address, name);
 	fd = smr_door_bind(&address);
 	if (fd < 0)
-		return fd;
+		return blame_directory(fd);
 	smr_service_lock();
 	smr_door_close_if_shut(door);
 	named = door->watch.fd >= 0;
