@@ -11,6 +11,7 @@
 #include "cli.h"
 #include "escape.h"
 #include "json.h"
+#include "util/size.h"
 
 TestSuite(command, .timeout = 30);
 
@@ -20,11 +21,11 @@ Test(command, sizes_parse_or_are_refused)
 					  "4kk", "1.5M", " 8", "17179869184G"};
 	size_t size;
 
-	cr_assert(cli_size_parse("0", &size) && size == 0);
-	cr_assert(cli_size_parse("64k", &size) && size == 64 << 10);
-	cr_assert(cli_size_parse("4MiB", &size) && size == 4 << 20);
+	cr_assert(size_parse("0", &size) && size == 0);
+	cr_assert(size_parse("64k", &size) && size == 64 << 10);
+	cr_assert(size_parse("4MiB", &size) && size == 4 << 20);
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		cr_assert_not(cli_size_parse(bad[i], &size), "%s", bad[i]);
+		cr_assert_not(size_parse(bad[i], &size), "%s", bad[i]);
 }
 
 Test(command, escaped_text_is_cut_between_bytes)

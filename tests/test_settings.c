@@ -38,6 +38,7 @@ Test(settings, every_kind_is_read_once)
 	setenv("FI_SMR_INJECT_SIZE", "2k", 1);
 	setenv("FI_SMR_UNEXPECTED_LIMIT", "5G", 1);
 	setenv("FI_SMR_INLINE_SIZE", "0", 1);
+	setenv("FI_SMR_CMA_SIZE", "64KiB", 1);
 	setenv("FI_SMR_TX_SIZE", "", 1);
 	setenv("FI_SMR_METHOD", "sar-nt", 1);
 	setenv("FI_SMR_DIR", "/run/smr", 1);
@@ -50,6 +51,7 @@ Test(settings, every_kind_is_read_once)
 	cr_expect_eq(smr_settings.inject_size, 2048);
 	cr_expect_eq(smr_settings.unexpected_limit, 5ULL << 30);
 	cr_expect_eq(smr_settings.inline_size, 0);
+	cr_expect_eq(smr_settings.cma_size, 64 << 10);
 	cr_expect_eq(smr_settings.tx_size, 4096);
 	cr_expect_eq(smr_settings.method, SMR_PIN_SAR_STREAM);
 	cr_expect_str_eq(smr_settings.dir, "/run/smr");

@@ -4,12 +4,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "escape.h"
+#include "util/size.h"
 
 #define MAX_OPTIONS 32
 
@@ -126,29 +126,6 @@ int cli_next_option(int argc, char **argv, const struct option *options,
 	return option;
 }
 
-bool cli_size_parse(const char *text, size_t *size)
-{
-	static const char units[] = "kmg";
-	unsigned long long value;
-	unsigned int shift = 0;
-	const char *unit;
-	char *end;
-
-	if (!isdigit((unsigned char) *text))
-		return false;
-	errno = 0;
-	value = strtoull(text, &end, 10);
-	unit = *end ? strchr(units, tolower((unsigned char) *end)) : NULL;
-	if (unit) {
-		shift = 10 * (unsigned int) (unit - units + 1);
-		end += strcmp(end + 1, "iB") ? 1 : 2;
-	}
-	if (errno || (*end && strcmp(end, "B")) || value > SIZE_MAX >> shift)
-		return false;
-	*size = (size_t) value << shift;
-	return true;
-}
-
 char *cli_size_format(size_t size, char text[CLI_SIZE_TEXT])
 {
 	static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
@@ -165,7 +142,7 @@ size_t cli_size_argument(const char *option, const char *text, size_t max)
 	char limit[CLI_SIZE_TEXT];
 	size_t size;
 
-	if (!cli_size_parse(text, &size))
+	if (!size_parse(text, &size))
 		cli_usage_error("%s: '%s' is not a size such as 8, 64k or 4M",
 				option, text);
 	if (size > max)

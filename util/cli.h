@@ -38,9 +38,6 @@ int cli_finish(int status);
 int cli_next_option(int argc, char **argv, const struct option *options,
 		    bool in_order);
 
-/* Accepts 4096, 64k, 4M, 1G, and 64KiB for 64k. */
-bool cli_size_parse(const char *text, size_t *size);
-
 /* Gives "8 B", "64 KiB" or "4097 B": always exact. Returns text. */
 char *cli_size_format(size_t size, char text[CLI_SIZE_TEXT]);
 

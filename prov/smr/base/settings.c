@@ -11,6 +11,7 @@
 
 #include "base/limits.h"
 #include "base/log.h"
+#include "util/size.h"
 
 #define SETTING(field, type) \
 #field, offsetof(struct smr_settings, field), SMR_SETTING_##type
@@ -99,27 +100,6 @@ struct smr_settings smr_settings;
 
 static int load_status;
 
-static bool parse_size(const char *text, size_t *size)
-{
-	static const char units[] = "kmg";
-	const char *unit;
-	size_t scale = 1;
-	char *end;
-
-	if (!isdigit((unsigned char) *text))
-		return false;
-	errno = 0;
-	unsigned long long count = strtoull(text, &end, 10);
-
-	if (*end) {
-		unit = strchr(units, tolower((unsigned char) *end));
-		if (!unit || end[1])
-			return false;
-		scale <<= 10 * (unit - units + 1);
-	}
-	return !errno && !__builtin_mul_overflow(count, scale, size);
-}
-
 static bool parse_choice(const char *const *choices, const char *text,
 			 int *choice)
 {
@@ -143,7 +123,7 @@ static bool parse_pages(const char *text, size_t max, struct smr_pages *pages)
 {
 	size_t size;
 
-	if (!parse_size(text, &size))
+	if (!size_parse(text, &size))
 		return parse_path(text, max, &pages->mount);
 	if (size < 64 << 10 || size & (size - 1))
 		return false;
@@ -166,7 +146,7 @@ static bool setting_parse(const struct smr_setting *setting, const char *text,
 		*(bool *) field = choice % 2;
 		return true;
 	case SMR_SETTING_SIZE:
-		return parse_size(text, size) && *size >= setting->min &&
+		return size_parse(text, size) && *size >= setting->min &&
 		       *size <= setting->max;
 	case SMR_SETTING_CHOICE:
 		return parse_choice(setting->choices, text, field);
