@@ -39,10 +39,8 @@ static struct ft_ep *take_request(void)
 	return ft_open(.info = request.info, .disabled = true);
 }
 
-static struct ft_ep *connect_ranks(void)
+static struct ft_ep *establish(struct ft_ep *ep)
 {
-	struct ft_ep *ep = meet_listener();
-
 	if (ft_rank) {
 		FT_OK(fi_connect(ep->fid, listener.name, NULL, 0));
 	} else {
@@ -52,6 +50,11 @@ static struct ft_ep *connect_ranks(void)
 	}
 	FT_CHECK(ft_await_event(ep->eq, FI_CONNECTED).fid == &ep->fid->fid);
 	return ep;
+}
+
+static struct ft_ep *connect_ranks(void)
+{
+	return establish(meet_listener());
 }
 
 static void messages(void)
@@ -405,6 +408,41 @@ static void trigger_after_the_end(void)
 	FT_OK(fi_close(&cntr->fid));
 }
 
+/* Rank 2 names a connected endpoint before and after the connection. */
+static void stranger_is_refused(void)
+{
+	struct ft_ep *ep = ft_rank == 2 ? ft_open(0) : meet_listener();
+	char name[FT_NAME_SIZE], got = 0;
+
+	if (ft_rank == 1) {
+		FT_OK(fi_enable(ep->fid));
+		FT_OK(fi_getname(&ep->fid->fid, name, &(size_t){sizeof(name)}));
+		ft_tell(2, name, sizeof(name));
+		ft_recv(ep, &got, 1, .untagged = true);
+	} else if (ft_rank == 2) {
+		ft_hear(1, name, sizeof(name));
+		ft_insert(ep, name);
+		FT_RETURNS(FT_RETRY(fi_inject(ep->fid, "s", 1, 0)),
+			   -FI_EHOSTUNREACH);
+	}
+	ft_barrier();
+	if (ft_rank < 2)
+		ep = establish(ep);
+	ft_barrier();
+	if (ft_rank == 2) {
+		FT_RETURNS(FT_RETRY(fi_inject(ep->fid, "s", 1, 0)),
+			   -FI_EHOSTUNREACH);
+		die();
+	}
+	ft_await_exit(2);
+	if (!ft_rank) {
+		FT_POST(fi_inject(ep->fid, "p", 1, 0));
+		return;
+	}
+	ft_await(&ep->rx, &got);
+	FT_EQ(got, 'p');
+}
+
 /* No event may name an endpoint that is gone. */
 static void close_takes_events(void)
 {
@@ -445,6 +483,7 @@ static const struct ft_case cases[] = {
 	{"peer_dies", peer_ends, .arg = DIES},
 	{FT_CASE(shutdown_cancels)},
 	{FT_CASE(trigger_after_the_end)},
+	{FT_CASE(stranger_is_refused), .ranks = 3},
 	{FT_CASE(close_takes_events), .ranks = 1},
 };
 

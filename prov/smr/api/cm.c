@@ -157,6 +157,7 @@ static int say(struct smr_cm *cm, enum smr_note_kind kind, const void *data,
 	       size_t len)
 {
 	struct smr_note note = {.kind = kind,
+				.tie = cm->ep->port.station.tie,
 				.station = cm->ep->port.station.name,
 				.addr = cm->ep->addr};
 	int err = smr_line_listen(&cm->line);
@@ -339,6 +340,8 @@ int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 	ep->cm = cm;
 	ep->addr = bequest.addr;
 	ep->port.map.table = &cm->table;
+	ep->port.station.tie =
+		bequest.fd < 0 ? smr_unique_id() : bequest.request.tie;
 	return 0;
 }
 

@@ -14,6 +14,7 @@ struct smr_greeting smr_greeting_of(const struct smr_station *station,
 		.magic = SMR_GREETING_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
 		.errand = errand,
+		.tie = station->tie,
 		.from = {.name = station->name,
 			 .incarnation = station->incarnation,
 			 .incarnation_at = (uintptr_t) &station->incarnation,
@@ -71,6 +72,8 @@ static int grant_link(struct smr_call *call, const struct smr_visit *visit)
 	bool fresh = !link;
 	int err;
 
+	if (visit->greeting.tie != call->station->tie)
+		return -EISCONN;
 	if (link && link->life)
 		return 0;
 	err = fresh ? smr_link_create(call->station, &from->name, &link) : 0;

@@ -26,6 +26,7 @@ struct smr_greeting {
 	uint32_t errand;
 	uint32_t refusal; /* an errno, in an answer */
 	uint64_t callee;  /* the incarnation meant, or 0 for any */
+	uint64_t tie;	  /* the caller's: see struct smr_station */
 	struct smr_identity from;
 	struct smr_name alias; /* the source address of its messages */
 	struct smr_segment_offer segment;

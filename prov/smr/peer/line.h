@@ -25,6 +25,7 @@ struct smr_note {
 	uint32_t version;
 	uint32_t kind;
 	uint32_t data_len;
+	uint64_t tie; /* random; both ends' stations take the request's */
 	struct smr_name station; /* of the speaker's data path */
 	struct smr_addr addr;	 /* what its application calls it */
 	uint8_t data[SMR_CM_DATA_MAX];

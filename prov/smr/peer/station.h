@@ -22,6 +22,7 @@ struct smr_station {
 	bool counts_accesses;
 	bool is_restored; /* these two go into its identity */
 	uint64_t journal;
+	uint64_t tie; /* of its connection, or 0; a link needs equal ones */
 	void (*forked)(struct smr_station *station);
 
 	struct smr_region region;

@@ -233,6 +233,13 @@ static int explain_failure(struct smr_peer *peer, int err)
 			 name);
 		return -FI_EHOSTUNREACH;
 	}
+	if (err == -EISCONN) {
+		SMR_WARN(EP_DATA,
+			 "%s refuses this endpoint; one of type FI_EP_MSG "
+			 "talks only to the peer that it is connected to\n",
+			 name);
+		return -FI_EHOSTUNREACH;
+	}
 	if (err == -EACCES)
 		SMR_WARN(EP_DATA,
 			 "%s is not certainly this user's; run both processes "
