@@ -178,6 +178,108 @@ static void many_at_once(void)
 	FT_OK(fi_close(&cntr->fid));
 }
 
+#define BURST 3000 /* more than a queue holds */
+
+static void trigger_burst(struct ft_ep *ep, struct fid_cntr *cntr, fi_addr_t to)
+{
+	static struct fi_triggered_context contexts[BURST];
+
+	for (size_t n = 0; n < BURST; n++) {
+		contexts[n] = when(cntr, 1);
+		ft_send(ep, NULL, 0, to, .flags = FI_TRIGGER, .silent = true,
+			.context = &contexts[n]);
+	}
+}
+
+/* The sender can sleep, and a trigger for another peer goes ahead. */
+static void full_queue_stalls_nothing(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.caps = CAPS, .wait = FI_WAIT_FD,
+					   .selective = FI_TRANSMIT));
+	struct fid_cntr *cntr = open_counter(ep);
+	struct fi_triggered_context other = when(cntr, 1);
+	struct pollfd ready = {.events = POLLIN};
+	struct fid *fid = &ep->tx.fid->fid;
+
+	ft_barrier_idle();
+	if (ft_rank) {
+		trigger_burst(ep, cntr, 0);
+		ft_send(ep, NULL, 0, 1, .flags = FI_TRIGGER, .context = &other);
+		FT_OK(fi_cntr_add(cntr, 1));
+		ft_await(&ep->tx, &other);
+		FT_OK(fi_control(fid, FI_GETWAIT, &ready.fd));
+		do
+			FT_POST(fi_trywait(ep->fabric, &fid, 1));
+		while (poll(&ready, 1, 1));
+	}
+	ft_barrier_idle();
+	for (size_t n = 0; !ft_rank && n < BURST; n++)
+		ft_recv_checked(ep, FI_ADDR_UNSPEC, 0, 0);
+	FT_OK(fi_close(&cntr->fid));
+}
+
+/* The receiver's poll wakes the sender before it returns, not a later tick. */
+static void room_wakes_the_sender(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.caps = CAPS, .wait = FI_WAIT_FD,
+					   .selective = FI_TRANSMIT));
+	struct fid_cntr *cntr = open_counter(ep);
+	struct pollfd ready = {.events = POLLIN};
+	struct fid *fid = &ep->tx.fid->fid;
+
+	ft_barrier_idle();
+	if (ft_rank) {
+		trigger_burst(ep, cntr, 0);
+		FT_OK(fi_cntr_add(cntr, 1));
+		FT_OK(fi_control(fid, FI_GETWAIT, &ready.fd));
+		FT_POST(fi_trywait(ep->fabric, &fid, 1));
+	}
+	ft_barrier_idle();
+	if (!ft_rank)
+		ft_recv_checked(ep, FI_ADDR_UNSPEC, 0, 0);
+	ft_barrier_idle();
+	if (ft_rank)
+		FT_EQ(poll(&ready, 1, 0), 1);
+	FT_OK(fi_close(&cntr->fid));
+}
+
+/* Each completion makes room for one more, and nothing else wakes the sender.
+ */
+static void more_than_the_transmit_size(void)
+{
+	static struct fi_triggered_context contexts[400];
+	struct ft_ep *ep =
+		ft_join(.caps = CAPS, .tx_size = 2, .counters = FI_SEND);
+	struct fid_cntr *sends = ep->cntr[FT_SENDS];
+
+	for (size_t n = 0; n < FT_COUNT(contexts); n++) {
+		contexts[n] = when(sends, 0);
+		if (ft_rank)
+			ft_send(ep, NULL, 0, 0,
+				.flags = FI_TRIGGER | FI_MATCH_COMPLETE,
+				.context = &contexts[n]);
+		else
+			ft_recv_checked(ep, FI_ADDR_UNSPEC, 0, 0);
+	}
+	FT_OK(fi_cntr_wait(sends, ft_rank ? FT_COUNT(contexts) : 0, -1));
+}
+
+static void datagram_to_nobody(void)
+{
+	struct ft_ep *ep =
+		ft_open(.type = FI_EP_DGRAM, .caps = FI_MSG | FI_TRIGGER);
+	struct fid_cntr *cntr = open_counter(ep);
+	struct fi_triggered_context context = when(cntr, 1);
+	char name[FT_NAME_SIZE];
+
+	ft_name(name, "nobody");
+	ft_send(ep, NULL, 0, ft_insert(ep, name), .untagged = true,
+		.flags = FI_TRIGGER, .context = &context);
+	FT_OK(fi_cntr_add(cntr, 1));
+	ft_await(&ep->tx, &context);
+	FT_OK(fi_close(&cntr->fid));
+}
+
 static void triggered_receive(void)
 {
 	struct ft_ep *ep = ft_join(.caps = CAPS);
@@ -263,6 +365,10 @@ static const struct ft_case cases[] = {
 	{"relay_unattended", relay, .arg = FI_PROGRESS_AUTO},
 	{FT_CASE(chain_of_accesses), .variants = ft_cma_on_off},
 	{FT_CASE(many_at_once)},
+	{FT_CASE(full_queue_stalls_nothing)},
+	{FT_CASE(room_wakes_the_sender)},
+	{FT_CASE(more_than_the_transmit_size), .env = "FI_SMR_SPIN_US=0"},
+	{FT_CASE(datagram_to_nobody), .ranks = 1},
 	{FT_CASE(triggered_receive), .ranks = 1},
 	{FT_CASE(sleeper_on_a_counter), .ranks = 1},
 	{FT_CASE(bad_triggers), .ranks = 1},

@@ -73,18 +73,9 @@ static int admit(const struct smr_handle *handle, uint64_t direction,
 	return read_threshold(handle->ep, context, threshold);
 }
 
-/* A datagram to nobody is lost, as on any network. */
-static int send_now(const struct smr_ep *ep, struct smr_port *port,
-		    const struct smr_request *request)
+static int send_now(struct smr_port *port, const struct smr_request *request)
 {
-	struct smr_receipt receipt = smr_receipt_for(request);
-	int err = smr_send(port, request);
-
-	if (err != -FI_EHOSTUNREACH || ep->type != FI_EP_DGRAM ||
-	    smr_request_is_access(request))
-		return err;
-	smr_receipt_issue(port, &receipt, 0);
-	return 0;
+	return smr_send_excuse(port, request, smr_send(port, request));
 }
 
 ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request)
@@ -101,7 +92,7 @@ ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request)
 	held = smr_lock(handle->port->guard);
 	err = threshold.counter ?
 		      smr_trigger_send(handle->port, threshold, request) :
-		      send_now(handle->ep, handle->port, request);
+		      send_now(handle->port, request);
 	smr_unlock(held);
 	return err;
 }

@@ -143,6 +143,7 @@ static void configure(struct smr_ep *ep, const struct fi_info *info)
 	config->tx_size = tx && tx->size ? tx->size : smr_settings.tx_size;
 	config->order = tx ? tx->msg_order : 0;
 	config->connected = ep->type == FI_EP_MSG;
+	config->datagrams = ep->type == FI_EP_DGRAM;
 	if (!config->connected) {
 		config->directed = caps & FI_DIRECTED_RECV;
 		config->reports_source = caps & FI_SOURCE;

@@ -175,7 +175,7 @@ bool smr_link_pause(const struct smr_link *link)
 	return true;
 }
 
-static void ring_bell(struct smr_link *link)
+void smr_link_ring_bell(struct smr_link *link)
 {
 	uint32_t sleep = smr_bell_ring(link->out.header, link->out.index);
 
@@ -189,7 +189,7 @@ void smr_link_ring(struct smr_link *link)
 {
 	SMR_FAULT("before-bell");
 	if (smr_gate_wants_bell(link->out.channel))
-		ring_bell(link);
+		smr_link_ring_bell(link);
 }
 
 void smr_link_close(struct smr_link *link)
@@ -203,5 +203,5 @@ void smr_link_close(struct smr_link *link)
 		smr_fence_everywhere();
 	/* Even a peer that polls our queue looks at the gate only if rung. */
 	if (link->life && !smr_link_is_gone(link))
-		ring_bell(link);
+		smr_link_ring_bell(link);
 }

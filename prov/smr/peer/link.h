@@ -108,7 +108,9 @@ static inline bool smr_link_is_gone(const struct smr_link *link)
  */
 bool smr_link_is_quiet(const struct smr_link *link);
 
+/* The first rings unless the peer polls us, and the second even then. */
 void smr_link_ring(struct smr_link *link);
+void smr_link_ring_bell(struct smr_link *link);
 
 /* Makes sure that the peer looks at what we have just published. */
 static inline void smr_link_notify(struct smr_link *link)

@@ -93,9 +93,13 @@ void smr_station_post(struct smr_station *station, struct smr_link *link)
 {
 	dlist_append(&station->news, &link->news);
 	note_news(station);
-	/* A replay begins with no send, whose bell would wake a sleeper. */
+	/*
+	 * A replay or a stalled trigger begins with no send, whose bell would
+	 * wake a sleeper. Relaxed: see needs_waking().
+	 */
 	if (smr_bell_ring_summary(station->region.header, SMR_BELL_ATTENTION) &&
-	    (station->is_restored || link->peer.is_restored))
+	    (station->is_restored || link->peer.is_restored ||
+	     atomic_load_explicit(&station->wants_ticks, memory_order_relaxed)))
 		smr_station_wake(station);
 }
 

@@ -14,6 +14,20 @@ void smr_conn_schedule(struct smr_conn *conn)
 		smr_station_wake(&port->station);
 }
 
+/* A refusal with the queue known to be empty was not for want of room. */
+void smr_conn_ask_room(struct smr_conn *conn)
+{
+	if (!smr_station_sleeps(&conn->port->station) ||
+	    conn->drained_at == conn->tx.pos)
+		return;
+	if (smr_producer_consumed(&conn->tx, conn->tx.pos))
+		conn->drained_at = conn->tx.pos;
+	/* Release, to smr_conn_tell_room(). */
+	atomic_store_explicit(&conn->link.out.channel->wants_room, 1,
+			      memory_order_release);
+	smr_link_ring_bell(&conn->link);
+}
+
 int smr_conn_damage(struct smr_conn *conn, const char *what)
 {
 	if (!conn->damaged)

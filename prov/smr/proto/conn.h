@@ -97,10 +97,11 @@ struct smr_conn {
 	struct dlist entry;
 	struct dlist work;
 	struct dlist throttled;
-	uint32_t reviewed; /* activity, as of the last review */
-	uint32_t gate;	   /* of our channel */
-	bool confirmed;	   /* the peer's channel is ours to write */
-	bool fenced;	   /* direct access must wait for the queue to drain */
+	uint32_t reviewed;   /* activity, as of the last review */
+	uint32_t gate;	     /* of our channel */
+	uint32_t drained_at; /* tx.pos when smr_conn_ask_room() saw no queue */
+	bool confirmed;	     /* the peer's channel is ours to write */
+	bool fenced; /* direct access must wait for the queue to drain */
 	bool hot;
 	bool unhelpful;	      /* it cannot do jobs */
 	bool made_room;	      /* for replies, since we last said so */
@@ -125,6 +126,20 @@ static inline void smr_traffic_add(struct smr_traffic *sum,
 
 /* Has progress come back to the connection, even if a thread is asleep. */
 void smr_conn_schedule(struct smr_conn *conn);
+
+/* Follows a refused command: has the peer wake us once it has read on. */
+void smr_conn_ask_room(struct smr_conn *conn);
+
+/* The peer's half of that, for when it has answered the bell. */
+static inline void smr_conn_tell_room(struct smr_conn *conn)
+{
+	_Atomic uint32_t *asked = &conn->link.in->wants_room;
+
+	/* Acquire, from smr_conn_ask_room(): its sleep has begun. */
+	if (unlikely(atomic_load_explicit(asked, memory_order_relaxed)) &&
+	    atomic_exchange_explicit(asked, 0, memory_order_acquire))
+		smr_link_notify(&conn->link);
+}
 
 /* Gives up on a peer that wrote nonsense. Always returns -FI_EIO. */
 int smr_conn_damage(struct smr_conn *conn, const char *what);

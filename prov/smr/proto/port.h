@@ -67,6 +67,7 @@ struct smr_port_config {
 	uint64_t order;		/* FI_ORDER_* as negotiated */
 	uint64_t patience;	/* added to a first send's wait for contact */
 	bool connected;		/* to one peer, once */
+	bool datagrams;		/* FI_EP_DGRAM */
 	bool directed;		/* FI_DIRECTED_RECV */
 	bool reports_source;	/* FI_SOURCE */
 	bool refuses_strangers; /* FI_SOURCE_ERR */

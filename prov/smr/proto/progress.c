@@ -254,6 +254,7 @@ static void answer_channel(struct smr_port *port, size_t channel)
 	}
 	heat(conn);
 	smr_progress_visit(conn);
+	smr_conn_tell_room(conn);
 }
 
 static void answer_word(struct smr_port *port, size_t word)
@@ -392,10 +393,12 @@ bool smr_progress_arm(struct smr_port *port)
 	SMR_FAULT("going-to-sleep");
 	answer_bells(port);
 	busy = work(port, SIZE_MAX);
-	port->drowsy = false;
 	/* Relaxed: see needs_waking(). */
 	atomic_store_explicit(&port->station.wants_ticks, needs_ticks(port),
 			      memory_order_relaxed);
+	/* What has just ended may have made room for one that is due. */
+	busy |= smr_triggers_fire(port);
+	port->drowsy = false;
 	/* Another thread may be asleep, and our caller may not come back. */
 	if (busy)
 		smr_station_wake(&port->station);

@@ -16,7 +16,7 @@
 #include "proto/tuner.h"
 #include "util/topo.h"
 
-/* A request that a fence holds back, with its payload if that is injected. */
+/* A request in the backlog, with its payload if that is injected. */
 struct held_request {
 	struct dlist entry;
 	struct smr_request request;
@@ -241,7 +241,7 @@ static int hold(struct smr_conn *conn, const struct smr_request *request)
 		return err;
 	held = malloc(sizeof(*held) + smr_request_injected(request));
 	if (!held)
-		return smr_out_of_memory("a fenced operation");
+		return smr_out_of_memory("an operation that must wait");
 	smr_request_keep(&held->request, held->payload, request);
 	dlist_append(&conn->backlog, &held->entry);
 	conn->port->ops_open++;
@@ -266,12 +266,15 @@ bool smr_send_backlog(struct smr_conn *conn)
 	bool moved = false;
 
 	dlist_foreach(&conn->backlog, struct held_request, held, entry) {
-		int err = must_wait(conn, &held->request) ?
-				  -FI_EAGAIN :
-				  dispatch(conn, &held->request);
+		int err;
 
-		if (err == -FI_EAGAIN)
+		if (must_wait(conn, &held->request))
 			break;
+		err = dispatch(conn, &held->request);
+		if (err == -FI_EAGAIN) {
+			smr_conn_ask_room(conn);
+			break;
+		}
 		drop(conn, held, -err);
 		moved = true;
 	}
@@ -307,4 +310,31 @@ int smr_send(struct smr_port *port, const struct smr_request *request)
 	if (unlikely(!dlist_empty(&conn->backlog) || must_wait(conn, request)))
 		return hold(conn, request);
 	return dispatch(conn, request);
+}
+
+int smr_send_or_hold(struct smr_port *port, const struct smr_request *request)
+{
+	struct smr_conn *conn;
+	int err = smr_send(port, request);
+
+	if (err != -FI_EAGAIN || port->ops_open >= port->config.tx_size)
+		return err;
+	err = smr_roster_reach(port, request->addr, &conn);
+	if (!err)
+		err = hold(conn, request);
+	if (!err)
+		smr_conn_schedule(conn);
+	return err;
+}
+
+int smr_send_excuse(struct smr_port *port, const struct smr_request *request,
+		    int err)
+{
+	struct smr_receipt receipt = smr_receipt_for(request);
+
+	if (err != -FI_EHOSTUNREACH || !port->config.datagrams ||
+	    smr_request_is_access(request))
+		return err;
+	smr_receipt_issue(port, &receipt, 0);
+	return 0;
 }

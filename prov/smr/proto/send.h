@@ -12,10 +12,17 @@
  */
 int smr_send(struct smr_port *port, const struct smr_request *request);
 
-/* The part of that which follows all checks, fences and the journal. */
+/* The part of it which follows all checks, fences and the journal. */
 int smr_send_message(struct smr_conn *conn, const struct smr_request *request);
 
-/* Tries what a fence has held back. False if nothing could go. */
+/* As smr_send(), but what finds the peer's queue full joins the backlog. */
+int smr_send_or_hold(struct smr_port *port, const struct smr_request *request);
+
+/* Passes on a send's result, but a datagram to nobody completes and is lost. */
+int smr_send_excuse(struct smr_port *port, const struct smr_request *request,
+		    int err);
+
+/* Tries what has been held back. False if nothing could go. */
 bool smr_send_backlog(struct smr_conn *conn);
 
 void smr_send_fail_all(struct smr_conn *conn, int err);

@@ -156,22 +156,40 @@ static struct trigger *first_due(struct smr_port *port)
 	return trigger;
 }
 
-void smr_triggers_fire(struct smr_port *port)
+static int post(struct smr_port *port, const struct trigger *trigger)
+{
+	if (trigger->direction == FI_RECV)
+		return smr_recv_post(port, &trigger->recv);
+	return smr_send_excuse(port, &trigger->send,
+			       smr_send_or_hold(port, &trigger->send));
+}
+
+/* Every poll tries again. A sleeper is woken by a peer, by news or by a tick.
+ */
+static void stall(struct smr_port *port)
+{
+	smr_bell_ring_summary(port->header, SMR_BELL_ATTENTION);
+	/* Relaxed: see needs_waking(). */
+	atomic_store_explicit(&port->station.wants_ticks, true,
+			      memory_order_relaxed);
+}
+
+bool smr_triggers_fire(struct smr_port *port)
 {
 	struct trigger *trigger;
+	bool moved = false;
 
 	while ((trigger = first_due(port))) {
-		int err = trigger->direction == FI_TRANSMIT ?
-				  smr_send(port, &trigger->send) :
-				  smr_recv_post(port, &trigger->recv);
+		int err = post(port, trigger);
 
-		/* Nobody tells us of room, so every poll tries again. */
 		if (err == -FI_EAGAIN) {
-			ring(port);
-			return;
+			stall(port);
+			break;
 		}
 		finish(trigger, -err);
+		moved = true;
 	}
+	return moved;
 }
 
 static void *context_of(const struct trigger *trigger)

@@ -21,8 +21,8 @@ int smr_trigger_send(struct smr_port *port, struct smr_threshold threshold,
 int smr_trigger_recv(struct smr_port *port, struct smr_threshold threshold,
 		     const struct smr_recv_request *request);
 
-/* Posts what is due, in order. */
-void smr_triggers_fire(struct smr_port *port);
+/* Posts what is due, in order. False if nothing could go. */
+bool smr_triggers_fire(struct smr_port *port);
 
 /* False if no operation with this context still waits. */
 bool smr_trigger_cancel(struct smr_port *port, void *context);

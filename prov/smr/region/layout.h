@@ -185,6 +185,7 @@ struct smr_channel {
 	/* The owner writes these often, and the sender reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t command_head;
 	_Atomic uint32_t response_head;
+	_Atomic uint32_t wants_room; /* set by a sender that goes to sleep */
 	alignas(CACHE_LINE) uint8_t prefetch_gap[CACHE_LINE];
 
 	struct smr_job jobs[SMR_JOBS];
