@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the journal records, and what happens when it cannot. */
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
@@ -185,7 +186,30 @@ static void file_for_each_incarnation(void)
 	FT_EQ(ft_journal_count("", "\"seq\": 0,"), 3);
 }
 
+/* While it calls a lost recipient, every tick wakes a sleeping sender. */
+static void dead_client_is_given_up(void)
+{
+	struct pollfd ready = {.events = POLLIN};
+	struct ft_ep *ep;
+	struct fid *fid;
+
+	if (!ft_rank)
+		ft_journal_enable();
+	ep = ft_meet(
+		ft_join(.wait = FI_WAIT_FD, .threading = FI_THREAD_DOMAIN));
+	ft_barrier();
+	while (ft_rank)
+		ft_sleep_ms(100);
+	ft_kill(1);
+	fid = &ep->rx.fid->fid;
+	FT_OK(fi_control(fid, FI_GETWAIT, &ready.fd));
+	do
+		FT_POST(fi_trywait(ep->fabric, &fid, 1));
+	while (poll(&ready, 1, 600));
+}
+
 static const struct ft_case cases[] = {
+	{FT_CASE(dead_client_is_given_up)},
 	{FT_CASE(every_size), .variants = ft_cma_on_off},
 	{"headers_only", every_size, .env = "FI_SMR_JOURNAL_HEADERS_ONLY=1",
 	 .arg = true},

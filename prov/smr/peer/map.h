@@ -25,7 +25,7 @@ struct smr_peer {
 	bool hung_up; /* on our last call */
 
 	struct smr_recipient *recipient; /* once the journal has it */
-	bool owed; /* it has gone, and may come back for a replay */
+	uint32_t owed; /* ticks for which to expect it back, for a replay */
 
 	/* What completions report, as of that many changes to the table. */
 	bool is_inserted;

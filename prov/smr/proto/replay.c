@@ -16,6 +16,9 @@
 /* Records that one step may look at. */
 #define REPLAY_BATCH 256
 
+/* How long a generated name is called after its death. */
+#define GENERATED_NAME_GRACE (5 * SMR_SEC)
+
 /* A long payload, mapped from the journal until the receiver has it. */
 struct smr_loan {
 	void *mapping;
@@ -53,7 +56,7 @@ void smr_replay_begin(struct smr_conn *conn)
 
 	if (!recipient)
 		return;
-	conn->peer->owed = false;
+	conn->peer->owed = 0;
 	recipient->refusal = 0;
 	recipient->phase = conn->link.peer.is_restored ?
 				   SMR_RECIPIENT_LISTENING :
@@ -78,7 +81,17 @@ static void trim(struct smr_conn *conn, struct smr_recipient *recipient)
 			 smr_explain(err));
 }
 
-/* A generated name whose owner closed it is not looked for again. */
+/* A generated name seldom returns, and a server would meet ever more of them.
+ */
+static uint32_t ticks_to_expect(const struct smr_conn *conn)
+{
+	if (!smr_name_is_generated(&conn->peer->name))
+		return UINT32_MAX;
+	return smr_link_state(&conn->link) == SMR_LINK_DEAD ?
+		       GENERATED_NAME_GRACE / SMR_TICK :
+		       0;
+}
+
 void smr_replay_end(struct smr_conn *conn)
 {
 	struct smr_recipient *recipient = recipient_of(conn);
@@ -88,11 +101,9 @@ void smr_replay_end(struct smr_conn *conn)
 	enter(recipient, SMR_RECIPIENT_LIVE);
 	while (recipient->trim_due)
 		trim(conn, recipient);
-	conn->peer->owed =
-		!conn->port->config.connected &&
-		recipient->destination.kept < recipient->destination.next &&
-		(smr_link_state(&conn->link) == SMR_LINK_DEAD ||
-		 !smr_name_is_generated(&conn->peer->name));
+	if (!conn->port->config.connected &&
+	    recipient->destination.kept < recipient->destination.next)
+		conn->peer->owed = ticks_to_expect(conn);
 }
 
 static void refuse(struct smr_conn *conn, struct smr_recipient *recipient,

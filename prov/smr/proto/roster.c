@@ -366,6 +366,8 @@ void smr_roster_tick(struct smr_port *port)
 	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry) {
 		if (smr_peer_is_awaited(peer))
 			smr_roster_watch(port, peer);
+		if (peer->owed)
+			peer->owed--;
 		if (!peer->recvs || !peer->died)
 			peer->mourned = 0;
 		smr_map_prune(&port->map, peer);
