@@ -2,7 +2,6 @@
 #include "peer/station.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "base/fault.h"
@@ -314,27 +313,44 @@ void smr_station_destroy(struct smr_station *station)
 	smr_region_destroy(&station->region);
 }
 
-/* An access never waits for anything, so this one is short. */
-static void await_own_access(struct smr_station *station)
+static uint32_t own_accesses(struct smr_station *station)
 {
 	/* Acquire, from smr_station_end_access(). */
-	uint32_t seen =
-		atomic_load_explicit(&station->accesses, memory_order_acquire);
+	return atomic_load_explicit(&station->accesses, memory_order_acquire);
+}
 
-	while (seen % 2 && atomic_load_explicit(&station->accesses,
-						memory_order_acquire) == seen)
-		sched_yield();
+/* NULL unless the client is a station of the domain that has these keys. */
+static struct smr_station *station_with(struct smr_service_client *client,
+					const struct smr_keys *keys)
+{
+	return client->tick == tick && station_of(client)->keys == keys ?
+		       station_of(client) :
+		       NULL;
+}
+
+/* A later mark serves an earlier close as well: accesses end in order. */
+static void mark_own_accesses(const struct smr_keys *keys)
+{
+	dlist_foreach(smr_service_clients(), struct smr_service_client, client,
+		      entry) {
+		struct smr_station *station = station_with(client, keys);
+
+		if (station)
+			station->marked_access = own_accesses(station);
+	}
 }
 
 static bool is_in_use(const struct smr_keys *keys, uint32_t number)
 {
 	dlist_foreach(smr_service_clients(), struct smr_service_client, client,
 		      entry) {
-		struct smr_station *station = station_of(client);
+		struct smr_station *station = station_with(client, keys);
 
-		if (client->tick != tick || station->keys != keys)
+		if (!station)
 			continue;
-		await_own_access(station);
+		if (station->marked_access % 2 &&
+		    station->marked_access == own_accesses(station))
+			return true;
 		dlist_foreach(&station->links, struct smr_link, link, entry)
 			if (link->life && announced(link) == number &&
 			    !smr_link_is_quiet(link))
@@ -343,12 +359,14 @@ static bool is_in_use(const struct smr_keys *keys, uint32_t number)
 	return false;
 }
 
+/* Never waits with the lock, which an access takes to run an errand. */
 void smr_stations_quiesce(struct smr_keys *keys, struct smr_key_entry *entry)
 {
 	/* For peers that announce through a window, and do not fence. */
 	if (entry->traits & SMR_TRAIT_HEAP)
 		smr_fence_everywhere();
 	smr_service_lock();
+	mark_own_accesses(keys);
 	while (is_in_use(keys, smr_keys_number(keys, entry))) {
 		smr_service_unlock();
 		usleep(QUIESCE_PAUSE_US);

@@ -48,6 +48,7 @@ struct smr_station {
 	struct dlist news;
 	atomic_bool has_news; /* spares a tick the lock */
 	struct dlist calls;
+	uint32_t marked_access; /* which the close of a region waits out */
 	int spare_fd;	   /* given up to say that we are out of descriptors */
 	bool has_mappings; /* of a peer's heap, now or earlier */
 	bool closed;
