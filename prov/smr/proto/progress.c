@@ -175,7 +175,10 @@ bool smr_progress_drain(struct smr_conn *conn)
 	for (unsigned i = 0; i < SMR_RESPONSES_OWED / COMMAND_BATCH; i++)
 		if (conn->damaged || !smr_progress_visit(conn))
 			break;
-	return conn->damaged || !conn->short_of_memory;
+	/* The command that waited for memory may since have gone a quick way.
+	 */
+	return conn->damaged || !conn->short_of_memory ||
+	       !smr_consumer_peek(&conn->rx);
 }
 
 static void heat(struct smr_conn *conn)
