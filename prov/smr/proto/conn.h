@@ -66,6 +66,7 @@ struct smr_conn {
 	uint32_t notice_to;   /* ...are notices, which nothing need follow */
 	uint16_t next_job;
 	uint16_t deep_turn;
+	uint64_t notice_sent; /* traffic.sent as of notice_to */
 	size_t deep_due;  /* bytes to send before we ask for the deep pool */
 	uint64_t starved; /* since when no inject buffer has been free */
 	struct smr_tuner *tuner;

@@ -14,12 +14,30 @@
 #define KEYS_WAIT (2 * SMR_MSEC)
 #define NOTICE_SLOTS 2
 
+/*
+ * Where the notices began that end at the queue's position, if any do. The
+ * count of messages tells when the position has only come round to their end
+ * again.
+ */
+static uint32_t start_of_notices(const struct smr_conn *conn)
+{
+	return conn->tx.pos == conn->notice_to &&
+			       conn->traffic.sent == conn->notice_sent ?
+		       conn->notice_from :
+		       conn->tx.pos;
+}
+
+static void note_notices(struct smr_conn *conn, uint32_t from)
+{
+	conn->notice_from = from;
+	conn->notice_to = conn->tx.pos;
+	conn->notice_sent = conn->traffic.sent;
+}
+
 /* Whether the peer has read all our commands, notices aside. */
 static bool queue_is_drained(struct smr_conn *conn)
 {
-	return smr_producer_consumed(
-		&conn->tx, conn->tx.pos == conn->notice_to ? conn->notice_from :
-							     conn->tx.pos);
+	return smr_producer_consumed(&conn->tx, start_of_notices(conn));
 }
 
 static bool may_overtake(struct smr_conn *conn)
@@ -106,28 +124,25 @@ static void post_notice(struct smr_conn *conn,
 			const struct smr_request *request)
 {
 	struct iov_list nothing = {.count = 0};
+	uint32_t from = start_of_notices(conn);
 	struct smr_command notice;
 
 	smr_command_from_request(&notice, request);
 	notice.op = SMR_OP_NOTICE;
 	notice.detail.method = request->op;
 	notice.flags |= SMR_SLOT_DETAIL;
-	if (conn->tx.pos != conn->notice_to)
-		conn->notice_from = conn->tx.pos;
 	smr_command_post(conn, &notice, &nothing);
-	conn->notice_to = conn->tx.pos;
+	note_notices(conn, from);
 }
 
 /* A wrap holds nothing that an access must follow. */
 static bool reserve_notice(struct smr_conn *conn)
 {
-	uint32_t before = conn->tx.pos;
+	uint32_t before = conn->tx.pos, from = start_of_notices(conn);
 	bool reserved = smr_producer_reserve(&conn->tx, NOTICE_SLOTS);
 
 	if (conn->tx.pos != before) {
-		if (before != conn->notice_to)
-			conn->notice_from = before;
-		conn->notice_to = conn->tx.pos;
+		note_notices(conn, from);
 		smr_link_notify(&conn->link);
 	}
 	return reserved;
