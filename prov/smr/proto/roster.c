@@ -130,7 +130,9 @@ static void init_conn(struct smr_conn *conn)
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		dlist_init(lists[i]);
 	conn->quick_gate = SMR_GATE_NEVER;
-	conn->deep_due = smr_settings.deep_pool_after;
+	conn->deep_due = link->index < SMR_FIRST_THRIFTY ?
+				 smr_settings.deep_pool_after :
+				 SIZE_MAX;
 	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
 	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
 	if (link->out.narrow)
@@ -187,6 +189,8 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	smr_recovery_begin(conn);
 	/* Its bell may have rung before we knew the channel. */
 	smr_conn_schedule(conn);
+	if (smr_link_is_gone(link))
+		smr_bell_ring(port->header, link->index);
 	return true;
 }
 
@@ -337,7 +341,8 @@ static void retire_the_dead(struct smr_port *port)
 
 /*
  * Finds what a peer that was stopped or failed to ring has left. That takes two
- * more pages a peer, so the connections of a crowd take turns.
+ * more pages a peer, so the connections of a crowd take turns. Those that have
+ * ended do not count, or they could pile up faster than they are found.
  */
 static void inspect_some(struct smr_port *port)
 {
@@ -350,11 +355,12 @@ static void inspect_some(struct smr_port *port)
 			port->next_inspected = 0;
 		if (!conn)
 			continue;
-		left--;
-		if (conn->retired || smr_link_is_gone(&conn->link))
+		if (conn->retired || smr_link_is_gone(&conn->link)) {
 			smr_roster_retire(conn);
-		else
+		} else {
 			smr_progress_visit(conn);
+			left--;
+		}
 	}
 }
 
