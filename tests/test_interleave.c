@@ -1,14 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Orders of events between whole endpoints, played from one thread. */
 #include <poll.h>
+#include <pthread.h>
+#include <unistd.h>
 
+#include "fault.h"
 #include "plugin.h"
+#include "proto/lot.h"
 #include "proto/progress.h"
 #include "proto/roster.h"
 #include "proto/send.h"
 #include "rig.h"
 
 #define KEY 7
+
+/* Well over what one tick looks at closely. */
+#define CROWD 100
 
 static struct rig owner, sender;
 
@@ -45,6 +52,17 @@ static uint64_t receive_number(struct rig *rig)
 	cr_assert(rig_poll(rig, &done));
 	cr_assert_eq(done.err, 0);
 	return number;
+}
+
+static struct fid_mr *expose(struct rig *rig, void *memory, size_t len)
+{
+	struct fid_mr *mr;
+
+	cr_assert_eq(fi_mr_reg(rig->domain, memory, len,
+			       FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0, &mr,
+			       NULL),
+		     0);
+	return mr;
 }
 
 static bool is_woken(const struct rig *rig)
@@ -159,11 +177,8 @@ Test(interleave, a_target_that_sleeps_on_a_full_queue_is_woken_to_reply)
 	struct rig_route route = rig_connect(&sender, &owner);
 	char source[100] = "fetched", result[sizeof(source)];
 	struct fi_cq_err_entry done;
-	struct fid_mr *mr;
+	struct fid_mr *mr = expose(&owner, source, sizeof(source));
 
-	cr_assert_eq(fi_mr_reg(owner.domain, source, sizeof(source),
-			       FI_REMOTE_READ, 0, KEY, 0, &mr, NULL),
-		     0);
 	while (!fi_inject(owner.ep, NULL, 0, back.addr))
 		;
 	cr_assert_eq(fi_read(sender.ep, result, sizeof(result), NULL,
@@ -196,4 +211,137 @@ Test(interleave, no_error_code_from_a_peer_upsets_the_completion_queue)
 		cr_assert_not(rig_poll(&sender, &done), "after code %u", code);
 		rig_progress(&owner);
 	}
+}
+
+static void *close_region(void *mr)
+{
+	RIG_CHECK(!fi_close(mr));
+	return NULL;
+}
+
+/* An access takes that lock to ask for the deep pool, or for a segment. */
+Test(interleave, a_close_leaves_the_service_lock_to_the_access_it_awaits)
+{
+	struct smr_station *station = &owner.port->station;
+	uint64_t word;
+	struct fid_mr *mr = expose(&owner, &word, sizeof(word));
+	struct smr_key_ref ref;
+	pthread_t closer;
+
+	cr_assert(smr_keys_find(station->keys, KEY, &ref));
+	smr_station_begin_access(station);
+	cr_assert_eq(pthread_create(&closer, NULL, close_region, mr), 0);
+	for (int turns = 0; turns < 100; turns += !smr_key_holds(&ref)) {
+		usleep(100);
+		smr_service_lock();
+		smr_service_unlock();
+	}
+	cr_assert_eq(pthread_tryjoin_np(closer, NULL), EBUSY);
+	smr_station_end_access(station);
+	cr_assert_eq(pthread_join(closer, NULL), 0);
+}
+
+Test(interleave, a_past_shortage_of_memory_does_not_hide_a_close)
+{
+	struct rig_route route = rig_connect(&sender, &owner);
+	struct rig_route back = rig_connect(&owner, &sender);
+	struct fi_msg msg = {.addr = back.addr};
+	struct fi_cq_err_entry done;
+
+	/* The first completion opens the quick way for the second. */
+	send_number(&sender, route.addr, 0);
+	cr_assert_eq(receive_number(&owner), 0);
+	cr_assert_eq(fi_sendmsg(owner.ep, &msg, FI_MATCH_COMPLETE), 0);
+	send_number(&sender, route.addr, 1);
+	fault_fail_allocations(0, SIZE_MAX);
+	rig_progress(&owner);
+	fault_fail_allocations(0, 0);
+	cr_assert(back.conn->short_of_memory);
+	cr_assert_eq(receive_number(&owner), 1);
+	rig_stop(&sender);
+	rig_start(&sender);
+	cr_assert(rig_poll(&owner, &done));
+	cr_assert_eq(done.err, SMR_EGONE);
+}
+
+/* Siblings of the sender, which have the owner's channels in their order. */
+static void gather_crowd(struct rig *crowd)
+{
+	for (size_t i = 0; i < CROWD; i++) {
+		crowd[i] = sender;
+		smr_name_generate(&crowd[i].name);
+		rig_start(&crowd[i]);
+		rig_connect(&crowd[i], &owner);
+	}
+	smr_roster_take_news(owner.port);
+}
+
+static void dismiss_crowd(struct rig *crowd)
+{
+	for (size_t i = 0; i < CROWD; i++)
+		rig_stop(&crowd[i]);
+}
+
+/* As if each had closed before it had our answer, and so could not ring. */
+Test(interleave, one_tick_releases_any_number_that_closed_unrung)
+{
+	struct rig crowd[CROWD];
+
+	gather_crowd(crowd);
+	for (size_t i = 0; i < CROWD; i++)
+		smr_gate_store(owner.port->by_channel[i]->link.out.channel,
+			       SMR_GATE_CLOSED);
+	smr_roster_tick(owner.port);
+	cr_assert(dlist_empty(&owner.port->conns));
+	dismiss_crowd(crowd);
+}
+
+Test(interleave, a_hub_asks_only_its_first_peers_for_their_deep_pools)
+{
+	struct smr_conn *early, *late;
+	struct rig crowd[CROWD];
+
+	gather_crowd(crowd);
+	early = owner.port->by_channel[SMR_FIRST_THRIFTY - 1];
+	late = owner.port->by_channel[SMR_FIRST_THRIFTY];
+	while (!early->tx_pool.deep) {
+		smr_lot_earn(late, smr_settings.deep_pool_after);
+		smr_lot_earn(early, smr_settings.deep_pool_after);
+	}
+	cr_assert_null(smr_region_deep(
+		&crowd[SMR_FIRST_THRIFTY].port->station.region));
+	dismiss_crowd(crowd);
+}
+
+Test(interleave, a_close_that_rang_before_its_link_was_known_is_noticed)
+{
+	rig_connect(&sender, &owner);
+	rig_stop(&sender);
+	rig_start(&sender);
+	smr_bell_take(&owner.port->header->bells[0]);
+	smr_station_take_tick(&owner.port->station);
+	rig_progress(&owner);
+	rig_progress(&owner);
+	cr_assert(dlist_empty(&owner.port->conns));
+}
+
+Test(interleave, a_send_is_not_taken_for_notices_of_an_earlier_round)
+{
+	static char memory[2 * SMR_INJECT_MAX], source[sizeof(memory)];
+	struct fid_mr *mr = expose(&owner, memory, sizeof(memory));
+	struct rig_route route = rig_connect(&sender, &owner);
+	struct smr_conn *conn = route.conn;
+
+	sender.port->config.order = FI_ORDER_WAS;
+	conn->link.cma = SMR_CMA_WORKS;
+	send_number(&sender, route.addr, 1);
+	/* As notices would have left them, 2^32 positions ago. */
+	conn->notice_from = conn->tx.pos - 1;
+	conn->notice_to = conn->tx.pos;
+	while (fi_write(sender.ep, source, sizeof(source), NULL, route.addr, 0,
+			KEY, NULL) == -FI_EAGAIN)
+		;
+	cr_assert_eq(sender.port->usage.accesses, 1);
+	cr_assert_eq(sender.port->usage.direct, 0);
+	cr_assert_eq(fi_close(&mr->fid), 0);
 }
