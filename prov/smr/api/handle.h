@@ -17,6 +17,10 @@
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | \
 	 FI_MATCH_COMPLETE)
 
+/* The flags that need nothing more than the access itself. */
+#define SMR_PLAIN_ACCESS_FLAGS \
+	(FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS)
+
 struct smr_direction {
 	uint64_t op_flags; /* for the calls that take none */
 	uint64_t forced;   /* FI_COMPLETION, unless completions are selective */
@@ -84,10 +88,8 @@ ssize_t smr_handle_recv(struct smr_handle *handle,
 static ALWAYS_INLINE bool smr_handle_try_word(struct smr_handle *handle,
 					      const struct smr_word *word)
 {
-	const uint64_t plain =
-		FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS;
-
-	return !(word->flags & ~plain) && !(handle->detours & FI_TRANSMIT) &&
+	return !(word->flags & ~SMR_PLAIN_ACCESS_FLAGS) &&
+	       !(handle->detours & FI_TRANSMIT) &&
 	       smr_word_send(handle->port, word);
 }
 

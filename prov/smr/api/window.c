@@ -4,13 +4,6 @@
 #include "proto/announce.h"
 #include "proto/atomic_op.h"
 
-/* The flags that need nothing more than the access itself. */
-#define PLAIN_FLAGS \
-	(FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS)
-
-static_assert(offsetof(struct fi_cq_tagged_entry, flags) == sizeof(uint64_t),
-	      "report() writes the first two fields as one");
-
 struct access {
 	fi_addr_t peer;
 	struct smr_span span;
@@ -29,7 +22,7 @@ find_window(struct smr_port *port, const struct access *access, char **target)
 
 	if (unlikely(!conn || conn->quick_gate == SMR_GATE_NEVER ||
 		     conn->accesses || conn->fenced ||
-		     access->flags & ~PLAIN_FLAGS ||
+		     access->flags & ~SMR_PLAIN_ACCESS_FLAGS ||
 		     access->span.len > port->config.inject_size ||
 		     (port->tx_cq && !smr_cqueue_has_room(port->tx_cq))))
 		return NULL;
@@ -76,18 +69,8 @@ static ALWAYS_INLINE void report(struct smr_port *port, void *context,
 {
 	port->usage.accesses++;
 	port->usage.direct++;
-	if (flags & FI_COMPLETION && port->tx_cq) {
-		union smr_completion *done = smr_cqueue_next(port->tx_cq);
-		/* One store, which the reader's wide load can be served from.
-		 */
-		uint64_t __attribute__((vector_size(16)))
-		start = {(uintptr_t) context, kind};
-
-		done->entry = (struct fi_cq_tagged_entry){0};
-		__builtin_memcpy(&done->entry, &start, sizeof(start));
-		done->source = FI_ADDR_NOTAVAIL;
-		done->error = 0;
-	}
+	if (flags & FI_COMPLETION && port->tx_cq)
+		smr_cqueue_add_plain(port->tx_cq, context, kind);
 	smr_counter_count(port->counters[kind & FI_READ ? SMR_TALLY_READ :
 							  SMR_TALLY_WRITE],
 			  0);
