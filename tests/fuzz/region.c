@@ -12,7 +12,9 @@
 #include <sys/uio.h>
 
 #include "fuzz.h"
+#include "proto/atomic_op.h"
 #include "proto/command.h"
+#include "proto/lot.h"
 #include "proto/progress.h"
 #include "proto/roster.h"
 #include "region/job.h"
@@ -20,6 +22,8 @@
 #define BUFFER_MAX 70000
 #define MEMORY_SIZE 20000
 #define KEY 1
+#define WORDS_SIZE 24
+#define WORDS_KEY 2
 #define IDS 4
 #define TAIL_MAX 1000
 #define BYSTANDER_TAG 0xb157a2de2b157a2d
@@ -35,6 +39,8 @@ struct party {
 	struct rig_route to_other;
 	struct fid_mr *mr;
 	struct iovec memory[2];
+	struct fid_mr *words_mr;
+	void *words; /* one buffer, as the quick path wants */
 };
 
 static struct party victim, rogue;
@@ -199,6 +205,19 @@ static void read_access(struct fuzz_input *input, struct smr_command *command)
 			mostly(input, KEY)};
 }
 
+/* Now and then names the deep pool while it is not open. */
+static void read_lot(struct fuzz_input *input, struct smr_detail *detail)
+{
+	bool deep = smr_region_deep(&victim.rig.port->station.region) ||
+		    !(fuzz_byte(input) % 8);
+	unsigned count = SMR_BANK_BUFFERS + (deep ? SMR_DEEP_BUFFERS : 0);
+	size_t places;
+
+	detail->buffer = mostly(input, fuzz_byte(input) % count);
+	places = smr_pool_buffer_size(detail->buffer) / SMR_LOT_UNIT;
+	detail->buffer_kib = mostly(input, fuzz_byte(input) % places);
+}
+
 static void read_command(struct fuzz_input *input, struct smr_command *command)
 {
 	struct smr_detail *detail = &command->detail;
@@ -215,18 +234,31 @@ static void read_command(struct fuzz_input *input, struct smr_command *command)
 	detail->id = fuzz_byte(input) % IDS;
 	detail->method = mostly(input, fuzz_byte(input) % SMR_METHOD_COUNT);
 	detail->eager = mostly(input, fuzz_byte(input) % 4);
-	detail->buffer = mostly(input, fuzz_byte(input) % SMR_BANK_BUFFERS);
+	if (command->flags & SMR_SLOT_POOLED)
+		read_lot(input, detail);
 	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_NOTICE)
 		read_access(input, command);
 	if (command->op == SMR_OP_DATA && !(fuzz_byte(input) % 4))
 		command->op = SMR_OP_REPLY;
 }
 
-static void forge_command(struct fuzz_input *input)
+static void publish(const struct smr_command *command, size_t tail,
+		    struct smr_range start_of_tail)
 {
 	struct smr_producer *ring = &rogue.to_other.conn->tx;
 	struct smr_slot *slot =
 		smr_producer_reserve(ring, SMR_RING_COMMAND_SLOTS);
+
+	if (!slot)
+		return;
+	memcpy(smr_command_write(slot, command, tail % TAIL_MAX),
+	       &start_of_tail, sizeof(start_of_tail));
+	smr_producer_publish(ring, smr_ring_slots_for(slot->size));
+	smr_link_notify(&rogue.to_other.conn->link);
+}
+
+static void forge_command(struct fuzz_input *input)
+{
 	struct smr_command command;
 	struct smr_range range;
 	size_t tail;
@@ -238,12 +270,74 @@ static void forge_command(struct fuzz_input *input)
 		       command.detail.len;
 	if (command.flags & SMR_SLOT_LONG)
 		tail = sizeof(range);
-	tail = mostly(input, tail) % TAIL_MAX;
-	if (!slot)
-		return;
-	memcpy(smr_command_write(slot, &command, tail), &range, sizeof(range));
-	smr_producer_publish(ring, smr_ring_slots_for(slot->size));
-	smr_link_notify(&rogue.to_other.conn->link);
+	publish(&command, mostly(input, tail), range);
+}
+
+/* Gives how many operands a sound command of this kind carries. */
+static size_t read_word_atomic(struct fuzz_input *input,
+			       struct smr_command *command)
+{
+	struct smr_detail *detail = &command->detail;
+	bool compares;
+
+	detail->datatype = mostly(input, fuzz_byte(input) % FI_LONG_DOUBLE);
+	detail->atomic_op = mostly(input, fuzz_byte(input) % (FI_MSWAP + 1));
+	detail->len = mostly(input, smr_atomic_width(detail->datatype));
+	compares = smr_atomic_valid(detail->datatype, detail->atomic_op,
+				    SMR_ATOMIC_COMPARE);
+	if (compares || detail->atomic_op == FI_ATOMIC_READ ||
+	    fuzz_byte(input) % 2)
+		command->flags |= SMR_SLOT_FETCH;
+	return (detail->atomic_op != FI_ATOMIC_READ) + compares;
+}
+
+/* An access of about a word, in or just beyond a short region. */
+static void forge_word(struct fuzz_input *input)
+{
+	struct smr_command command = {
+		.op = SMR_OP_WRITE + fuzz_byte(input) % 3,
+		.flags = SMR_SLOT_DETAIL | SMR_SLOT_ACK,
+		.detail = {.spans = 1, .len = 1 + fuzz_byte(input) % 9}};
+	struct smr_span span = {.addr = fuzz_byte(input) % (WORDS_SIZE + 2)};
+	size_t operands = command.op == SMR_OP_WRITE;
+	struct smr_range values;
+
+	if (command.op == SMR_OP_ATOMIC)
+		operands = read_word_atomic(input, &command);
+	else if (command.op == SMR_OP_READ)
+		command.flags |= SMR_SLOT_FETCH;
+	command.op = mostly(input, command.op);
+	command.flags = mostly(input, command.flags);
+	span.addr = mostly(input, span.addr);
+	span.key = mostly(input, WORDS_KEY);
+	command.spans = &span;
+	values = (struct smr_range){fuzz_number(input), fuzz_byte(input)};
+	publish(&command, mostly(input, operands * command.detail.len), values);
+}
+
+/* What the victim's service thread does for a busy sender, and in a crowd. */
+static void change_deep_pool(struct fuzz_input *input)
+{
+	struct smr_region *region = &victim.rig.port->station.region;
+
+	smr_service_lock();
+	region->is_crowded |= !(fuzz_byte(input) % 4);
+	smr_region_open_deep(region);
+	smr_region_review_deep(region);
+	smr_service_unlock();
+}
+
+/* Has a buffer of the deep pool held by the rogue, or by anybody. */
+static void forge_lease(struct fuzz_input *input)
+{
+	struct smr_deep_pool *deep =
+		smr_region_deep(&victim.rig.port->station.region);
+	unsigned buffer = fuzz_byte(input) % SMR_DEEP_BUFFERS;
+	uint32_t holder = mostly(input, rogue.to_other.conn->tx_pool.holder);
+
+	if (deep)
+		atomic_store_explicit(&deep->leases[buffer].holder, holder,
+				      memory_order_relaxed);
 }
 
 static void forge_response(struct fuzz_input *input)
@@ -307,17 +401,22 @@ static void (*const steps[])(struct fuzz_input *input) = {
 	victim_poll,	victim_receive, victim_initiate, victim_doze,
 	victim_tick,	forge_command,	forge_command,	 forge_command,
 	forge_response, forge_job,	scribble,	 break_cma,
+	forge_word,	forge_word,	forge_lease,	 change_deep_pool,
 };
 
 static void party_open(struct party *party)
 {
 	rig_open(&party->rig);
+	party->words = calloc(1, WORDS_SIZE);
 	for (size_t i = 0; i < ARRAY_SIZE(party->memory); i++)
 		party->memory[i] =
 			(struct iovec){calloc(1, MEMORY_SIZE), MEMORY_SIZE};
 	RIG_CHECK(!fi_mr_regv(
 		party->rig.domain, party->memory, ARRAY_SIZE(party->memory),
 		FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0, &party->mr, NULL));
+	RIG_CHECK(!fi_mr_reg(party->rig.domain, party->words, WORDS_SIZE,
+			     FI_REMOTE_READ | FI_REMOTE_WRITE, 0, WORDS_KEY, 0,
+			     &party->words_mr, NULL));
 }
 
 static void party_stop(struct party *party)
