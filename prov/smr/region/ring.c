@@ -154,6 +154,22 @@ void smr_producer_publish(struct smr_producer *ring, uint32_t count)
 	ring->pos += count - 1;
 }
 
+/* How many slots after the next one are free, up to as many as are wanted. */
+static uint32_t free_ahead(const struct smr_producer *ring, uint32_t wanted)
+{
+	uint32_t to_end = ring->last - ring->pos % SMR_RING_SLOTS;
+	uint32_t unused = SMR_RING_SLOTS - 1 - ring->last, room;
+
+	if (!wanted || ring->stop - ring->pos > wanted)
+		return wanted;
+	room = head(ring) + SMR_RING_SLOTS - 1 - ring->pos;
+	if (room >= SMR_RING_SLOTS)
+		return 0;
+	if (room > to_end)
+		room -= MIN(room - to_end, unused);
+	return MIN(room, wanted);
+}
+
 static void plan_warming(struct smr_producer *ring)
 {
 	uint32_t burst = ring->pos - ring->burst_from;
@@ -161,37 +177,31 @@ static void plan_warming(struct smr_producer *ring)
 	if ((ring->pos ^ ring->burst_from) >= SMR_RING_SLOTS)
 		burst -= MIN(burst, SMR_RING_SLOTS - 1 - ring->last);
 	ring->burst_from = ring->pos;
-	/* The consumer polls the very next slot, and would only take it back.
-	 */
-	ring->warm = ring->pos + 1;
-	ring->warm_left = burst > 1 ? MIN(burst - 1, WARM_MAX) : 0;
+	/* The consumer polls the very next slot, and would take it back. */
+	ring->warm_left =
+		burst > 1 ? free_ahead(ring, MIN(burst - 1, WARM_MAX)) : 0;
 }
 
 /*
  * Between distant cores, invalidating the consumer's copy of a line is most of
- * what a command costs. Only a store does that early: prefetchw does not.
+ * what a command costs. Only a store does that early: prefetchw does not. The
+ * nearest lines come last, as the consumer's prefetcher takes those for as long
+ * as it is reading the last burst.
  */
 void smr_producer_warm(struct smr_producer *ring)
 {
-	uint32_t index, count;
 	struct smr_slot *slot;
-	int32_t room;
+	uint32_t index, count;
 
 	if (ring->pos != ring->burst_from)
 		plan_warming(ring);
-	if (ring->warm_left && ring->warm % SMR_RING_SLOTS > ring->last)
-		ring->warm = (ring->warm | (SMR_RING_SLOTS - 1)) + 1;
-	index = ring->warm % SMR_RING_SLOTS;
-	count = MIN(MIN(ring->warm_left, WARM_STEP), ring->last + 1 - index);
-	room = (int32_t) (ring->stop - ring->warm);
-	if (count && room < (int32_t) count)
-		room = (int32_t) (head(ring) + SMR_RING_SLOTS - ring->warm);
-	if (room < (int32_t) count)
-		ring->warm_left = count = 0;
+	index = ring->pos % SMR_RING_SLOTS + ring->warm_left;
+	if (index > ring->last)
+		index -= ring->last + 1;
+	count = MIN(MIN(ring->warm_left, WARM_STEP), index + 1);
 	slot = &ring->slots[index];
 	for (uint32_t i = 0; i < count; i++)
-		slot[i].data = 0;
-	ring->warm += count;
+		(slot - i)->data = 0;
 	ring->warm_left -= count;
 	if (!ring->warm_left)
 		ring->warmed_at = ring->pos;

@@ -29,8 +29,7 @@ struct smr_producer {
 	uint32_t last;	    /* the last slot that a lap may use */
 	uint32_t warmed_at; /* the position for which warming is done */
 	uint32_t burst_from;
-	uint32_t warm;	    /* the next slot to warm... */
-	uint32_t warm_left; /* ...and how many more */
+	uint32_t warm_left; /* slots after the next one */
 	uint32_t scrub_end;
 	bool scrubbing;
 	bool filled; /* a command has had to wait for room */
