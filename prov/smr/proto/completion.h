@@ -78,6 +78,18 @@ static ALWAYS_INLINE bool smr_cqueue_has_room(const struct smr_cqueue *queue)
 	return queue->tail != queue->stop;
 }
 
+static ALWAYS_INLINE uint32_t smr_cqueue_room(const struct smr_cqueue *queue)
+{
+	return queue->stop - queue->tail;
+}
+
+/* An entry within that room, which counts once tail has passed it. */
+static ALWAYS_INLINE union smr_completion *
+smr_cqueue_at(const struct smr_cqueue *queue, uint32_t offset)
+{
+	return &queue->ring[(queue->tail + offset) & queue->mask];
+}
+
 /* The entry to fill in, after smr_cqueue_has_room() said yes. */
 static ALWAYS_INLINE union smr_completion *
 smr_cqueue_next(struct smr_cqueue *queue)

@@ -2,6 +2,7 @@
 #include "proto/progress.h"
 
 #include "base/fault.h"
+#include "proto/deliver.h"
 #include "proto/message.h"
 #include "proto/recovery.h"
 #include "proto/roster.h"
@@ -19,62 +20,6 @@
 /* Every so many polls, idle connections beyond the first few stop being hot. */
 #define REVIEW_POLLS 16384
 #define HOT_KEPT 3
-
-/*
- * An inline message for the oldest receive, with nothing special about either.
- * A wide one takes several slots.
- */
-static ALWAYS_INLINE bool deliver_quick(struct smr_conn *conn,
-					struct smr_port *port,
-					struct smr_slot *slot, bool wide)
-{
-	unsigned op = slot->op, flags = slot->flags;
-	uint64_t tag = slot->tag;
-	size_t len = slot->size;
-	struct smr_match_entry *entry;
-	union smr_completion *done;
-	struct smr_recv_queue *queue;
-	struct smr_recv *recv;
-
-	/* Keeps the compiler from reading those again after the checks. */
-	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely((op | flags) > 1 || (!wide && len > SMR_SLOT_BODY)))
-		return false;
-	if (wide && !smr_consumer_open(&conn->rx, smr_ring_slots_for(len)))
-		return false;
-	queue = &port->inbox->posted[op];
-	entry = smr_recv_queue_first_if(queue, conn->source, tag);
-	if (unlikely(!entry))
-		return false;
-	recv = owner_of(entry, struct smr_recv, match);
-	if (unlikely(len >= recv->quick_limit ||
-		     !smr_cqueue_has_room(port->rx_cq)))
-		return false;
-	if (wide)
-		copy_cached(recv->buffer.iov[0].iov_base, smr_slot_body(slot),
-			    len);
-	else
-		copy_small(recv->buffer.iov[0].iov_base, slot->body, len);
-	done = smr_cqueue_next(port->rx_cq);
-	done->entry = (struct fi_cq_tagged_entry){
-		.op_context = recv->context,
-		.flags = smr_recv_kind(op) | (flags ? FI_REMOTE_CQ_DATA : 0),
-		.len = len,
-		.data = slot->data,
-		.tag = tag,
-	};
-	done->source = FI_ADDR_NOTAVAIL;
-	done->error = 0;
-	smr_recv_dequeue(queue, recv);
-	bufpool_free(&port->inbox->recvs, recv);
-	conn->traffic.received++;
-	conn->traffic.received_bytes += len;
-	conn->rx.pos += wide ? smr_ring_slots_for(len) : 1;
-	return true;
-}
-
-static_assert(SMR_OP_MSG == 0 && SMR_OP_TAGGED == 1 && SMR_SLOT_CQ_DATA == 1,
-	      "deliver_quick() tests both with one comparison");
 
 static int dispatch(struct smr_conn *conn, const struct smr_command *command)
 {
@@ -125,8 +70,7 @@ static NOINLINE bool serve_slowly(struct smr_conn *conn, struct smr_slot *slot)
 
 	if (smr_word_serve(conn, slot))
 		return true;
-	if (!deliver_quick(conn, conn->port, slot, true) &&
-	    !serve_command(conn, slot))
+	if (!smr_deliver_one(conn, slot, true) && !serve_command(conn, slot))
 		return false;
 	smr_distance_signal(conn->port->header, conn->rx.pos);
 	/* A few such commands fill the ring, so the sender needs it back soon.
@@ -136,18 +80,28 @@ static NOINLINE bool serve_slowly(struct smr_conn *conn, struct smr_slot *slot)
 	return true;
 }
 
+/* Gives the command that it stopped at, or NULL if none is left. */
+static NOINLINE struct smr_slot *serve_batch(struct smr_conn *conn,
+					     struct smr_slot *slot)
+{
+	for (uint32_t left = COMMAND_BATCH - 1, served; slot && left;
+	     left -= served) {
+		served = smr_deliver_run(conn, slot, left);
+		if (!served && !(served = serve_slowly(conn, slot)))
+			break;
+		slot = smr_consumer_peek(&conn->rx);
+	}
+	return slot;
+}
+
+/* A lone message is spared the setting up of a run. */
 void smr_progress_commands(struct smr_conn *conn)
 {
 	struct smr_slot *slot = smr_consumer_slot(&conn->rx);
-	struct smr_port *port = conn->port;
-	unsigned left = COMMAND_BATCH;
 
-	while (deliver_quick(conn, port, slot, false) ||
-	       serve_slowly(conn, slot)) {
-		slot = smr_consumer_peek(&conn->rx);
-		if (!slot || !--left)
-			break;
-	}
+	if ((smr_deliver_one(conn, slot, false) || serve_slowly(conn, slot)) &&
+	    (slot = smr_consumer_peek(&conn->rx)))
+		slot = serve_batch(conn, slot);
 	smr_consumer_credit(&conn->rx, conn->link.in);
 	/* A sender of replies may be asleep, waiting for the room just made. */
 	if (unlikely(conn->made_room)) {

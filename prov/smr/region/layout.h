@@ -70,13 +70,28 @@ enum smr_slot_flag {
 
 #define SMR_SLOT_BODY 40
 
+/* The start of a command, which can be compared with another's at once. */
+union smr_shape {
+	struct {
+		uint8_t op;
+		uint8_t flags;
+		uint16_t size;
+	};
+	uint32_t word;
+};
+
 /* A command's first cache line. A longer body runs on into the next slots. */
 struct smr_slot {
 	alignas(CACHE_LINE) _Atomic uint32_t stamp; /* position + 1 */
-	uint8_t op;
-	uint8_t flags;
-	uint16_t size; /* of the body */
-	uint64_t tag;  /* or an access's first key, or a piece's offset */
+	union {
+		struct {
+			uint8_t op;
+			uint8_t flags;
+			uint16_t size; /* of the body */
+		};
+		uint32_t shape;
+	};
+	uint64_t tag; /* or an access's first key, or a piece's offset */
 	uint64_t data;
 	uint8_t body[SMR_SLOT_BODY];
 };
