@@ -43,8 +43,8 @@ const struct smr_setting smr_setting_table[] = {
 	 "so that cross memory attach works under Yama",
 	 .choices = booleans},
 	{SETTING(inline_size, SIZE), "4096",
-	 "Largest payload carried in the command queue; above 768 bytes, only "
-	 "to a near peer",
+	 "Largest payload carried in the command queue; above 768 bytes, not "
+	 "in a burst",
 	 .max = SMR_INJECT_MAX},
 	{SETTING(inject_size, SIZE), "4096",
 	 "Largest payload that the inject calls take", .min = 64,

@@ -159,6 +159,8 @@ static int post_short(struct smr_conn *conn, struct smr_command *command,
 		err = post_inline(conn, command, payload);
 		if (payload->len <= SMR_SHORT_PAYLOAD)
 			return err;
+	} else if (smr_command_is_lone(conn, payload->len, count)) {
+		smr_producer_expect(&conn->tx, count);
 	}
 	if (err)
 		err = post_pooled(conn, command, payload);

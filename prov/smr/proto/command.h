@@ -33,19 +33,28 @@ struct smr_command {
 /* Up to this size, a payload fits the smallest ring and is best off in it. */
 #define SMR_SHORT_PAYLOAD ((size_t) 768)
 
+/* Whether a payload, in a command of count slots, could go inline by itself. */
+static inline bool smr_command_is_lone(const struct smr_conn *conn, size_t len,
+				       uint32_t count)
+{
+	return len <= smr_settings.inline_size &&
+	       !smr_producer_is_cold(&conn->tx) &&
+	       smr_producer_fits(&conn->tx, count);
+}
+
 /*
- * Whether a payload, in a command of count slots, should go inline. The queue's
- * lines can be claimed between messages, which suits a near peer. A burst
- * leaves no time for that, and a far peer is better served by non-temporal
- * stores.
+ * Whether it should. The queue's
+ * lines can be claimed between messages, for which a burst leaves no time.
+ * Where they have not been, a far peer is better served by non-temporal stores.
  */
 static inline bool smr_command_suits_queue(const struct smr_conn *conn,
 					   size_t len, uint32_t count)
 {
-	return len <= smr_settings.inline_size &&
-	       (len <= SMR_SHORT_PAYLOAD ||
-		(!conn->distance.far && !smr_producer_is_cold(&conn->tx) &&
-		 smr_producer_fits(&conn->tx, count)));
+	if (len <= SMR_SHORT_PAYLOAD)
+		return len <= smr_settings.inline_size;
+	return smr_command_is_lone(conn, len, count) &&
+	       (!conn->distance.far ||
+		smr_producer_has_claimed(&conn->tx, count));
 }
 
 /* With four spans and a vector of four. */

@@ -97,9 +97,11 @@ static ALWAYS_INLINE bool smr_send_wide(struct smr_conn *conn,
 	    unlikely(!smr_producer_has(&conn->tx, count)))
 		return false;
 	/* The receiver polls the first line, so that is written last. */
-	(is_short ? copy_cached : copy_contested)(
-		slot + 1, (const char *) message.buf + SMR_SLOT_BODY,
-		message.len - SMR_SLOT_BODY);
+	(is_short || smr_producer_has_claimed(&conn->tx, count) ?
+		 copy_cached :
+		 copy_contested)(slot + 1,
+				 (const char *) message.buf + SMR_SLOT_BODY,
+				 message.len - SMR_SLOT_BODY);
 	smr_quick_describe(conn, slot, message);
 	copy_small(slot->body, message.buf, SMR_SLOT_BODY);
 	smr_producer_publish(&conn->tx, count);

@@ -172,14 +172,18 @@ static uint32_t free_ahead(const struct smr_producer *ring, uint32_t wanted)
 
 static void plan_warming(struct smr_producer *ring)
 {
-	uint32_t burst = ring->pos - ring->burst_from;
+	uint32_t burst = ring->pos - ring->burst_from, next;
 
 	if ((ring->pos ^ ring->burst_from) >= SMR_RING_SLOTS)
 		burst -= MIN(burst, SMR_RING_SLOTS - 1 - ring->last);
 	ring->burst_from = ring->pos;
+	ring->claimed -= MIN(ring->claimed, burst);
+	next = MAX(burst, ring->wanted);
+	ring->wanted = 0;
 	/* The consumer polls the very next slot, and would take it back. */
 	ring->warm_left =
-		burst > 1 ? free_ahead(ring, MIN(burst - 1, WARM_MAX)) : 0;
+		next > 1 ? free_ahead(ring, MIN(next - 1, WARM_MAX)) : 0;
+	ring->claimed = MAX(ring->claimed, ring->warm_left);
 }
 
 /*

@@ -29,7 +29,10 @@ struct smr_producer {
 	uint32_t last;	    /* the last slot that a lap may use */
 	uint32_t warmed_at; /* the position for which warming is done */
 	uint32_t burst_from;
-	uint32_t warm_left; /* slots after the next one */
+	uint16_t warm_left; /* slots after the next one */
+	uint16_t claimed;   /* the same, that are warm once that is done */
+	uint16_t wanted; /* by a command that went another way for lack of them
+			  */
 	uint32_t scrub_end;
 	bool scrubbing;
 	bool filled; /* a command has had to wait for room */
@@ -114,6 +117,20 @@ static inline bool smr_producer_is_cold(const struct smr_producer *ring)
  * a few of the lines that a burst like the last one would write.
  */
 void smr_producer_warm(struct smr_producer *ring);
+
+/* Whether a ring that is not cold has most lines of such a command at hand. */
+static inline bool smr_producer_has_claimed(const struct smr_producer *ring,
+					    uint32_t count)
+{
+	return ring->claimed + 1u >= count - count / 8;
+}
+
+/* Has the next warming prepare for a command of count slots. */
+static inline void smr_producer_expect(struct smr_producer *ring,
+				       uint32_t count)
+{
+	ring->wanted = (uint16_t) count;
+}
 
 /* Whether the consumer is done with everything before pos. */
 bool smr_producer_consumed(const struct smr_producer *ring, uint32_t pos);
