@@ -184,3 +184,24 @@ Test(tuner, cores_that_move_back_find_the_method_that_they_left)
 	outlook.far = false;
 	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_CMA_SPLIT);
 }
+
+Test(tuner, a_first_burst_to_a_far_peer_goes_by_cma)
+{
+	outlook.far = true;
+	cr_expect_eq(smr_tuner_choose(&tuner, 1024 * KIB, outlook),
+		     SMR_METHOD_SAR_STREAM);
+	outlook.idle = false;
+	cr_expect_eq(smr_tuner_choose(&tuner, 1024 * KIB, outlook),
+		     SMR_METHOD_CMA_SPLIT);
+}
+
+Test(tuner, the_deep_pool_is_not_judged_while_it_is_cold)
+{
+	favour(SMR_METHOD_CMA_SPLIT, 100, 150);
+	run(16 * KIB, 1000);
+	outlook.deep = true;
+	for (size_t sent = 0; sent < SMR_DEEP_SIZE; sent += 16 * KIB)
+		cr_assert_eq(transfer(16 * KIB), SMR_METHOD_SAR);
+	ns_per_kib[SMR_METHOD_SAR] = 50;
+	cr_expect_gt(run(16 * KIB, 1000).uses[SMR_METHOD_SAR], 900);
+}

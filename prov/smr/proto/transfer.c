@@ -70,6 +70,8 @@ static void finish(struct smr_transfer *transfer)
 	if (transfer->active) {
 		hash_remove(&conn->port->transfers, &transfer->by_id);
 		answer.value = cost_of(transfer);
+		smr_distance_signal(conn->port->header,
+				    (uint32_t) conn->finished_at);
 	}
 	SMR_FAULT("transfer-finished");
 	transfer->done(transfer, transfer->error);

@@ -9,6 +9,10 @@
 #define CMA_FIRST_FROM ((size_t) 256 * 1024)
 #define CMA_FIRST_FROM_DEEP ((size_t) 8 << 20)
 
+/* The same for any peer in a burst, whose data cannot all be in its cache. */
+#define CMA_IN_BURST_FROM ((size_t) 256 * 1024)
+#define CMA_IN_BURST_FROM_DEEP ((size_t) 2 << 20)
+
 /* A trial moves about this much, in a bounded number of payloads. */
 #define TRIAL_BYTES ((size_t) 8 << 20)
 #define TRIAL_MIN 4u
@@ -68,6 +72,15 @@ static enum smr_method first_guess(size_t len, struct smr_outlook outlook)
 		return SMR_METHOD_SAR_STREAM;
 	return outlook.may_cma && len >= cma_from ? SMR_METHOD_CMA_SPLIT :
 						    SMR_METHOD_SAR;
+}
+
+/* A whole burst sets out before any cost is known, so the guess must be safe.
+ */
+static bool burst_suits_cma(size_t len, struct smr_outlook outlook)
+{
+	return !outlook.idle && outlook.may_cma &&
+	       len >= (outlook.deep && !outlook.far ? CMA_IN_BURST_FROM_DEEP :
+						      CMA_IN_BURST_FROM);
 }
 
 /* Forgets all costs. Cores that move back find the method that they left. */
@@ -133,6 +146,8 @@ enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
 	if (!sizes->started || sizes->far != outlook.far ||
 	    sizes->deep != outlook.deep || !is_open(sizes->best, outlook))
 		start(sizes, len, outlook);
+	if (!sizes->methods[sizes->best].cost && burst_suits_cma(len, outlook))
+		sizes->best = SMR_METHOD_CMA_SPLIT;
 	if (sizes->trial_left && is_open(sizes->trial, outlook)) {
 		sizes->trial_left--;
 		return sizes->trial;
