@@ -335,8 +335,9 @@ static void scalable(void)
 
 static const struct ft_case cases[] = {
 	EACH_CALL("once/caller", VICTIM_CALLS, "FI_SMR_METHOD=cma-split"),
-	EACH_CALL("once/callee", 0, ""),
-	EACH_CALL("repeatedly/caller", JAMS | VICTIM_CALLS, ""),
+	EACH_CALL("once/callee", 0, "FI_SMR_DEEP_POOL_AFTER=0"),
+	EACH_CALL("repeatedly/caller", JAMS | VICTIM_CALLS,
+		  "FI_SMR_METHOD=sar FI_SMR_DEEP_POOL_AFTER=0"),
 	EACH_CALL("repeatedly/callee", JAMS, "FI_SMR_DISABLE_CMA=1"),
 	ALONE(heap, 0),
 	ALONE(journal, 0),
