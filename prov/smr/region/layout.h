@@ -231,6 +231,7 @@ struct smr_bank {
 /* A sender swaps in its channel number + 1; the owner stores 0. */
 struct smr_buffer_lease {
 	alignas(CACHE_LINE) _Atomic uint32_t holder;
+	_Atomic uint32_t claim; /* means nothing; a store fetches the line */
 };
 
 #define SMR_DEEP_BUFFERS 64

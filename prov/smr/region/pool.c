@@ -49,6 +49,13 @@ static bool try_lease(struct smr_buffer_lease *lease, uint32_t holder)
 		       memory_order_relaxed);
 }
 
+/* Has the next lease at hand by the time that this payload has been copied. */
+static void claim_line(struct smr_buffer_lease *lease)
+{
+	/* Relaxed: nobody reads it. */
+	atomic_store_explicit(&lease->claim, 0, memory_order_relaxed);
+}
+
 /* Buffers are taken in turn, so the next one was freed longest ago. */
 int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
 {
@@ -62,7 +69,7 @@ int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
 		if (!try_lease(&pool->leases[first + at], pool->holder))
 			continue;
 		pool->next[kind] = (at + 1) & mask;
-		prefetch_for_write(&pool->leases[first + pool->next[kind]]);
+		claim_line(&pool->leases[first + pool->next[kind]]);
 		SMR_FAULT("buffer-taken");
 		return (int) (first + at);
 	}
@@ -86,7 +93,7 @@ int smr_pool_take_deep(struct smr_pool *pool, uint16_t *turn)
 
 		if (try_lease(&leases[at], pool->holder)) {
 			*turn += tried + 1;
-			prefetch_for_write(&leases[*turn % SMR_DEEP_BUFFERS]);
+			claim_line(&leases[*turn % SMR_DEEP_BUFFERS]);
 			SMR_FAULT("buffer-taken");
 			return (int) (SMR_BANK_BUFFERS + at);
 		}
