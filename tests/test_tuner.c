@@ -205,3 +205,16 @@ Test(tuner, the_deep_pool_is_not_judged_while_it_is_cold)
 	ns_per_kib[SMR_METHOD_SAR] = 50;
 	cr_expect_gt(run(16 * KIB, 1000).uses[SMR_METHOD_SAR], 900);
 }
+
+Test(tuner, follows_a_sharp_rise_in_cost_within_a_few_trials)
+{
+	unsigned uses = 0;
+
+	outlook.far = true;
+	favour(SMR_METHOD_CMA_SPLIT, 40, 100);
+	run(1024 * KIB, 1000);
+	favour(SMR_METHOD_SAR_STREAM, 100, 400);
+	for (int i = 0; i < 200; i++)
+		uses += transfer(1024 * KIB) == SMR_METHOD_SAR_STREAM;
+	cr_expect_gt(uses, 100);
+}

@@ -205,11 +205,12 @@ static void watch_for_drift(struct smr_size_class *sizes)
 	uint32_t cost = sizes->methods[sizes->best].cost;
 	uint32_t settled = sizes->settled_cost;
 	bool off = cost > settled + settled / 4 || cost < settled - settled / 5;
+	uint32_t sooner = cost / 2 > settled ? 32 : 4;
 
 	if (off && sizes->drifting) {
 		sizes->settled_cost = cost;
 		for (int method = 0; method < SMR_METHOD_COUNT; method++)
-			sizes->methods[method].rest /= 4;
+			sizes->methods[method].rest /= sooner;
 	}
 	sizes->drifting = off && !sizes->drifting;
 }
