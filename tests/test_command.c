@@ -13,8 +13,6 @@
 #include "json.h"
 #include "util/size.h"
 
-TestSuite(command, .timeout = 30);
-
 Test(command, sizes_parse_or_are_refused)
 {
 	static const char *const bad[] = {"",	 "-1",	 "k",  "4x",

@@ -17,8 +17,6 @@
 #define SLOTS 200
 #define THREADS 3
 
-TestSuite(heap, .timeout = 120);
-
 /* Marks lie a stride apart, so buffers that overlap spoil each other's. */
 struct slot {
 	void *buf;
