@@ -68,10 +68,12 @@ static NOINLINE bool serve_slowly(struct smr_conn *conn, struct smr_slot *slot)
 {
 	uint32_t before = conn->rx.pos;
 
-	if (smr_word_serve(conn, slot))
-		return true;
-	if (!smr_deliver_one(conn, slot, true) && !serve_command(conn, slot))
-		return false;
+	if (!smr_deliver_one(conn, slot, true)) {
+		if (smr_word_serve(conn, slot))
+			return true;
+		if (!serve_command(conn, slot))
+			return false;
+	}
 	smr_distance_signal(conn->port->header, conn->rx.pos);
 	/* A few such commands fill the ring, so the sender needs it back soon.
 	 */
@@ -129,8 +131,7 @@ bool smr_progress_drain(struct smr_conn *conn)
 	for (unsigned i = 0; i < SMR_RESPONSES_OWED / COMMAND_BATCH; i++)
 		if (conn->damaged || !smr_progress_visit(conn))
 			break;
-	/* The command that waited for memory may since have gone a quick way.
-	 */
+	/* What waited for memory may since have gone a quick way. */
 	return conn->damaged || !conn->short_of_memory ||
 	       !smr_consumer_peek(&conn->rx);
 }
