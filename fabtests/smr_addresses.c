@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "harness/child.h"
 #include "harness/connection.h"
 #include "harness/harness.h"
 #include "harness/observe.h"
@@ -312,6 +313,32 @@ static void vector_outlives_its_creator(void)
 	FT_RETURNS(open_vector(ep, &attr, &av), -FI_ENOENT);
 }
 
+static struct fid_av *inherited;
+
+static void close_inherited_vector(long unused)
+{
+	FT_OK(fi_close(&inherited->fid));
+}
+
+static void vector_outlives_a_child(void)
+{
+	struct fi_av_attr attr = {0};
+	struct ft_ep *ep = ft_open(0);
+	char name[FT_NAME_SIZE];
+	size_t len = sizeof(name);
+	struct fid_av *again;
+
+	FT_OK(open_vector(ep, &attr, &inherited));
+	FT_EQ(fi_av_insert(inherited, "fi_smr://kept", 1, NULL, 0, NULL), 1);
+	ft_reap(ft_spawn(close_inherited_vector, 0), 0);
+	attr.flags = FI_READ;
+	FT_OK(open_vector(ep, &attr, &again));
+	FT_OK(fi_av_lookup(again, 0, name, &len));
+	FT_CHECK(!strcmp(name, "fi_smr://kept"));
+	FT_OK(fi_close(&again->fid));
+	FT_OK(fi_close(&inherited->fid));
+}
+
 static void vector_fills_up(void)
 {
 	struct fi_av_attr attr = {.count = 10000},
@@ -344,6 +371,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(datagram_to_nobody), .ranks = 1},
 	{FT_CASE(shared_vector), .ranks = 4},
 	{FT_CASE(vector_outlives_its_creator)},
+	{FT_CASE(vector_outlives_a_child), .ranks = 1},
 	{FT_CASE(vector_fills_up), .ranks = 1},
 };
 
