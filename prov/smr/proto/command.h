@@ -43,9 +43,9 @@ static inline bool smr_command_is_lone(const struct smr_conn *conn, size_t len,
 }
 
 /*
- * Whether it should. The queue's
- * lines can be claimed between messages, for which a burst leaves no time.
- * Where they have not been, a far peer is better served by non-temporal stores.
+ * Whether such a payload should go inline. The queue's lines can be claimed
+ * between messages, for which a burst leaves no time. Where they have not been,
+ * a far peer is better served by non-temporal stores.
  */
 static inline bool smr_command_suits_queue(const struct smr_conn *conn,
 					   size_t len, uint32_t count)

@@ -19,8 +19,7 @@ struct smr_region {
 	size_t huge_size;
 	struct smr_extent *extents;
 	uint32_t extent_count;
-	bool is_crowded; /* it has been, and so has no more use for a deep pool
-			  */
+	bool is_crowded; /* now or earlier, which ends the deep pool */
 	bool deep_closed;
 	struct smr_deep_pool *_Atomic deep; /* NULL until a sender asks */
 };

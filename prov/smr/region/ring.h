@@ -31,8 +31,7 @@ struct smr_producer {
 	uint32_t burst_from;
 	uint16_t warm_left; /* slots after the next one */
 	uint16_t claimed;   /* the same, that are warm once that is done */
-	uint16_t wanted; /* by a command that went another way for lack of them
-			  */
+	uint16_t wanted;    /* by a command that went another way */
 	uint32_t scrub_end;
 	bool scrubbing;
 	bool filled; /* a command has had to wait for room */
