@@ -193,7 +193,7 @@ Test(heap, headroom_is_the_least_that_any_limit_leaves)
 		{"proc"},
 		{"proc/meminfo", "MemAvailable: 90 kB\nSwapFree: 10 kB\n"},
 		{"proc/self"},
-		{"proc/self/cgroup", "0::/a\n"},
+		{"proc/self/cgroup", "4:memory:/b\n0::/a\n"},
 		{"sys"},
 		{"sys/fs"},
 		{"sys/fs/cgroup"},
@@ -201,6 +201,10 @@ Test(heap, headroom_is_the_least_that_any_limit_leaves)
 		{"sys/fs/cgroup/a/memory.max", "max\n"},
 		{"sys/fs/cgroup/memory.stat", "anon 10\nfile 99\nshmem 20\n"},
 		{"sys/fs/cgroup/memory.max", "1000\n"},
+		{"sys/fs/cgroup/memory"},
+		{"sys/fs/cgroup/memory/b"},
+		{"sys/fs/cgroup/memory/b/memory.stat", "rss 1\ntotal_rss 5\n"},
+		{"sys/fs/cgroup/memory/b/memory.limit_in_bytes", "500\n"},
 	};
 	char root[] = "/tmp/smr-heap-XXXXXX";
 	size_t at;
@@ -210,11 +214,12 @@ Test(heap, headroom_is_the_least_that_any_limit_leaves)
 		FILE *file = tree[at][1] ? fopen(tree[at][0], "w") : NULL;
 
 		if (at > 1)
-			cr_expect_eq(smr_headroom(root), 100 << 10);
+			cr_expect_eq(smr_headroom(root),
+				     at <= 10 ? 100 << 10 : 970);
 		cr_assert(file ? fputs(tree[at][1], file) > 0 && !fclose(file) :
 				 !mkdir(tree[at][0], 0700));
 	}
-	cr_expect_eq(smr_headroom(root), 970);
+	cr_expect_eq(smr_headroom(root), 495);
 	while (at--)
 		remove(tree[at][0]);
 	rmdir(root);

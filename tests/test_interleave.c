@@ -205,7 +205,7 @@ Test(interleave, no_error_code_from_a_peer_upsets_the_completion_queue)
 
 	for (uint16_t code = 1; code < 2 * FI_ERRNO_OFFSET; code++) {
 		cr_assert_eq(fi_sendmsg(sender.ep, &msg, FI_MATCH_COMPLETE), 0);
-		smr_conn_respond(back.conn, (struct smr_answer){.code = code});
+		smr_conn_respond(back.conn, smr_answer_for(0, code, 0));
 		cr_assert(rig_poll(&sender, &done));
 		cr_assert_eq(done.err, code);
 		cr_assert_not(rig_poll(&sender, &done), "after code %u", code);

@@ -12,11 +12,15 @@ static struct smr_channel channel;
 static struct smr_response_cursor head, tail;
 static uint64_t given, taken;
 
+static uint32_t id_of(uint64_t number)
+{
+	return ~number % (1U << SMR_ID_BITS);
+}
+
 static void put(void)
 {
 	smr_response_put(&channel, &tail,
-			 (struct smr_answer){(uint16_t) given,
-					     (uint16_t) ~given, given});
+			 (struct smr_answer){id_of(given), ~given % 4, given});
 	given++;
 }
 
@@ -29,8 +33,8 @@ static bool take(void)
 	if (found != (taken < given))
 		cr_assert_fail("wrongly %s at count %u",
 			       found ? "ready" : "empty", head.count);
-	if (found && (answer.value != taken || answer.id != (uint16_t) taken ||
-		      answer.code != (uint16_t) ~taken))
+	if (found && (answer.value != taken || answer.id != id_of(taken) ||
+		      answer.code != ~taken % 4))
 		cr_assert_fail("the wrong response at count %u", head.count);
 	taken += found;
 	return found;
@@ -85,7 +89,7 @@ Test(response, stays_in_its_first_page_when_kept_up_with)
 		take();
 	}
 	for (unsigned i = SMR_RESPONSE_TURN; i < SMR_RESPONSE_SLOTS; i++)
-		if (smr_response_at(&channel, i)->code)
+		if (smr_response_at(&channel, i)->id)
 			cr_assert_fail("slot %u was written", i);
 }
 

@@ -345,9 +345,12 @@ static void forge_response(struct fuzz_input *input)
 	struct smr_answer answer = {.id = open_id(input)};
 	uint8_t code = fuzz_byte(input);
 
-	answer.code = code % 4 == 1 ? fuzz_byte(input) : code << 14;
+	answer.code = code % 4;
 	answer.value = fuzz_number(input);
-	if (mostly(input, answer.id != IDS))
+	if (code >= 240)
+		smr_response_ack_all(rogue.to_other.conn->link.out.channel,
+				     answer.value);
+	else if (mostly(input, answer.id != IDS))
 		smr_conn_respond(rogue.to_other.conn, answer);
 }
 

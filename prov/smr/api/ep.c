@@ -128,6 +128,12 @@ static struct fi_ops_cm ep_cm_ops = {
 	SMR_NO_CONNECTIONS,
 };
 
+/* fi_getinfo has to give a size, but one that nobody chose blocks nothing. */
+static bool is_chosen(size_t size, const size_t *setting)
+{
+	return (size && size != *setting) || smr_setting_is_given(setting);
+}
+
 static void configure(struct smr_ep *ep, const struct fi_info *info)
 {
 	const struct fi_tx_attr *tx = info->tx_attr;
@@ -141,6 +147,7 @@ static void configure(struct smr_ep *ep, const struct fi_info *info)
 	ep->addr.name = ep->port.station.name;
 	dlist_init(&ep->srx_entry);
 	config->tx_size = tx && tx->size ? tx->size : smr_settings.tx_size;
+	config->caps_sends = is_chosen(config->tx_size, &smr_settings.tx_size);
 	config->order = tx ? tx->msg_order : 0;
 	config->connected = ep->type == FI_EP_MSG;
 	config->datagrams = ep->type == FI_EP_DGRAM;
@@ -168,9 +175,11 @@ int smr_ep_init_port(struct smr_port *port, struct smr_member *member,
 	if (err)
 		return err;
 	smr_name_generate(&name);
-	err = smr_port_init(port, &name,
-			    rx_size ? rx_size : smr_settings.rx_size,
-			    member->domain->locking);
+	if (!is_chosen(rx_size, &smr_settings.rx_size))
+		rx_size = 0;
+	else if (!rx_size)
+		rx_size = smr_settings.rx_size;
+	err = smr_port_init(port, &name, rx_size, member->domain->locking);
 	if (err)
 		smr_member_leave(member, "endpoint");
 	else

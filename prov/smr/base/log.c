@@ -1,14 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/log.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 struct fi_provider smr_provider = {
 	.name = "smr",
 };
 
-void smr_tell_user(const char *line)
+void smr_tell_user(const char *format, ...)
 {
+	char line[768];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
 	if (fi_log_enabled(&smr_provider, FI_LOG_WARN, FI_LOG_CORE))
 		SMR_WARN(CORE, "%s\n", line);
 	else

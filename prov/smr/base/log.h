@@ -17,7 +17,8 @@ extern struct fi_provider smr_provider;
 	FI_INFO(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
 
 /* A warning that goes to stderr if logging is off. The line has no newline. */
-void smr_tell_user(const char *line);
+__attribute__((format(printf, 1, 2))) void smr_tell_user(const char *format,
+							 ...);
 
 struct smr_quoted {
 	char text[320];

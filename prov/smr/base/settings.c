@@ -61,15 +61,17 @@ const struct smr_setting smr_setting_table[] = {
 	 "for 2 MiB of faster buffers",
 	 .max = SSIZE_MAX},
 	{SETTING(unexpected_limit, SIZE), "256M",
-	 "Most memory that an endpoint spends on payloads that no receive has "
-	 "matched",
+	 "Most memory that an endpoint spends on messages that no receive has "
+	 "matched; the default grows while the endpoint waits for another",
 	 .max = SSIZE_MAX},
 	{SETTING(tx_size, SIZE), "4096",
-	 "Transmit operations that may be outstanding, unless the hints say",
+	 "Transmit operations that may be outstanding, unless the hints say; "
+	 "the default leaves out messages",
 	 .min = 1, .max = SMR_TX_SIZE_MAX},
 	{SETTING(rx_size, SIZE), "1M",
-	 "Receives that may be posted, unless the hints say", .min = 1,
-	 .max = SMR_RX_SIZE_MAX},
+	 "Receives that may be posted, unless the hints say; the default "
+	 "refuses none",
+	 .min = 1, .max = SMR_RX_SIZE_MAX},
 	{SETTING(spin_us, SIZE), "50",
 	 "Microseconds that a blocking call polls before it sleeps",
 	 .max = 10000000},
@@ -184,17 +186,14 @@ static void setting_describe(const struct smr_setting *setting, char *buf,
 
 static void setting_refuse(const struct smr_setting *setting, const char *text)
 {
-	char name[32] = "", values[128], line[640];
+	char name[32] = "", values[128];
 
 	for (size_t i = 0; setting->name[i] && i < sizeof(name) - 1; i++)
 		name[i] = toupper((unsigned char) setting->name[i]);
 	setting_describe(setting, values, sizeof(values));
-	snprintf(line, sizeof(line),
-		 "FI_SMR_%s=%s is not valid: unset it, or give %s", name,
-		 smr_quote(text, SIZE_MAX).text, values);
-
 	/* With logging off, "no data available" is all the user would see. */
-	smr_tell_user(line);
+	smr_tell_user("FI_SMR_%s=%s is not valid: unset it, or give %s", name,
+		      smr_quote(text, SIZE_MAX).text, values);
 }
 
 __attribute__((constructor)) static void settings_set_defaults(void)
@@ -226,6 +225,7 @@ static void settings_read(void)
 	for (const struct smr_setting *s = smr_setting_table; s->name; s++) {
 		if (fi_param_get_str(&smr_provider, s->name, &text) || !*text)
 			continue;
+		values.given |= UINT64_C(1) << (s - smr_setting_table);
 		if (!setting_parse(s, text, &values)) {
 			setting_refuse(s, text);
 			load_status = -FI_EINVAL;
@@ -238,6 +238,16 @@ static void settings_read(void)
 		free((char *) values.hugepages.mount);
 		free((char *) values.journal_dir);
 	}
+}
+
+bool smr_setting_is_given(const void *field)
+{
+	size_t offset = (const char *) field - (const char *) &smr_settings;
+	unsigned row = 0;
+
+	while (smr_setting_table[row].offset != offset)
+		row++;
+	return smr_settings.given >> row & 1;
 }
 
 int smr_settings_load(void)

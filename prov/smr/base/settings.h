@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* FI_SMR_METHOD: how payloads above the inject size travel. */
 enum smr_method_setting {
@@ -47,6 +48,8 @@ struct smr_settings {
 	const char *journal_dir;
 	size_t journal_limit;
 	bool journal_headers_only;
+
+	uint64_t given; /* a bit for each row of the table that the user set */
 };
 
 enum smr_setting_kind {
@@ -79,5 +82,8 @@ void smr_settings_define(void);
 
 /* Reads the environment, once. Names a bad value and gives -FI_EINVAL. */
 int smr_settings_load(void);
+
+/* Whether the user set this field of smr_settings, even to its default. */
+bool smr_setting_is_given(const void *field);
 
 #endif

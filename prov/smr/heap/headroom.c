@@ -49,41 +49,54 @@ static size_t number_after(const struct text *text, const char *label,
 	return end == at ? fallback : number;
 }
 
+/* Where one version of control groups keeps what we need. */
+static const struct hierarchy {
+	const char *marker; /* precedes the group in /proc/self/cgroup */
+	const char *mount;
+	const char *limit;
+	const char *private_label;
+	const char *shared_label;
+} hierarchies[] = {
+	{"\n0::", "/sys/fs/cgroup", "memory.max", "\nanon ", "\nshmem "},
+	{":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes",
+	 "\ntotal_rss ", "\ntotal_shmem "},
+};
+
 /* The page cache counts as free, since the kernel would give it up. */
-static size_t group_headroom(const char *dir)
+static size_t group_headroom(const char *dir, const struct hierarchy *kind)
 {
 	struct text text;
 	size_t limit, used;
 
-	read_text(&text, dir, "memory.max");
+	read_text(&text, dir, kind->limit);
 	limit = number_after(&text, "\n", SIZE_MAX);
 	if (limit == SIZE_MAX)
 		return limit;
 	read_text(&text, dir, "memory.stat");
-	used = number_after(&text, "\nanon ", 0) +
-	       number_after(&text, "\nshmem ", 0);
+	used = number_after(&text, kind->private_label, 0) +
+	       number_after(&text, kind->shared_label, 0);
 	return limit - MIN(used, limit);
 }
 
-static size_t groups_headroom(const char *root)
+static size_t groups_headroom(const char *root, const struct hierarchy *kind)
 {
-	size_t top = strlen(root) + strlen("/sys/fs/cgroup"), least = SIZE_MAX;
+	size_t top = strlen(root) + strlen(kind->mount), least = SIZE_MAX;
 	char dir[PATH_MAX], *group, *slash;
 	struct text text;
 
 	read_text(&text, root, "proc/self/cgroup");
-	group = strstr(text.bytes, "\n0::");
+	group = strstr(text.bytes, kind->marker);
 	if (!group)
 		return least;
-	group += strlen("\n0::");
-	if (snprintf(dir, sizeof(dir), "%s/sys/fs/cgroup%.*s/", root,
+	group += strlen(kind->marker);
+	if (snprintf(dir, sizeof(dir), "%s%s%.*s/", root, kind->mount,
 		     (int) strcspn(group, "\n"), group) >= PATH_MAX)
 		return least;
 	while ((slash = strrchr(dir + top, '/'))) {
 		size_t room;
 
 		*slash = '\0';
-		room = group_headroom(dir);
+		room = group_headroom(dir, kind);
 		least = MIN(least, room);
 	}
 	return least;
@@ -91,13 +104,21 @@ static size_t groups_headroom(const char *root)
 
 size_t smr_headroom(const char *root)
 {
-	size_t groups = groups_headroom(root), kib;
+	size_t all_kib =
+		(size_t) sysconf(_SC_PHYS_PAGES) * (getpagesize() >> 10);
 	struct text text;
+	size_t least;
 
 	read_text(&text, root, "proc/meminfo");
-	kib = number_after(&text, "\nMemAvailable:", SIZE_MAX >> 11) +
-	      number_after(&text, "\nSwapFree:", 0);
-	return MIN(groups, kib << 10);
+	least = (number_after(&text, "\nMemAvailable:", all_kib) +
+		 number_after(&text, "\nSwapFree:", 0))
+		<< 10;
+	for (size_t i = 0; i < ARRAY_SIZE(hierarchies); i++) {
+		size_t room = groups_headroom(root, &hierarchies[i]);
+
+		least = MIN(least, room);
+	}
+	return least;
 }
 
 bool smr_headroom_allows(size_t len)

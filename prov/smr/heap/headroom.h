@@ -3,8 +3,9 @@
 #define SMR_HEAP_HEADROOM_H
 
 /*
- * The kernel answers a request for more shared memory than it has by killing a
- * process, so the heap asks first.
+ * The kernel answers a request for more memory than it has by killing a
+ * process. So the heap asks first, as does an endpoint that is flooded with
+ * messages.
  */
 
 #include <stdbool.h>

@@ -47,7 +47,8 @@ struct smr_identity {
 	uint32_t channel;
 	uint32_t has_fences;
 	uint64_t journal;     /* in which it records what it sends, or 0 */
-	uint64_t is_restored; /* it will ask for a replay */
+	uint32_t is_restored; /* it will ask for a replay */
+	int32_t rank;	      /* in its job, or -1 */
 };
 
 struct smr_link {
@@ -94,6 +95,11 @@ struct smr_link *smr_link_find(struct smr_station *station,
 /* Maps the peer's region and life word, and opens our channel to it. */
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		    const struct smr_fds *fds);
+
+static inline struct smr_label smr_link_label(const struct smr_link *link)
+{
+	return smr_label_of(&link->peer.name, link->peer.rank);
+}
 
 enum smr_link_state smr_link_state(const struct smr_link *link);
 

@@ -18,7 +18,8 @@ struct smr_peer {
 	struct smr_link *link; /* to its present incarnation, or NULL */
 	size_t refs;
 	size_t recvs; /* posted receives directed at it; they hold it too */
-	size_t unexpected; /* its messages that wait for a receive */
+	size_t held;  /* bytes of ours that its unexpected messages take */
+	bool was_received; /* one of those, since the last tick */
 	uint64_t mourned;  /* since when receives have waited for it in vain */
 	int error; /* -EAGAIN while a send awaits contact, then why it failed */
 	bool died; /* and has not come back */

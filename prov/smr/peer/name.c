@@ -147,6 +147,18 @@ bool smr_name_is_generated(const struct smr_name *name)
 	return memchr(name->text, '@', sizeof(name->text));
 }
 
+struct smr_label smr_label_of(const struct smr_name *name, int rank)
+{
+	struct smr_label label;
+
+	if (rank < 0)
+		snprintf(label.text, sizeof(label.text), "%s", name->text);
+	else
+		snprintf(label.text, sizeof(label.text), "rank %d (%s)", rank,
+			 name->text);
+	return label;
+}
+
 bool smr_name_equal(const struct smr_name *a, const struct smr_name *b)
 {
 	return !memcmp(a->text, b->text, sizeof(a->text));

@@ -53,6 +53,13 @@ void smr_name_generate(struct smr_name *name);
 /* Whether the name carries a host identity, as generated ones do. */
 bool smr_name_is_generated(const struct smr_name *name);
 
+/* How a message to the user names an endpoint. The rank is -1 if unknown. */
+struct smr_label {
+	char text[SMR_NAME_SIZE + 24];
+};
+
+struct smr_label smr_label_of(const struct smr_name *name, int rank);
+
 bool smr_name_equal(const struct smr_name *a, const struct smr_name *b);
 uint64_t smr_name_hash(const struct smr_name *name);
 uint64_t smr_text_hash(const char *text);

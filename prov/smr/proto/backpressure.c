@@ -3,62 +3,306 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "heap/headroom.h"
+#include "proto/recv.h"
+#include "proto/stall.h"
 
-static void tell_of_limit(struct smr_inbox *inbox)
+#define RESTRAINTS (SMR_GATE_RENDEZVOUS | SMR_GATE_THROTTLED)
+
+/* Every sender may hold this much, however small the limit. */
+#define LEAST_SHARE ((size_t) 16 * 1024)
+
+/* Up to here, nobody reads /proc to see how much memory is free. */
+#define UNCHECKED ((size_t) 16 << 20)
+
+/* The first growth of the room for headers, and the smallest of any kind. */
+#define FIRST_FREE_HEADERS ((size_t) 32 << 20)
+#define LEAST_GROWTH ((size_t) 1 << 20)
+
+/*
+ * Ticks in a row that must see a stall before the allowance grows. A sender
+ * whose payloads merely stay with it is seldom what the receiver waits for.
+ */
+#define PATIENCE_WITH_REFUSALS 2
+#define PATIENCE_WITH_PAYLOADS 8
+
+static void reset(struct smr_allowance *allowance)
 {
-	if (!inbox->told_of_limit)
+	allowance->limit = smr_settings.unexpected_limit;
+	allowance->free_headers = 0;
+	allowance->is_checked = allowance->is_fixed;
+}
+
+void smr_allowance_init(struct smr_allowance *allowance)
+{
+	*allowance =
+		(struct smr_allowance){.is_fixed = smr_setting_is_given(
+					       &smr_settings.unexpected_limit)};
+	dlist_init(&allowance->restrained);
+	reset(allowance);
+}
+
+/* The default may be more than a small container can bear. */
+static void check_limit(struct smr_allowance *allowance, size_t more)
+{
+	size_t ceiling;
+
+	if (likely(allowance->is_checked || allowance->held + more < UNCHECKED))
+		return;
+	allowance->is_checked = true;
+	ceiling = smr_headroom("") / 2 + allowance->held / 2;
+	allowance->limit = MIN(allowance->limit, MAX(ceiling, UNCHECKED));
+}
+
+static size_t counted(const struct smr_allowance *allowance)
+{
+	return allowance->held -
+	       MIN(allowance->headers, allowance->free_headers);
+}
+
+static size_t eighths(const struct smr_allowance *allowance, unsigned count)
+{
+	return allowance->limit / 8 * count;
+}
+
+/* Shares shrink as senders come, so earlier ones may have filled the limit. */
+static bool is_within_share(const struct smr_allowance *allowance, size_t bytes)
+{
+	return bytes <= LEAST_SHARE ||
+	       (counted(allowance) < allowance->limit &&
+		bytes <= eighths(allowance, 1) / MAX(allowance->senders, 1));
+}
+
+static uint32_t restraints_on_floods(const struct smr_allowance *allowance)
+{
+	if (likely(counted(allowance) <= eighths(allowance, 6)))
+		return 0;
+	return counted(allowance) <= eighths(allowance, 7) ?
+		       SMR_GATE_RENDEZVOUS :
+		       RESTRAINTS;
+}
+
+static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
+{
+	if (!allowance->told_of_limit)
 		SMR_WARN(EP_DATA,
 			 "unexpected messages have reached their limit of %zu "
 			 "bytes, so senders wait; post receives sooner, or "
 			 "raise FI_SMR_UNEXPECTED_LIMIT\n",
-			 smr_settings.unexpected_limit);
-	inbox->told_of_limit = true;
+			 allowance->limit);
+	allowance->told_of_limit = true;
+	if (!dlist_empty(&conn->restrained))
+		return;
+	conn->stalled_ticks = 0;
+	dlist_append(&allowance->restrained, &conn->restrained);
 }
 
-static size_t payload_share(void)
+static void set_restraints(struct smr_allowance *allowance,
+			   struct smr_conn *conn)
 {
-	return smr_settings.unexpected_limit / 4 * 3;
+	uint32_t wanted = restraints_on_floods(allowance), before = conn->gate;
+
+	if (wanted && is_within_share(allowance, conn->source->held))
+		wanted = 0;
+	if (likely(wanted == (before & RESTRAINTS)))
+		return;
+	if (wanted)
+		enlist(allowance, conn);
+	smr_conn_set_gate(conn, wanted, RESTRAINTS & ~wanted);
+	if (before & ~wanted & SMR_GATE_THROTTLED)
+		smr_link_notify(&conn->link);
 }
 
-bool smr_backpressure_could_fit(size_t len)
+static void review_restrained(struct smr_allowance *allowance)
 {
-	return len <= payload_share();
+	dlist_foreach(&allowance->restrained, struct smr_conn, conn, restrained)
+		set_restraints(allowance, conn);
 }
 
-bool smr_backpressure_fits(struct smr_inbox *inbox, size_t len)
+/* Growing the default to pull a huge payload would only double its memory. */
+bool smr_backpressure_could_fit(const struct smr_allowance *allowance,
+				size_t len)
 {
-	if (len <= payload_share() &&
-	    inbox->held_bytes <= payload_share() - len)
+	return allowance->is_fixed ||
+	       len <= smr_settings.unexpected_limit / 8 * 6;
+}
+
+bool smr_backpressure_fits(struct smr_conn *conn, size_t len)
+{
+	struct smr_allowance *allowance = &conn->port->inbox->allowance;
+
+	check_limit(allowance, len);
+	if (len <= allowance->limit &&
+	    (counted(allowance) + len <= eighths(allowance, 6) ||
+	     is_within_share(allowance, conn->source->held + len)))
 		return true;
-	tell_of_limit(inbox);
+	enlist(allowance, conn);
 	return false;
 }
 
-void smr_backpressure_apply(struct smr_conn *conn)
+void smr_backpressure_charge(struct smr_conn *conn, struct smr_charge *charge,
+			     struct smr_charge to)
 {
-	struct smr_inbox *inbox = conn->port->inbox;
+	struct smr_allowance *allowance = &conn->port->inbox->allowance;
 
-	if (likely(inbox->held_bytes <= smr_settings.unexpected_limit) ||
-	    !dlist_empty(&conn->throttled))
-		return;
-	tell_of_limit(inbox);
-	dlist_append(&inbox->throttled, &conn->throttled);
-	smr_conn_set_gate(conn, SMR_GATE_THROTTLED, 0);
+	allowance->held += to.bytes - charge->bytes;
+	allowance->headers += (size_t) to.header - charge->header;
+	conn->source->held += to.bytes - charge->bytes;
+	*charge = to;
+	check_limit(allowance, 0);
+	set_restraints(allowance, conn);
 }
 
-/* A sender with nothing queued goes free: its next message may be awaited. */
-void smr_backpressure_review(struct smr_inbox *inbox,
-			     const struct smr_peer *source)
+void smr_backpressure_refund(struct smr_allowance *allowance,
+			     struct smr_peer *source,
+			     const struct smr_charge *charge)
 {
-	bool room = inbox->held_bytes <= smr_settings.unexpected_limit;
+	bool is_pressed = unlikely(!dlist_empty(&allowance->restrained));
+	uint32_t before = is_pressed ? restraints_on_floods(allowance) : 0;
 
-	if (!room && source->unexpected)
+	allowance->held -= charge->bytes;
+	allowance->headers -= charge->header;
+	source->held -= charge->bytes;
+	if (!is_pressed || !charge->bytes)
 		return;
-	dlist_foreach(&inbox->throttled, struct smr_conn, conn, throttled) {
-		if (!room && conn->source != source)
+	allowance->took_message = source->was_received = true;
+	if (restraints_on_floods(allowance) != before ||
+	    is_within_share(allowance, source->held))
+		review_restrained(allowance);
+}
+
+/*
+ * Whether the oldest receive is the one that the last tick saw. A buffer for
+ * many messages stays posted in any case, so it is no sign of waiting.
+ */
+static bool has_old_receive(struct smr_recv_queue *queue)
+{
+	dlist_foreach(&queue->order, struct smr_recv, recv, match.order) {
+		bool is_old = recv->flags & SMR_RECV_SEEN;
+
+		if (recv->flags & FI_MULTI_RECV)
 			continue;
-		dlist_detach(&conn->throttled);
-		smr_conn_set_gate(conn, 0, SMR_GATE_THROTTLED);
-		smr_link_notify(&conn->link);
+		recv->flags |= SMR_RECV_SEEN;
+		return is_old;
 	}
+	return false;
+}
+
+static bool receiver_waits(struct smr_port *port)
+{
+	struct smr_inbox *inbox = port->inbox;
+	bool waits = inbox->allowance.peek_failed || smr_stall_has_lasted(port);
+	bool has_open_operation = port->ops_open;
+
+	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
+		waits |= has_old_receive(&inbox->posted[op]);
+		has_open_operation |= !smr_recv_queue_empty(&inbox->posted[op]);
+	}
+	return waits || (has_open_operation && !inbox->allowance.took_message);
+}
+
+/*
+ * The ceiling is reached when messages hold as much memory as is still free.
+ * Every process of the job may be growing now, so each takes only a part.
+ */
+static size_t room_to_grow(const struct smr_port *port, size_t wanted)
+{
+	size_t unused = smr_headroom(""), held = port->inbox->allowance.held;
+	size_t room = (unused - MIN(held, unused)) / 2 / (port->neighbours + 1);
+
+	return room < LEAST_GROWTH ? 0 : MIN(room, wanted);
+}
+
+/* Gives headers more room if they are what throttles, and else everything. */
+static bool grow(struct smr_port *port, bool throttled)
+{
+	struct smr_allowance *allowance = &port->inbox->allowance;
+	size_t more = 0;
+
+	if (throttled && allowance->headers > allowance->free_headers &&
+	    allowance->held - allowance->headers <=
+		    eighths(allowance, 7) + LEAST_SHARE * allowance->senders) {
+		more = room_to_grow(
+			port, MAX(allowance->headers, FIRST_FREE_HEADERS));
+		allowance->free_headers += more;
+	} else if (!allowance->is_fixed) {
+		more = room_to_grow(port, allowance->limit);
+		allowance->limit += more;
+	}
+	return more;
+}
+
+/* Counts how long a sender has been held up with none of its messages taken. */
+static void watch_sender(struct smr_conn *conn)
+{
+	bool is_held_up =
+		conn->gate & SMR_GATE_THROTTLED || !dlist_empty(&conn->lazy);
+
+	conn->stalled_ticks = is_held_up && !conn->source->was_received ?
+				      conn->stalled_ticks + 1 :
+				      0;
+	conn->source->was_received = false;
+	if (!is_held_up && !(conn->gate & RESTRAINTS))
+		dlist_detach(&conn->restrained);
+}
+
+static bool patience_is_over(const struct smr_conn *conn)
+{
+	return conn->stalled_ticks >= (conn->gate & SMR_GATE_THROTTLED ?
+					       PATIENCE_WITH_REFUSALS :
+					       PATIENCE_WITH_PAYLOADS);
+}
+
+/* The sender that most needs room, if any has waited long enough. */
+static struct smr_conn *find_stalled(struct smr_allowance *allowance)
+{
+	struct smr_conn *stalled = NULL;
+
+	dlist_foreach(&allowance->restrained, struct smr_conn, conn,
+		      restrained) {
+		watch_sender(conn);
+		if (patience_is_over(conn) &&
+		    !(stalled && stalled->gate & SMR_GATE_THROTTLED))
+			stalled = conn;
+	}
+	return stalled;
+}
+
+static void relieve_stall(struct smr_port *port)
+{
+	struct smr_allowance *allowance = &port->inbox->allowance;
+	struct smr_conn *stalled = find_stalled(allowance);
+	bool throttled = stalled && stalled->gate & SMR_GATE_THROTTLED;
+
+	if (!receiver_waits(port) || !stalled)
+		return;
+	if (grow(port, throttled)) {
+		dlist_foreach(&allowance->restrained, struct smr_conn, conn,
+			      restrained)
+			conn->stalled_ticks = 0;
+	} else if (!throttled &&
+		   stalled->stalled_ticks * SMR_TICK >= SMR_STALL_TOLD_AFTER) {
+		/* A sender that is refused says so itself. */
+		smr_stall_tell_of_payloads(stalled);
+	}
+}
+
+/* The ports of a shared receive context all tick, and the first one counts. */
+void smr_backpressure_tick(struct smr_port *port)
+{
+	struct smr_allowance *allowance = &port->inbox->allowance;
+
+	if (likely(dlist_empty(&allowance->restrained))) {
+		if (allowance->held <=
+		    MIN(smr_settings.unexpected_limit, UNCHECKED) / 2)
+			reset(allowance);
+		allowance->peek_failed = false;
+		return;
+	}
+	if (smr_now() - allowance->ticked_at < SMR_TICK / 2)
+		return;
+	allowance->ticked_at = smr_now();
+	relieve_stall(port);
+	review_restrained(allowance);
+	allowance->took_message = allowance->peek_failed = false;
 }

@@ -43,6 +43,17 @@ struct smr_window {
 	bool needs_fence; /* either side lacks smr_fence_everywhere() */
 };
 
+/* Responses to the peer's messages; see ack.h. */
+struct smr_acks {
+	uint32_t *ids; /* of the held ones, oldest first */
+	uint32_t held;
+	uint32_t owed; /* to messages that have not ended */
+	uint32_t capacity;
+	uint32_t head;	   /* of the response queue, as last read */
+	uint64_t messages; /* so far, up to the last that awaits a response */
+	bool has_failed;   /* so nothing more is acknowledged cumulatively */
+};
+
 struct smr_conn {
 	struct smr_link link; /* first: the service thread allocates us */
 	struct smr_port *port;
@@ -61,6 +72,7 @@ struct smr_conn {
 	uint32_t split_ops;
 	uint32_t accesses;
 	uint32_t long_accesses;
+	bool may_be_acked; /* cumulatively, as many operations have been open */
 	uint32_t pool_mark;   /* after our last command with a pool buffer */
 	uint32_t notice_from; /* the commands from here to notice_to... */
 	uint32_t notice_to;   /* ...are notices, which nothing need follow */
@@ -76,6 +88,7 @@ struct smr_conn {
 	struct smr_consumer rx;
 	struct smr_peer *source;
 	struct smr_response_cursor answers_out;
+	struct smr_acks acks;
 	struct smr_pool rx_pool;
 	struct dlist transfers;	  /* that have a destination, oldest first */
 	struct dlist parked;	  /* that have none yet */
@@ -97,7 +110,8 @@ struct smr_conn {
 	struct smr_peer *peer;
 	struct dlist entry;
 	struct dlist work;
-	struct dlist throttled;
+	struct dlist restrained; /* see backpressure.h */
+	uint32_t stalled_ticks;
 	uint32_t reviewed;   /* activity, as of the last review */
 	uint32_t gate;	     /* of our channel */
 	uint32_t drained_at; /* tx.pos when smr_conn_ask_room() saw no queue */

@@ -17,6 +17,24 @@
 /* The default of FI_OPT_MIN_MULTI_RECV. */
 #define SMR_MIN_MULTI_RECV 64
 
+/* The memory of unexpected messages; see backpressure.h. */
+struct smr_allowance {
+	size_t limit;
+	size_t held;
+	size_t headers;	     /* the part of that whose payloads are elsewhere */
+	size_t free_headers; /* how much of this part does not count */
+	size_t senders;
+	struct dlist restrained; /* connections */
+	bool is_fixed;		 /* by the user */
+	bool is_checked;	 /* against the memory that is free */
+	bool told_of_limit;
+
+	/* What tells a receiver that waits from one that is slow. */
+	uint64_t ticked_at;
+	bool took_message; /* since then */
+	bool peek_failed;
+};
+
 struct smr_inbox {
 	struct bufpool recvs;
 	struct smr_recv_queue posted[SMR_MESSAGE_OPS];
@@ -26,11 +44,10 @@ struct smr_inbox {
 
 	struct bufpool records[SMR_RECORD_SIZES];
 	struct bufpool pulls;
-	size_t held_bytes;	/* counted against FI_SMR_UNEXPECTED_LIMIT */
-	struct dlist throttled; /* connections */
-	bool told_of_limit;
+	struct smr_allowance allowance;
 };
 
+/* An rx_size of 0 is no limit. */
 void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size);
 
 /* Its ports must have dropped their messages. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/fault.h"
-#include "proto/backpressure.h"
+#include "proto/ack.h"
 #include "proto/position.h"
 #include "proto/transfer.h"
 
@@ -15,12 +15,14 @@
 #define PULL_DELAY (30 * SMR_USEC)
 #define PULL_BYTES_PER_NS 8
 #define PULL_BATCH 8
+#define POOLED_PULLS 1024
 
 struct smr_pull {
 	struct smr_transfer transfer;
 	struct smr_message *message;
 	struct dlist lazy;
 	uint64_t due;
+	bool is_pooled;
 };
 
 /* The pools are capped, so that what a flood took goes back to the system. */
@@ -43,7 +45,8 @@ void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size)
 					    .max_count = rx_size});
 	bufpool_init(&inbox->pulls,
 		     &(struct bufpool_attr){.size = sizeof(struct smr_pull),
-					    .chunk_count = 8});
+					    .chunk_count = 8,
+					    .max_count = POOLED_PULLS});
 	for (int i = 0; i < SMR_RECORD_SIZES; i++)
 		bufpool_init(&inbox->records[i],
 			     &(struct bufpool_attr){
@@ -56,7 +59,7 @@ void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size)
 		smr_msg_queue_init(&inbox->unexpected[op]);
 	}
 	dlist_init(&inbox->claimed);
-	dlist_init(&inbox->throttled);
+	smr_allowance_init(&inbox->allowance);
 }
 
 void smr_inbox_destroy(struct smr_inbox *inbox)
@@ -74,12 +77,6 @@ void smr_inbox_destroy(struct smr_inbox *inbox)
 static struct smr_inbox *inbox_of(const struct smr_message *message)
 {
 	return message->envelope.port->inbox;
-}
-
-static void charge(struct smr_message *message, size_t bytes)
-{
-	message->charge += bytes;
-	inbox_of(message)->held_bytes += bytes;
 }
 
 static struct smr_message *create(const struct smr_envelope *envelope,
@@ -102,7 +99,7 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	message->envelope = *envelope;
 	message->pull = NULL;
 	message->payload = message->space;
-	message->charge = 0;
+	message->charge = (struct smr_charge){0};
 	message->state = SMR_MESSAGE_HERE;
 	message->fate = SMR_MESSAGE_DISCARDED;
 	message->pool = pool;
@@ -115,13 +112,11 @@ static void unlist(struct smr_message *message, enum smr_message_fate fate)
 {
 	struct smr_inbox *inbox = inbox_of(message);
 
-	if (message->fate == SMR_MESSAGE_QUEUED) {
+	if (message->fate == SMR_MESSAGE_QUEUED)
 		smr_msg_queue_remove(&inbox->unexpected[message->envelope.op],
 				     &message->match);
-		message->envelope.source->unexpected--;
-	} else if (message->fate == SMR_MESSAGE_CLAIMED) {
+	else if (message->fate == SMR_MESSAGE_CLAIMED)
 		dlist_remove(&message->match.order);
-	}
 	message->fate = fate;
 }
 
@@ -130,9 +125,8 @@ static void destroy(struct smr_message *message)
 	struct smr_inbox *inbox = inbox_of(message);
 
 	unlist(message, SMR_MESSAGE_DISCARDED);
-	inbox->held_bytes -= message->charge;
-	if (unlikely(!dlist_empty(&inbox->throttled)))
-		smr_backpressure_review(inbox, message->envelope.source);
+	smr_backpressure_refund(&inbox->allowance, message->envelope.source,
+				&message->charge);
 	smr_map_put(&message->envelope.port->map, message->envelope.source);
 	if (message->payload != message->space)
 		free(message->payload);
@@ -189,7 +183,10 @@ static void pull_done(struct smr_transfer *transfer, int err)
 	struct smr_message *message = pull->message;
 
 	dlist_remove(&pull->lazy);
-	bufpool_free(&inbox_of(message)->pulls, pull);
+	if (pull->is_pooled)
+		bufpool_free(&inbox_of(message)->pulls, pull);
+	else
+		free(pull);
 	message->pull = NULL;
 	if (message->state == SMR_MESSAGE_WITH_SENDER ||
 	    (err && message->state != SMR_MESSAGE_HERE))
@@ -208,9 +205,11 @@ static bool attach_pull(struct smr_message *message, struct smr_conn *conn,
 			const struct smr_command *command)
 {
 	struct smr_pull *pull = bufpool_alloc(&conn->port->inbox->pulls);
+	bool is_pooled = pull;
 
-	if (!pull)
+	if (!pull && !(pull = malloc(sizeof(*pull))))
 		return false;
+	pull->is_pooled = is_pooled;
 	pull->message = message;
 	pull->transfer.done = pull_done;
 	dlist_init(&pull->lazy);
@@ -227,10 +226,12 @@ static bool start_pull(struct smr_message *message, bool prompt)
 	size_t len = message->envelope.len;
 	uint8_t *payload;
 
-	if (!smr_backpressure_fits(inbox_of(message), len) ||
+	if (!smr_backpressure_fits(transfer->conn, len) ||
 	    !(payload = malloc(len)))
 		return false;
-	charge(message, len);
+	smr_backpressure_charge(
+		transfer->conn, &message->charge,
+		(struct smr_charge){.bytes = message->charge.bytes + len});
 	message->payload = payload;
 	message->state = SMR_MESSAGE_PULLING;
 	dlist_detach(&message->pull->lazy);
@@ -248,10 +249,8 @@ static void plan_pull(struct smr_message *message, struct smr_conn *conn,
 
 	if (command->detail.eager == SMR_EAGER_ALL && start_pull(message, true))
 		return;
-	if (!smr_backpressure_could_fit(len)) {
-		smr_backpressure_fits(inbox_of(message), len);
+	if (!smr_backpressure_could_fit(&inbox_of(message)->allowance, len))
 		return;
-	}
 	pull->due = smr_now() + PULL_DELAY + len / PULL_BYTES_PER_NS;
 	dlist_append(&conn->lazy, &pull->lazy);
 	smr_conn_schedule(conn);
@@ -282,8 +281,7 @@ static void acknowledge(struct smr_conn *conn,
 			const struct smr_command *command)
 {
 	if (command->flags & SMR_SLOT_ACK)
-		smr_conn_respond(conn,
-				 (struct smr_answer){command->detail.id, 0, 0});
+		smr_ack_send(conn, command->detail.id, 0, 0);
 }
 
 static void queue(struct smr_message *message, struct smr_conn *conn,
@@ -291,19 +289,21 @@ static void queue(struct smr_message *message, struct smr_conn *conn,
 {
 	struct smr_envelope *envelope = &message->envelope;
 	size_t copied = command->payload ? envelope->len : 0;
+	uint32_t header =
+		sizeof(*message) + (message->pull ? sizeof(*message->pull) : 0);
 
 	copy_cached(message->space, command->payload, copied);
-	charge(message, sizeof(*message) + copied +
-				(message->pull ? sizeof(*message->pull) : 0));
+	smr_backpressure_charge(
+		conn, &message->charge,
+		(struct smr_charge){command->payload ? 0 : header,
+				    header + copied});
 	message->fate = SMR_MESSAGE_QUEUED;
 	smr_msg_queue_add(&conn->port->inbox->unexpected[envelope->op],
 			  &message->match);
-	envelope->source->unexpected++;
 	if (!message->pull)
 		acknowledge(conn, command);
 	else if (!(command->flags & SMR_SLOT_MATCH))
 		plan_pull(message, conn, command);
-	smr_backpressure_apply(conn);
 }
 
 static int keep(struct smr_conn *conn, const struct smr_command *command,
@@ -314,7 +314,8 @@ static int keep(struct smr_conn *conn, const struct smr_command *command,
 
 	if (!message)
 		return -FI_ENOMEM;
-	if (command->flags & (SMR_SLOT_LONG | SMR_SLOT_MATCH) &&
+	if (command->flags & SMR_SLOT_ACK &&
+	    command->flags & (SMR_SLOT_LONG | SMR_SLOT_MATCH) &&
 	    !attach_pull(message, conn, command)) {
 		destroy(message);
 		return -FI_ENOMEM;
@@ -349,10 +350,14 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 	struct smr_recv *recv =
 		entry ? owner_of(entry, struct smr_recv, match) : NULL;
 
+	if (command->flags & SMR_SLOT_ACK && !smr_ack_expect(conn))
+		return -FI_ENOMEM;
 	if (recv && command->payload) {
 		smr_recv_deliver(recv, &envelope, command->payload);
 		acknowledge(conn, command);
 	} else if (keep(conn, command, &envelope, recv)) {
+		if (command->flags & SMR_SLOT_ACK)
+			smr_ack_forget(conn);
 		return -FI_ENOMEM;
 	}
 	if (unlikely(envelope.sender))

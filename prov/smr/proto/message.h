@@ -10,6 +10,7 @@
  * payload is pulled too, within a limit, so that its sender can complete.
  */
 
+#include "proto/backpressure.h"
 #include "proto/command.h"
 #include "proto/recv.h"
 
@@ -39,7 +40,7 @@ struct smr_message {
 	};
 	struct smr_pull *pull; /* while the sender awaits our response */
 	uint8_t *payload;
-	size_t charge; /* against the unexpected limit */
+	struct smr_charge charge;
 	uint8_t state;
 	uint8_t fate;
 	uint8_t pool; /* SMR_RECORD_SIZES if it came from malloc */

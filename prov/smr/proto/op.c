@@ -11,6 +11,7 @@
 #include "region/job.h"
 
 #define RESPONSE_BATCH 256
+#define ERRNO_MAX 4095
 
 /* Beside a payload this long, measuring the distance costs nothing. */
 #define ALWAYS_MEASURE_FROM ((size_t) 256 * 1024)
@@ -55,18 +56,20 @@ void smr_op_init(struct smr_op *op, struct smr_conn *conn,
 	op->is_long = request->len > SMR_INJECT_MAX;
 	op->is_tuned = false;
 	op->method = SMR_METHOD_COUNT;
+	op->number = conn->traffic.sent;
 	op->received = 0;
 	op->result.len = request->result.len;
 	if (op->result.len)
 		op->result = request->result;
-	op->stream.id = (uint16_t) bufpool_index(&conn->port->ops, op);
+	op->stream.id = (uint32_t) bufpool_index(&conn->port->ops, op);
 	dlist_init(&op->stream.entry);
 }
 
 int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
 		  struct smr_op **op)
 {
-	if (conn->awaiting >= SMR_RESPONSES_OWED)
+	if (smr_request_is_access(request) &&
+	    conn->accesses >= SMR_RESPONSES_TO_ACCESSES)
 		return -FI_EAGAIN;
 	*op = bufpool_alloc(&conn->port->ops);
 	if (!*op)
@@ -82,6 +85,7 @@ static void account(struct smr_op *op, int step)
 	conn->port->ops_open += step;
 	conn->awaiting += step;
 	conn->accesses += op->is_access ? step : 0;
+	conn->port->sends_open += op->is_access ? 0 : step;
 	if (!op->is_long)
 		return;
 	conn->long_ops += step;
@@ -97,6 +101,8 @@ void smr_op_launch(struct smr_op *op)
 {
 	dlist_append(&op->conn->ops, &op->entry);
 	account(op, 1);
+	op->conn->may_be_acked |=
+		op->conn->awaiting >= SMR_RESPONSES_TO_MESSAGES / 2;
 	/* A longer result needs room in our queue, which the peer awaits. */
 	op->conn->made_room |= op->result.len > sizeof(uint64_t);
 }
@@ -150,7 +156,7 @@ static void push_on_request(struct smr_op *op, const struct smr_answer *go)
 	}
 	/* What it then costs says nothing about the method that we chose. */
 	op->is_tuned &= op->method <= SMR_METHOD_SAR_STREAM;
-	if (go->code & SMR_RESPONSE_RESTART)
+	if (go->code == SMR_RESPONSE_RESTART)
 		stream->offset = 0;
 	stream->end = go->value;
 	if (stream->offset < stream->end)
@@ -185,19 +191,20 @@ static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
 
 	if (!op)
 		return;
-	if (answer->code & SMR_RESPONSE_GO) {
+	if (answer->code >= SMR_RESPONSE_GO) {
 		push_on_request(op, answer);
-		return;
-	}
-	if (!answer->code && op->result.len > sizeof(answer->value)) {
+	} else if (answer->code == SMR_RESPONSE_FAILED) {
+		finish(op, answer->value - 1 < ERRNO_MAX ? (int) answer->value :
+							   FI_EIO);
+	} else if (op->result.len > sizeof(answer->value)) {
 		smr_conn_damage(conn, "a result that is too short");
-		return;
+	} else {
+		if (op->result.len)
+			take_result(op, &answer->value);
+		if (op->is_tuned && answer->value)
+			learn(op, answer->value);
+		finish(op, 0);
 	}
-	if (!answer->code && op->result.len)
-		take_result(op, &answer->value);
-	if (!answer->code && op->is_tuned && answer->value)
-		learn(op, answer->value);
-	finish(op, answer->code);
 }
 
 int smr_op_take_reply(struct smr_conn *conn, const struct smr_command *piece)
@@ -301,18 +308,42 @@ static bool help(struct smr_conn *conn)
 	return taken;
 }
 
+/* Ends the messages that were acknowledged together. They are the oldest. */
+static unsigned finish_acked(struct smr_conn *conn, uint64_t acked)
+{
+	unsigned finished = 0;
+
+	dlist_foreach(&conn->ops, struct smr_op, op, entry) {
+		if (op->number >= acked)
+			break;
+		if (!op->is_access) {
+			finish(op, 0);
+			finished++;
+		}
+	}
+	conn->may_be_acked = conn->awaiting;
+	return finished;
+}
+
 bool smr_ops_hear(struct smr_conn *conn)
 {
+	uint64_t acked = unlikely(conn->may_be_acked) ?
+				 smr_response_acked(conn->link.in) :
+				 0;
 	struct smr_answer answer;
-	int heard = 0;
+	unsigned heard = 0;
 
-	while (conn->awaiting && !conn->damaged &&
+	while (heard < RESPONSE_BATCH && conn->awaiting && !conn->damaged &&
 	       smr_response_take(conn->link.in, &conn->answers_in, &answer)) {
 		take_answer(conn, &answer);
-		if (++heard == RESPONSE_BATCH) {
-			smr_conn_schedule(conn);
-			break;
-		}
+		heard++;
+	}
+	if (unlikely(heard == RESPONSE_BATCH)) {
+		smr_conn_schedule(conn);
+		/* The peer may be asleep, with responses that did not fit. */
+		smr_link_notify(&conn->link);
+	} else if (unlikely(acked) && !conn->damaged) {
+		heard += finish_acked(conn, acked);
 	}
 	return (conn->split_ops && !conn->damaged && help(conn)) || heard;
 }

@@ -92,13 +92,14 @@ struct smr_op {
 	bool is_access;
 	bool is_long; /* it takes the peer more than one step */
 	bool is_tuned;
-	uint8_t method; /* SMR_METHOD_COUNT unless the payload is long */
+	uint8_t method;	 /* SMR_METHOD_COUNT unless the payload is long */
+	uint64_t number; /* of a message: how many went before it */
 	size_t received;
 	struct iov_list result;
 	struct smr_stream stream;
 };
 
-/* Reserves an operation and its response. -FI_EAGAIN if too many are open. */
+/* Reserves an operation. -FI_EAGAIN if too many accesses are open. */
 int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
 		  struct smr_op **op);
 

@@ -14,6 +14,15 @@
 #include "proto/roster.h"
 #include "proto/trigger.h"
 
+/* Operations that stay allocated after they have ended. */
+#define OPS_KEPT 4096
+
+static const struct bufpool_attr op_pool = {
+	.size = sizeof(struct smr_op),
+	.chunk_count = 16,
+	.max_count = (size_t) 1 << SMR_ID_BITS,
+};
+
 /* Sends every call down a slow path, where smr_port_check() refuses it. */
 static void disown(struct smr_station *station)
 {
@@ -31,9 +40,6 @@ static void disown(struct smr_station *station)
 int smr_port_init(struct smr_port *port, const struct smr_name *name,
 		  size_t rx_size, bool locking)
 {
-	const struct bufpool_attr ops = {.size = sizeof(struct smr_op),
-					 .chunk_count = 16};
-
 	*port = (struct smr_port){.inbox = &port->own_inbox,
 				  .polls_to_review = 1};
 	if (locking && !(port->guard = smr_guard_create()))
@@ -43,7 +49,7 @@ int smr_port_init(struct smr_port *port, const struct smr_name *name,
 	dlist_init(&port->triggers);
 	dlist_init(&port->due_triggers);
 	smr_map_init(&port->map);
-	bufpool_init(&port->ops, &ops);
+	bufpool_init(&port->ops, &op_pool);
 	smr_inbox_init(&port->own_inbox, rx_size);
 	smr_station_init(&port->station, name);
 	port->station.link_size = sizeof(struct smr_conn);
@@ -82,6 +88,14 @@ int smr_port_open(struct smr_port *port)
 	port->state = SMR_PORT_OPEN;
 	smr_position_announce(port);
 	return 0;
+}
+
+void smr_port_trim(struct smr_port *port)
+{
+	if (likely(port->ops.count <= OPS_KEPT) || port->ops_open)
+		return;
+	bufpool_destroy(&port->ops);
+	bufpool_init(&port->ops, &op_pool);
 }
 
 int smr_port_check(const struct smr_port *port)
@@ -169,6 +183,8 @@ void smr_port_destroy(struct smr_port *port)
 		smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
 		smr_roster_dismiss(port);
 		smr_messages_drop(port);
+		dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+			port->inbox->allowance.senders--;
 		smr_unlock(held);
 		smr_station_shut(&port->station);
 	}

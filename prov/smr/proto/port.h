@@ -60,9 +60,27 @@ struct smr_usage {
 	uint64_t served;   /* those that peers sent here */
 };
 
+enum smr_stall_cause {
+	SMR_STALL_NONE,
+	SMR_STALL_THROTTLED,
+	SMR_STALL_TX_SIZE,
+	SMR_STALL_RX_SIZE,
+};
+
+/* The oldest refusal that nothing has overcome; see stall.h. */
+struct smr_stall {
+	enum smr_stall_cause cause;
+	bool was_repeated; /* since the last tick */
+	bool was_told;
+	struct smr_conn *conn;
+	uint64_t since;
+	uint64_t headway;
+};
+
 /* Fixed by the time the port opens. */
 struct smr_port_config {
 	size_t tx_size;
+	bool caps_sends; /* messages that await a response count towards it */
 	size_t inject_size;
 	uint64_t order;		/* FI_ORDER_* as negotiated */
 	uint64_t patience;	/* added to a first send's wait for contact */
@@ -104,6 +122,8 @@ struct smr_port {
 
 	struct bufpool ops;
 	size_t ops_open;
+	size_t sends_open; /* those of them that are messages, and have gone */
+	struct smr_stall stall;
 	struct hash_table transfers;
 	void *spare_reply;
 	struct dlist triggers;
@@ -146,6 +166,16 @@ static inline void smr_port_part(struct smr_port *port)
 	/* Relaxed: the guard, or the event that follows, orders it. */
 	atomic_store_explicit(&port->has_parted, true, memory_order_relaxed);
 }
+
+static inline bool smr_port_tx_is_full(const struct smr_port *port)
+{
+	return port->ops_open >= port->config.tx_size &&
+	       (port->config.caps_sends ||
+		port->ops_open - port->sends_open >= port->config.tx_size);
+}
+
+/* Gives back the memory that a flood of sends took, once they have ended. */
+void smr_port_trim(struct smr_port *port);
 
 /* 0 for an open port; otherwise logs why it cannot be used. */
 int smr_port_check(const struct smr_port *port);

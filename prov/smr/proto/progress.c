@@ -2,6 +2,8 @@
 #include "proto/progress.h"
 
 #include "base/fault.h"
+#include "proto/ack.h"
+#include "proto/backpressure.h"
 #include "proto/deliver.h"
 #include "proto/message.h"
 #include "proto/recovery.h"
@@ -9,6 +11,7 @@
 #include "proto/send.h"
 #include "proto/serve.h"
 #include "proto/snapshot.h"
+#include "proto/stall.h"
 #include "proto/transfer.h"
 #include "proto/trigger.h"
 #include "proto/word.h"
@@ -224,6 +227,14 @@ static void answer_word(struct smr_port *port, size_t word)
 			answer_channel(port, channel);
 }
 
+static void tick(struct smr_port *port)
+{
+	smr_roster_tick(port);
+	smr_stall_tick(port);
+	smr_backpressure_tick(port);
+	smr_port_trim(port);
+}
+
 static void answer_bells(struct smr_port *port)
 {
 	uint64_t summary = smr_bell_take(&port->header->summary);
@@ -231,7 +242,7 @@ static void answer_bells(struct smr_port *port)
 	if (summary & SMR_BELL_ATTENTION) {
 		smr_roster_take_news(port);
 		if (smr_station_take_tick(&port->station))
-			smr_roster_tick(port);
+			tick(port);
 		smr_triggers_fire(port);
 		smr_snapshot_give_if_due(port);
 	}
@@ -243,7 +254,7 @@ static bool has_work(const struct smr_conn *conn)
 {
 	return !dlist_empty(&conn->streams) || !dlist_empty(&conn->transfers) ||
 	       !dlist_empty(&conn->lazy) || !dlist_empty(&conn->backlog) ||
-	       conn->recovering;
+	       conn->acks.held || conn->recovering;
 }
 
 static bool work_on(struct smr_conn *conn)
@@ -262,6 +273,8 @@ static bool work_on(struct smr_conn *conn)
 		moved |= smr_streams_push(conn);
 	if (!dlist_empty(&conn->transfers))
 		moved |= smr_transfers_advance(conn);
+	if (unlikely(conn->acks.held))
+		moved |= smr_ack_flush(conn);
 	if (unlikely(conn->recovering))
 		moved |= smr_recovery_work(conn);
 	if (!dlist_empty(&conn->backlog))
@@ -330,7 +343,8 @@ static void stop_all_polling(struct smr_port *port)
 /* Whether something waits for which no peer will ring. */
 static bool needs_ticks(const struct smr_port *port)
 {
-	if (!dlist_empty(&port->work))
+	if (!dlist_empty(&port->work) || port->stall.cause ||
+	    !dlist_empty(&port->inbox->allowance.restrained))
 		return true;
 	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry)
 		/* Another thread may post a receive while this one sleeps. */

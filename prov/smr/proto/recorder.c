@@ -46,13 +46,11 @@ static const char *remedy(int err)
 /* An unmodified program would show the user no more than the error's number. */
 static int complain(struct smr_recorder *recorder, int err)
 {
-	char line[512];
-
 	if (recorder->complained != err) {
 		recorder->complained = err;
-		snprintf(line, sizeof(line), "cannot write the journal %s: %s",
-			 smr_quote(recorder->path, PATH_MAX).text, remedy(err));
-		smr_tell_user(line);
+		smr_tell_user("cannot write the journal %s: %s",
+			      smr_quote(recorder->path, PATH_MAX).text,
+			      remedy(err));
 	}
 	if (err == -EOVERFLOW || err == -EFBIG || err == -EDQUOT)
 		return -FI_ENOSPC;

@@ -5,6 +5,7 @@
 #include "proto/message.h"
 #include "proto/position.h"
 #include "proto/roster.h"
+#include "proto/stall.h"
 
 static struct smr_recv *recv_of(struct smr_match_entry *entry)
 {
@@ -223,7 +224,7 @@ static int create(struct smr_port *port, const struct smr_recv_request *request,
 
 	if (!recv)
 		return bufpool_at_cap(&inbox->recvs) ?
-			       -FI_EAGAIN :
+			       smr_stall_refuse(port, SMR_STALL_RX_SIZE, NULL) :
 			       smr_out_of_memory("a receive");
 	recv->match.tag = request->tag;
 	recv->match.ignore = request->ignore;
@@ -255,6 +256,7 @@ static int peek(struct smr_port *port, const struct smr_recv_request *request,
 	union smr_completion completion;
 
 	if (!message) {
+		port->inbox->allowance.peek_failed = true;
 		report_bare(port, request->context, smr_recv_kind(request->op),
 			    FI_ENOMSG);
 		return 0;

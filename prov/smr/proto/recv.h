@@ -10,6 +10,9 @@
 
 struct smr_sender;
 
+/* Among a receive's flags: a tick has found it the oldest in its queue. */
+#define SMR_RECV_SEEN FI_MORE
+
 struct smr_recv {
 	struct smr_match_entry match; /* its source is a struct smr_peer */
 	size_t quick_limit; /* messages shorter than this may take the quick way

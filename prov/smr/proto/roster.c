@@ -43,6 +43,9 @@ static void release(struct smr_conn *conn)
 	smr_traffic_add(&port->past, &conn->traffic);
 	port->by_channel[conn->link.index] = NULL;
 	port->neighbours -= is_neighbour(conn);
+	port->inbox->allowance.senders--;
+	if (port->stall.conn == conn)
+		port->stall.cause = SMR_STALL_NONE;
 	dlist_remove(&conn->entry);
 	dlist_remove(&conn->work);
 	smr_map_put(&port->map, conn->source);
@@ -54,7 +57,7 @@ static void sever(struct smr_conn *conn)
 {
 	if (conn->peer->link == &conn->link)
 		smr_map_set_link(&conn->port->map, conn->peer, NULL);
-	dlist_detach(&conn->throttled);
+	dlist_detach(&conn->restrained);
 	conn->retired = true;
 	/* A link that was never used may be a handshake that failed. */
 	if (conn->port->config.connected && (conn->confirmed || conn->rx.pos))
@@ -122,10 +125,10 @@ static bool index_channel(struct smr_port *port, uint32_t index)
 static void init_conn(struct smr_conn *conn)
 {
 	struct smr_link *link = &conn->link;
-	struct dlist *lists[] = {&conn->ops,	   &conn->streams,
-				 &conn->backlog,   &conn->transfers,
-				 &conn->parked,	   &conn->lazy,
-				 &conn->throttled, &conn->work};
+	struct dlist *lists[] = {&conn->ops,	    &conn->streams,
+				 &conn->backlog,    &conn->transfers,
+				 &conn->parked,	    &conn->lazy,
+				 &conn->restrained, &conn->work};
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		dlist_init(lists[i]);
@@ -185,6 +188,7 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 		dlist_foreach(&port->conns, struct smr_conn, each, entry)
 			smr_pool_narrow(&each->tx_pool);
 	port->neighbours += is_neighbour(conn);
+	port->inbox->allowance.senders++;
 	smr_idle_note_neighbours(port->neighbours);
 	smr_recovery_begin(conn);
 	/* Its bell may have rung before we knew the channel. */
@@ -385,12 +389,14 @@ void smr_roster_dismiss(struct smr_port *port)
 	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
 		smr_send_fail_all(conn, FI_ECANCELED);
 		smr_recovery_end(conn);
+		if (!conn->retired)
+			smr_transfers_report(conn);
 		do
 			smr_transfers_abort(conn);
 		while (!dlist_empty(&conn->transfers) &&
 		       smr_link_pause(&conn->link));
 		smr_transfers_abandon(conn);
-		dlist_detach(&conn->throttled);
+		dlist_detach(&conn->restrained);
 		conn->retired = true;
 	}
 }

@@ -12,7 +12,9 @@
 #include "proto/direct.h"
 #include "proto/lot.h"
 #include "proto/recorder.h"
+#include "proto/replay.h"
 #include "proto/roster.h"
+#include "proto/stall.h"
 #include "proto/tuner.h"
 #include "util/topo.h"
 
@@ -82,10 +84,25 @@ static void choose_method(struct smr_op *op, size_t len)
 	}
 }
 
+/* A short payload that stays here is best fetched without our help. */
+static enum smr_method method_for_short(struct smr_conn *conn)
+{
+	return smr_settings.method == SMR_PIN_NONE && receiver_may_cma(conn) ?
+		       SMR_METHOD_CMA :
+		       SMR_METHOD_SAR;
+}
+
+static bool receiver_wants_headers(struct smr_conn *conn)
+{
+	return unlikely(smr_gate_load(conn->link.out.channel) &
+			SMR_GATE_RENDEZVOUS);
+}
+
 /* Behind other long payloads there is time to be asked. */
 static enum smr_eager eagerness(const struct smr_op *op, size_t len)
 {
-	if (op->method > SMR_METHOD_SAR_STREAM || !smr_settings.eager_size)
+	if (op->method > SMR_METHOD_SAR_STREAM || !smr_settings.eager_size ||
+	    receiver_wants_headers(op->conn))
 		return SMR_EAGER_NONE;
 	if (len <= smr_settings.eager_size)
 		return SMR_EAGER_ALL;
@@ -99,10 +116,11 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 
 	if (smr_heap_has(payload))
 		op->method = SMR_METHOD_MAPPED;
+	else if (payload->len <= op->conn->port->config.inject_size)
+		op->method = method_for_short(op->conn);
 	else
 		choose_method(op, payload->len);
 	op->is_long = true;
-	command->flags |= SMR_SLOT_LONG;
 	command->detail.method = op->method;
 	command->detail.eager = eagerness(op, payload->len);
 	smr_memory_from_list(&stream->source, payload);
@@ -123,6 +141,22 @@ static bool is_long(const struct smr_conn *conn,
 	       request->op != SMR_OP_ATOMIC;
 }
 
+/*
+ * Whether a payload that would go at once should stay here instead. That takes
+ * a completion, which tells the application when its buffer is free, and gains
+ * nothing for a payload about as small as a header.
+ */
+static bool is_held_back(struct smr_conn *conn,
+			 const struct smr_request *request)
+{
+	return receiver_wants_headers(conn) &&
+	       request->len > SMR_SHORT_PAYLOAD &&
+	       request->kind != SMR_KIND_REPLAY &&
+	       !(request->flags & FI_INJECT) &&
+	       (request->flags & FI_COMPLETION ||
+		conn->port->counters[SMR_TALLY_SEND]);
+}
+
 static int send_awaited(struct smr_conn *conn,
 			const struct smr_request *request,
 			struct smr_command *command)
@@ -138,7 +172,7 @@ static int send_awaited(struct smr_conn *conn,
 	else if (request->flags & FI_MATCH_COMPLETE && !op->is_access)
 		command->flags |= SMR_SLOT_MATCH;
 	command->detail.id = op->stream.id;
-	if (is_long(conn, request)) {
+	if (command->flags & SMR_SLOT_LONG) {
 		/* The tuner must not count a payload that is then refused. */
 		if (!smr_producer_reserve(&conn->tx, SMR_LONG_COMMAND_SLOTS)) {
 			smr_op_discard(op);
@@ -169,10 +203,12 @@ int smr_send_message(struct smr_conn *conn, const struct smr_request *request)
 	int err;
 
 	if (smr_gate_load(conn->link.out.channel) & SMR_GATE_THROTTLED)
-		return -FI_EAGAIN;
+		return smr_stall_refuse(conn->port, SMR_STALL_THROTTLED, conn);
 	smr_command_from_request(&command, request);
+	if (is_long(conn, request) || is_held_back(conn, request))
+		command.flags |= SMR_SLOT_LONG;
 	if (request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
-	    is_long(conn, request)) {
+	    command.flags & SMR_SLOT_LONG) {
 		err = send_awaited(conn, request, &command);
 	} else {
 		err = smr_command_post(conn, &command, &request->payload);
@@ -193,6 +229,8 @@ static int send_access(struct smr_conn *conn, const struct smr_request *request)
 
 	if (err == SMR_DIRECT_DECLINED) {
 		smr_command_from_request(&command, request);
+		if (is_long(conn, request))
+			command.flags |= SMR_SLOT_LONG;
 		err = send_awaited(conn, request, &command);
 	}
 	conn->port->usage.accesses += !err;
@@ -302,8 +340,8 @@ int smr_send(struct smr_port *port, const struct smr_request *request)
 		err = smr_roster_reach(port, request->addr, &conn);
 	if (unlikely(err))
 		return err;
-	if (unlikely(port->ops_open >= port->config.tx_size))
-		return -FI_EAGAIN;
+	if (unlikely(smr_port_tx_is_full(port)))
+		return smr_stall_refuse(port, SMR_STALL_TX_SIZE, conn);
 	if (port->tx_cq && !smr_cqueue_has_room(port->tx_cq) &&
 	    !smr_cqueue_make_room(port->tx_cq))
 		return smr_out_of_memory("a completion");
@@ -317,7 +355,7 @@ int smr_send_or_hold(struct smr_port *port, const struct smr_request *request)
 	struct smr_conn *conn;
 	int err = smr_send(port, request);
 
-	if (err != -FI_EAGAIN || port->ops_open >= port->config.tx_size)
+	if (err != -FI_EAGAIN || smr_port_tx_is_full(port))
 		return err;
 	err = smr_roster_reach(port, request->addr, &conn);
 	if (!err)

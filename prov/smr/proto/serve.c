@@ -100,8 +100,7 @@ static void respond(struct smr_conn *conn, const struct smr_command *command,
 		    int err, uint64_t value)
 {
 	SMR_FAULT("access-served");
-	smr_conn_respond(conn, (struct smr_answer){command->detail.id,
-						   (uint16_t) err, value});
+	smr_conn_respond(conn, smr_answer_for(command->detail.id, err, value));
 }
 
 static bool commits(const struct smr_command *command)

@@ -77,7 +77,8 @@ static void note_inbox(struct snapshot *snapshot, const struct smr_inbox *inbox)
 		note_messages(snapshot, &inbox->unexpected[op].order);
 	}
 	note_messages(snapshot, &inbox->claimed);
-	snapshot->report->figures[SMR_FIGURE_HELD_BYTES] = inbox->held_bytes;
+	snapshot->report->figures[SMR_FIGURE_HELD_BYTES] =
+		inbox->allowance.held;
 }
 
 static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
@@ -88,9 +89,9 @@ static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
 				.state = SMR_ITEM_ABSENT};
 
 	if (conn) {
-		item.state = dlist_empty(&conn->throttled) ?
-				     SMR_ITEM_CONNECTED :
-				     SMR_ITEM_THROTTLED;
+		item.state = conn->gate & SMR_GATE_THROTTLED ?
+				     SMR_ITEM_THROTTLED :
+				     SMR_ITEM_CONNECTED;
 		item.sent = conn->traffic.sent;
 		item.received = conn->traffic.received;
 		item.pending = conn->awaiting;

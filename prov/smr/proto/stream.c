@@ -164,7 +164,7 @@ void smr_streams_cut(struct smr_conn *conn)
 		finish(conn, stream, SMR_EGONE);
 }
 
-bool smr_stream_reply_now(struct smr_conn *conn, uint16_t id, const void *data,
+bool smr_stream_reply_now(struct smr_conn *conn, uint32_t id, const void *data,
 			  size_t len)
 {
 	struct smr_command piece;

@@ -15,7 +15,7 @@ struct smr_stream {
 	struct smr_memory source;
 	size_t offset;
 	size_t end;
-	uint16_t id;
+	uint32_t id;
 	uint8_t op; /* SMR_OP_DATA or SMR_OP_REPLY */
 	bool non_temporal;
 	int error; /* the source has gone; the last piece says so */
@@ -32,7 +32,7 @@ bool smr_streams_push(struct smr_conn *conn);
 void smr_streams_cut(struct smr_conn *conn);
 
 /* Sends a reply of up to SMR_INJECT_MAX as one piece, if there is room. */
-bool smr_stream_reply_now(struct smr_conn *conn, uint16_t id, const void *data,
+bool smr_stream_reply_now(struct smr_conn *conn, uint32_t id, const void *data,
 			  size_t len);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/fault.h"
 #include "base/settings.h"
 #include "heap/segment.h"
+#include "proto/ack.h"
 #include "proto/fetch.h"
 
 /* How many of the oldest transfers are worked on at once. */
@@ -15,10 +16,10 @@
 /* The most that a transfer is charged, in multiples of its own duration. */
 #define BLAME 8
 
-static uint64_t hash_of(const struct smr_conn *conn, uint16_t id)
+static uint64_t hash_of(const struct smr_conn *conn, uint32_t id)
 {
 	/* A bijection, so equal hashes mean the same transfer. */
-	return hash_mix((uint64_t) conn->link.index << 16 | id);
+	return hash_mix((uint64_t) conn->link.index << 32 | id);
 }
 
 void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
@@ -26,6 +27,8 @@ void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
 {
 	transfer->conn = conn;
 	transfer->id = command->detail.id;
+	transfer->is_message = command->op != SMR_OP_WRITE;
+	transfer->number = conn->traffic.received;
 	transfer->method = command->detail.method;
 	transfer->eager = command->detail.eager;
 	transfer->active = transfer->asked = transfer->cma_failed = false;
@@ -58,25 +61,32 @@ static uint64_t cost_of(struct smr_transfer *transfer)
 static void finish(struct smr_transfer *transfer)
 {
 	struct smr_conn *conn = transfer->conn;
-	struct smr_answer answer = {.id = transfer->id};
+	bool is_message = transfer->is_message;
+	uint32_t id = transfer->id;
+	uint64_t cost = 0;
+	int err;
 
 	if (unlikely(transfer->commits) && !transfer->error) {
 		smr_memory_pin(&conn->port->station, &transfer->dest);
 		transfer->error = smr_memory_commit(&transfer->dest);
 		smr_memory_unpin(&conn->port->station, &transfer->dest);
 	}
-	answer.code = transfer->error;
+	err = transfer->error;
 	dlist_remove(&transfer->entry);
 	if (transfer->active) {
 		hash_remove(&conn->port->transfers, &transfer->by_id);
-		answer.value = cost_of(transfer);
+		cost = cost_of(transfer);
 		smr_distance_signal(conn->port->header,
 				    (uint32_t) conn->finished_at);
 	}
 	SMR_FAULT("transfer-finished");
-	transfer->done(transfer, transfer->error);
-	if (!conn->retired)
-		smr_conn_respond(conn, answer);
+	transfer->done(transfer, err);
+	if (conn->retired)
+		return;
+	if (is_message)
+		smr_ack_send(conn, id, err, cost);
+	else
+		smr_conn_respond(conn, smr_answer_for(id, err, cost));
 }
 
 void smr_transfer_decline(struct smr_transfer *transfer, int err)
@@ -98,14 +108,14 @@ bool smr_transfer_settle(struct smr_transfer *transfer)
 static bool ask(struct smr_transfer *transfer)
 {
 	struct smr_conn *conn = transfer->conn;
-	uint16_t code = SMR_RESPONSE_GO;
+	uint32_t code = SMR_RESPONSE_GO;
 
 	if (transfer->asked ||
 	    smr_response_backlog(conn->link.out.channel, &conn->answers_out) >=
 		    SMR_RESPONSES_SPARE)
 		return false;
 	if (transfer->eager == SMR_EAGER_NONE)
-		code |= SMR_RESPONSE_RESTART;
+		code = SMR_RESPONSE_RESTART;
 	smr_conn_respond(conn, (struct smr_answer){transfer->id, code,
 						   transfer->dest.len});
 	transfer->asked = true;
@@ -247,6 +257,24 @@ bool smr_transfers_advance(struct smr_conn *conn)
 	return smr_fetch_advance(conn, oldest, count, helper) || moved;
 }
 
+static uint64_t oldest_message(const struct dlist *transfers)
+{
+	uint64_t oldest = UINT64_MAX;
+
+	dlist_foreach(transfers, struct smr_transfer, transfer, entry)
+		if (transfer->is_message)
+			oldest = MIN(oldest, transfer->number);
+	return oldest;
+}
+
+void smr_transfers_report(struct smr_conn *conn)
+{
+	uint64_t parked = oldest_message(&conn->parked);
+	uint64_t active = oldest_message(&conn->transfers);
+
+	smr_ack_close(conn, MIN(parked, active));
+}
+
 void smr_transfers_abort(struct smr_conn *conn)
 {
 	dlist_foreach(&conn->parked, struct smr_transfer, transfer, entry)
@@ -264,4 +292,5 @@ void smr_transfers_abandon(struct smr_conn *conn)
 {
 	smr_transfers_abort(conn);
 	smr_jobs_abandon(conn);
+	smr_ack_destroy(conn);
 }

@@ -22,14 +22,16 @@ struct smr_transfer {
 	void (*done)(struct smr_transfer *transfer, int err);
 	struct iov_list remote;
 	struct smr_memory dest;
-	size_t front; /* the bytes from here... */
-	size_t back;  /* ...to here have neither come nor been offered */
+	size_t front;	 /* the bytes from here... */
+	size_t back;	 /* ...to here have neither come nor been offered */
+	uint64_t number; /* of a message: how many came before it */
 	uint64_t started;
 	unsigned jobs;
 	int error;
-	uint16_t id;
+	uint32_t id;
 	uint8_t method;
 	uint8_t eager;
+	bool is_message;
 	bool active;
 	bool asked; /* the sender knows which pieces to push */
 	bool cma_failed;
@@ -66,6 +68,9 @@ void smr_transfer_take_piece(struct smr_conn *conn,
 
 /* Does a bounded amount. False if all that is left waits for the sender. */
 bool smr_transfers_advance(struct smr_conn *conn);
+
+/* Before a close: tells the sender of the messages that have arrived. */
+void smr_transfers_report(struct smr_conn *conn);
 
 /* Fails all transfers but those that the sender is writing just now. */
 void smr_transfers_abort(struct smr_conn *conn);

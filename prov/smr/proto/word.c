@@ -35,15 +35,15 @@ static struct smr_conn *find_conn(struct smr_port *port,
 		return NULL;
 	conn = smr_send_quick_conn(port, word->peer);
 	if (unlikely(!conn || smr_direct_may_map(conn) ||
-		     conn->awaiting >= SMR_RESPONSES_OWED ||
-		     port->ops_open >= port->config.tx_size ||
+		     conn->accesses >= SMR_RESPONSES_TO_ACCESSES ||
+		     smr_port_tx_is_full(port) ||
 		     (port->tx_cq && !smr_cqueue_has_room(port->tx_cq))))
 		return NULL;
 	return conn;
 }
 
 static void publish(struct smr_conn *conn, const struct smr_word *word,
-		    uint16_t id)
+		    uint32_t id)
 {
 	struct smr_slot *slot = smr_producer_slot(&conn->tx);
 	struct body *body = (struct body *) slot->body;
@@ -93,7 +93,7 @@ bool smr_word_send(struct smr_port *port, const struct smr_word *word)
 	struct smr_op *op = conn ? bufpool_try(&port->ops) : NULL;
 
 	if (likely(op)) {
-		publish(conn, word, (uint16_t) bufpool_index(&port->ops, op));
+		publish(conn, word, (uint32_t) bufpool_index(&port->ops, op));
 		launch(conn, word, op);
 	}
 	smr_unlock(held);
@@ -202,9 +202,8 @@ bool smr_word_serve(struct smr_conn *conn, struct smr_slot *slot)
 	smr_station_begin_access(&port->station);
 	entry = find_entry(port->station.keys, &access);
 	if (likely(entry)) {
-		smr_conn_respond(conn,
-				 (struct smr_answer){access.body.detail.id, 0,
-						     apply(&access, entry)});
+		smr_conn_respond(conn, smr_answer_for(access.body.detail.id, 0,
+						      apply(&access, entry)));
 		if (access.modifies)
 			smr_serve_count_change(entry);
 		smr_serve_count(port, access.fetches);

@@ -22,7 +22,7 @@
 #include "util/compiler.h"
 
 /* Covers this file and the handshake. Peers must agree on it. */
-#define SMR_LAYOUT_VERSION 1
+#define SMR_LAYOUT_VERSION 2
 
 /*
  * The architecture's largest page size, since each part is mapped by itself.
@@ -102,17 +102,19 @@ struct smr_slot {
  * a long one the sender's vector.
  */
 struct smr_detail {
-	uint16_t id; /* the initiator's operation */
+	uint32_t id; /* the initiator's operation */
 	uint8_t buffer;
-	uint8_t spans;
-	uint8_t method; /* of a long payload; a piece's errno; a notice's opcode
-			 */
+	union {
+		/* Of a long payload; a piece's errno; a notice's opcode. */
+		uint8_t method;
+		uint8_t datatype;
+	};
 	union {
 		uint8_t eager; /* of a long payload: pieces follow unasked */
 		uint8_t buffer_kib; /* of a pooled one: where in the buffer */
 	};
-	uint8_t datatype;
-	uint8_t atomic_op;
+	uint8_t spans : 3;
+	uint8_t atomic_op : 5;
 	uint64_t len;
 };
 
@@ -137,16 +139,20 @@ enum smr_method {
 	SMR_METHOD_COUNT,
 };
 
-/* A response's code is 0, a positive error, or a request for pieces. */
+/* Operations are numbered below 2 to this power. */
+#define SMR_ID_BITS 30
+
 enum smr_response_code {
-	SMR_RESPONSE_GO = 1 << 15,	/* the value says up to which byte */
-	SMR_RESPONSE_RESTART = 1 << 14, /* eager pieces were dropped */
+	SMR_RESPONSE_DONE,    /* the value is a result, or a transfer's cost */
+	SMR_RESPONSE_FAILED,  /* the value is a positive error */
+	SMR_RESPONSE_GO,      /* asks for pieces, up to the byte in the value */
+	SMR_RESPONSE_RESTART, /* the same, from byte 0 again */
 };
 
 struct smr_response {
 	_Atomic uint32_t stamp; /* responses so far, this one included */
-	uint16_t id;
-	uint16_t code;
+	uint32_t id : SMR_ID_BITS;
+	uint32_t code : 2;
 	uint64_t value;
 };
 
@@ -161,18 +167,19 @@ enum smr_job_state {
 /* Part of a long payload that the sender may write straight to its place. */
 struct smr_job {
 	alignas(CACHE_LINE / 2) _Atomic uint32_t state;
-	uint16_t id;
-	uint16_t in_heap; /* is the destination */
+	uint32_t id : SMR_ID_BITS;
+	uint32_t in_heap : 1; /* is the destination */
 	uint64_t offset;
 	struct smr_range dest;
 };
 
 enum smr_gate {
-	SMR_GATE_POLLED = 1 << 0,    /* no need to ring the doorbell */
-	SMR_GATE_FENCE = 1 << 1,     /* fence before believing that */
-	SMR_GATE_THROTTLED = 1 << 2, /* no room for unexpected messages */
-	SMR_GATE_CLOSED = 1 << 3,    /* the owner is done with this sender */
-	SMR_GATE_BEHIND = 1 << 4,    /* its predecessor has unread commands */
+	SMR_GATE_POLLED = 1 << 0,     /* no need to ring the doorbell */
+	SMR_GATE_FENCE = 1 << 1,      /* fence before believing that */
+	SMR_GATE_THROTTLED = 1 << 2,  /* no room for unexpected messages */
+	SMR_GATE_CLOSED = 1 << 3,     /* the owner is done with this sender */
+	SMR_GATE_BEHIND = 1 << 4,     /* its predecessor has unread commands */
+	SMR_GATE_RENDEZVOUS = 1 << 5, /* little room: send headers if you can */
 };
 
 #define SMR_RING_SLOTS 1024u
@@ -196,6 +203,7 @@ struct smr_channel {
 	/* The sender writes these seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t writing; /* key entry + 1 */
 	_Atomic uint32_t ring_pages; /* taken from the header's count */
+	_Atomic uint64_t acked;	     /* see smr_response_ack_all() */
 
 	/* The owner writes these often, and the sender reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t command_head;

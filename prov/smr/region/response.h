@@ -3,8 +3,10 @@
 #define SMR_REGION_RESPONSE_H
 
 /*
- * The response queue: one producer, one consumer. An initiator has at most
- * SMR_RESPONSES_OWED operations open with a peer, so the queue cannot fill.
+ * The response queue: one producer, one consumer. It never fills, because each
+ * kind of response has a share of it. An initiator keeps its RMA and atomics
+ * within theirs. It may have any number of messages open, so the producer holds
+ * back responses to messages that exceed their share.
  *
  * At every turning point the producer goes back to slot 0 if the queue is
  * empty, and the consumer looks in both places. A queue that is kept up with
@@ -16,7 +18,10 @@
 
 #include "region/layout.h"
 
-#define SMR_RESPONSES_OWED 4096u
+#define SMR_RESPONSES_TO_ACCESSES 2048u
+#define SMR_RESPONSES_TO_MESSAGES 2048u
+#define SMR_RESPONSES_OWED \
+	(SMR_RESPONSES_TO_ACCESSES + SMR_RESPONSES_TO_MESSAGES)
 
 /* Responses that end no operation may be added below this backlog. */
 #define SMR_RESPONSES_SPARE 256u
@@ -37,10 +42,18 @@ struct smr_response_cursor {
 
 /* A response, copied out of shared memory. */
 struct smr_answer {
-	uint16_t id;
-	uint16_t code;
+	uint32_t id;
+	uint32_t code; /* enum smr_response_code */
 	uint64_t value;
 };
+
+/* The response that ends an operation with 0 or a positive error. */
+static inline struct smr_answer smr_answer_for(uint32_t id, int err,
+					       uint64_t value)
+{
+	return err ? (struct smr_answer){id, SMR_RESPONSE_FAILED, err} :
+		     (struct smr_answer){id, SMR_RESPONSE_DONE, value};
+}
 
 static inline struct smr_response *smr_response_at(struct smr_channel *channel,
 						   uint32_t index)
@@ -85,9 +98,9 @@ static inline void smr_response_put(struct smr_channel *channel,
 	if (smr_response_turns(tail) && !smr_response_backlog(channel, tail))
 		tail->index = 0;
 	slot = smr_response_at(channel, tail->index);
+	slot->value = answer.value;
 	slot->id = answer.id;
 	slot->code = answer.code;
-	slot->value = answer.value;
 	smr_response_advance(tail);
 	/* Release, to smr_response_ready(): the response and its effects. */
 	atomic_store_explicit(&slot->stamp, tail->count, memory_order_release);
@@ -127,6 +140,24 @@ static inline bool smr_response_take(struct smr_channel *channel,
 	atomic_store_explicit(&channel->response_head, head->count,
 			      memory_order_release);
 	return true;
+}
+
+/*
+ * A cumulative acknowledgement, which needs no room in the queue: the first
+ * count messages have arrived, and those without a response will get none.
+ */
+static inline void smr_response_ack_all(struct smr_channel *channel,
+					uint64_t count)
+{
+	/* Release, to smr_response_acked(): the responses before it. */
+	atomic_store_explicit(&channel->acked, count, memory_order_release);
+}
+
+/* Act on the count only after the queue has then been found empty. */
+static inline uint64_t smr_response_acked(struct smr_channel *channel)
+{
+	/* Acquire, from smr_response_ack_all(). */
+	return atomic_load_explicit(&channel->acked, memory_order_acquire);
 }
 
 #endif

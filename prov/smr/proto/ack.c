@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/ack.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_CAPACITY 8u
+
+bool smr_ack_expect(struct smr_conn *conn)
+{
+	struct smr_acks *acks = &conn->acks;
+
+	if (unlikely(acks->held + acks->owed == acks->capacity)) {
+		uint32_t capacity = MAX(2 * acks->capacity, FIRST_CAPACITY);
+		uint32_t *ids = reallocarray(acks->ids, capacity, sizeof(*ids));
+
+		if (!ids)
+			return false;
+		acks->ids = ids;
+		acks->capacity = capacity;
+	}
+	acks->owed++;
+	acks->messages = conn->traffic.received + 1;
+	return true;
+}
+
+void smr_ack_forget(struct smr_conn *conn)
+{
+	conn->acks.owed--;
+	conn->acks.messages--;
+}
+
+/* Reads the sender's cache line only when the last reading is used up. */
+static bool has_room(struct smr_conn *conn, uint32_t most)
+{
+	uint32_t tail = conn->answers_out.count;
+
+	if (likely(tail - conn->acks.head < most))
+		return true;
+	conn->acks.head = tail - smr_response_backlog(conn->link.out.channel,
+						      &conn->answers_out);
+	return tail - conn->acks.head < most;
+}
+
+static void ack_all(struct smr_conn *conn, uint64_t count)
+{
+	conn->acks.held = 0;
+	smr_response_ack_all(conn->link.out.channel, count);
+	smr_link_notify(&conn->link);
+}
+
+/* A message fails only as its link ends, which fails it at the sender too. */
+void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost)
+{
+	struct smr_acks *acks = &conn->acks;
+
+	acks->owed--;
+	acks->has_failed |= !!err;
+	if (likely(has_room(conn, SMR_RESPONSES_TO_MESSAGES))) {
+		smr_conn_respond(conn, smr_answer_for(id, err, cost));
+	} else if (!err) {
+		acks->ids[acks->held++] = id;
+		smr_conn_schedule(conn);
+	}
+	if (unlikely(acks->held) && !acks->owed && !acks->has_failed)
+		ack_all(conn, acks->messages);
+}
+
+static void send_held(struct smr_conn *conn, uint32_t most)
+{
+	struct smr_acks *acks = &conn->acks;
+	uint32_t sent = 0;
+
+	for (; sent < acks->held && has_room(conn, most); sent++)
+		smr_conn_respond(conn, smr_answer_for(acks->ids[sent], 0, 0));
+	acks->held -= sent;
+	memmove(acks->ids, acks->ids + sent, acks->held * sizeof(*acks->ids));
+}
+
+/* Waiting for half of the share makes each move of the rest worth while. */
+bool smr_ack_flush(struct smr_conn *conn)
+{
+	if (!has_room(conn, SMR_RESPONSES_TO_MESSAGES / 2))
+		return false;
+	send_held(conn, SMR_RESPONSES_TO_MESSAGES);
+	return true;
+}
+
+/* No access is served from now on, so messages may have that share too. */
+void smr_ack_close(struct smr_conn *conn, uint64_t oldest_open)
+{
+	struct smr_acks *acks = &conn->acks;
+
+	if (acks->held)
+		send_held(conn, SMR_RESPONSES_OWED);
+	if (acks->held && !acks->has_failed)
+		ack_all(conn, MIN(oldest_open, acks->messages));
+	acks->has_failed = true;
+}
+
+void smr_ack_destroy(struct smr_conn *conn)
+{
+	free(conn->acks.ids);
+	conn->acks = (struct smr_acks){.has_failed = true};
+}

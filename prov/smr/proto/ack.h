@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_PROTO_ACK_H
+#define SMR_PROTO_ACK_H
+
+/*
+ * Responses to messages. A sender may have more messages open than the response
+ * queue holds, and need not poll while they are received.
+ *
+ * Responses that do not fit wait in private memory. Whenever no message is left
+ * open, and at a close, one cumulative acknowledgement stands in for them, so
+ * the sender can finish even if this side never polls again.
+ */
+
+#include "proto/conn.h"
+
+/*
+ * Notes that the message which is arriving awaits a response. False if there is
+ * no memory to hold one.
+ */
+bool smr_ack_expect(struct smr_conn *conn);
+
+/* Undoes that, for a message that stays in the command queue. */
+void smr_ack_forget(struct smr_conn *conn);
+
+/* Sends or holds the response. The error is 0 or positive. */
+void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost);
+
+/* Sends held responses. False if there is no room for them yet. */
+bool smr_ack_flush(struct smr_conn *conn);
+
+/* Before a close: acknowledges what it can, up to the oldest open message. */
+void smr_ack_close(struct smr_conn *conn, uint64_t oldest_open);
+
+/* Follows the end of the connection's last transfer. */
+void smr_ack_destroy(struct smr_conn *conn);
+
+#endif
