@@ -9,7 +9,7 @@ export CI=true
 # shellcheck disable=SC2034 # .ci/run installs them
 ci_packages=(
 	clang clang-format clang-tidy git hpcc libclang-rt-dev mandoc mypy
-	shellcheck spin valgrind
+	shellcheck spin
 )
 
 cache=${SMR_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/smr}

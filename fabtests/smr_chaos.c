@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Workers mix all operations while they are killed, stopped and restarted.
- * After each storm comes a calm, in which everything must be accounted for.
- * It lasts until both FT_SECONDS and FT_KILLS have been reached.
+ * Workers mix all operations and floods while they are killed, stopped and
+ * restarted. After each storm comes a calm, in which everything must be
+ * accounted for. It lasts until both FT_SECONDS and FT_KILLS have been reached.
  */
 #include "chaos/monkey.h"
 #include "harness/child.h"
@@ -27,6 +27,7 @@ static void chaos(void)
 	monkey_end();
 	FT_CHECK(LOAD(ledger->tallies[ACCESSES]));
 	FT_CHECK(LOAD(ledger->tallies[ERRORS]));
+	FT_CHECK(LOAD(ledger->tallies[FLOODS]));
 	FT_CHECK(LOAD(ledger->tallies[CONNECTIONS]));
 }
 

@@ -122,6 +122,7 @@ static void shmem_open_endpoint(struct fid_ep **ep, uint64_t caps,
 static void shmem_init(void)
 {
 	struct fid_cq *target_cq;
+	struct fid_stx *stx;
 	struct fid_mr *mr;
 
 	open_domain(shmem_hints());
@@ -142,11 +143,14 @@ static void shmem_init(void)
 
 	shmem_open_endpoint(&shmem.context, FI_READ | FI_WRITE | FI_FENCE,
 			    FI_DELIVERY_COMPLETE);
-	FT_OK(fi_ep_bind(shmem.context, &shmem.puts->fid, FI_WRITE));
-	FT_OK(fi_ep_bind(shmem.context, &shmem.gets->fid, FI_READ));
 	FT_OK(fi_ep_bind(shmem.context, &shmem.cq->fid,
 			 FI_SELECTIVE_COMPLETION | FI_TRANSMIT | FI_RECV));
 	FT_OK(fi_enable(shmem.context));
+	/* It binds these late, and closes the context before the endpoint. */
+	OPEN(stx, fi_stx_context(domain, NULL, &stx, NULL));
+	FT_OK(fi_ep_bind(shmem.context, &stx->fid, 0));
+	FT_OK(fi_ep_bind(shmem.context, &shmem.puts->fid, FI_WRITE));
+	FT_OK(fi_ep_bind(shmem.context, &shmem.gets->fid, FI_READ));
 	exchange_names(&shmem.target, 1);
 }
 

@@ -255,6 +255,23 @@ static void shared_directory(void)
 	leave_shared_dir();
 }
 
+/* As LXC and systemd-nspawn do. Rank 0 stays outside. */
+static void own_boot_id(void)
+{
+	const char *id = "/proc/sys/kernel/random/boot_id";
+	char text[40];
+
+	ft_drop_root();
+	if (ft_rank) {
+		ft_isolate(0, CLONE_NEWNS);
+		ft_mount_tmpfs("/proc/sys/kernel/random", 0, "size=4k");
+		snprintf(text, sizeof(text), "%036d\n", ft_rank);
+		close(creat(id, 0600));
+		ft_write_file(id, text);
+	}
+	use_everything(ft_join(.caps = CAPS));
+}
+
 static void nothing_shared(void)
 {
 	struct ft_ep *ep;
@@ -442,6 +459,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(user_namespaces), wanting_cma, .ranks = 3},
 	{FT_CASE(pid_reused), .env = "FI_SMR_METHOD=cma", .ranks = 1},
 	{FT_CASE(shared_directory)},
+	{FT_CASE(own_boot_id), .ranks = 3},
 	{FT_CASE(nothing_shared)},
 	{FT_CASE(sockets_deleted), .ranks = 3},
 	{FT_CASE(directory_deleted)},

@@ -191,7 +191,6 @@ static void shared_contexts_misused(void)
 		   -FI_EINVAL);
 	FT_RETURNS(fi_ep_bind(foreign->fid, &group.stx->fid, 0), -FI_EDOMAIN);
 	FT_RETURNS(fi_close(&group.srx.fid->fid), -FI_EBUSY);
-	FT_RETURNS(fi_close(&group.stx->fid), -FI_EBUSY);
 	FT_RETURNS(fi_ep_bind(foreign->fid, &group.srx.fid->fid, 0),
 		   -FI_EDOMAIN);
 	close_group(&group);

@@ -19,9 +19,6 @@
 #define LATER_PASSAGES 30
 #define ACCESSES_MEANWHILE 4
 
-#define KEY 7
-#define CLOSE_DELAY_MS 100
-
 #define RECORDED 12
 #define TRIMMED 4
 #define RECORDED_SIZE 20000
@@ -154,52 +151,6 @@ static void stopped_at_each_point(void)
 	sweep(stop_at);
 }
 
-static void write_to_parent(long signal)
-{
-	struct ft_ep *ep = ft_open(.caps = FI_RMA);
-	char *buf = ft_payload(FT_LONG, 1), name[FT_NAME_SIZE];
-
-	ft_name(name, "target");
-	ft_write(ep, buf, FT_LONG, ft_insert(ep, name), .key = KEY);
-	ft_await(&ep->tx, buf);
-}
-
-static void signal_later(long pid)
-{
-	ft_sleep_ms(CLOSE_DELAY_MS);
-	STORE(*(atomic_bool *) ft_scratch(), true);
-	kill((pid_t) pid, (int) ft_arg);
-}
-
-/* The one wait for a stopped peer: it ends when that peer goes on or dies. */
-static void close_awaits_direct_write(void)
-{
-	char *buf = ft_alloc(FT_LONG), name[FT_NAME_SIZE];
-	struct fid_mr *mr;
-	struct ft_ep *ep;
-	pid_t writer, helper;
-	int status;
-
-	ft_require_cma();
-	faults_arm("stop", "write-announced", 1);
-	ft_name(name, "target");
-	ep = ft_open(.caps = FI_RMA, .name = name);
-	FT_OK(fi_mr_reg(ep->domain, buf, FT_LONG, FT_REMOTE, 0, KEY, 0, &mr,
-			NULL));
-	writer = ft_spawn(write_to_parent, 0);
-	FT_EQ(waitpid(writer, &status, WUNTRACED), writer);
-	FT_CHECK(WIFSTOPPED(status));
-	helper = ft_spawn(signal_later, writer);
-	FT_OK(fi_close(&mr->fid));
-	FT_CHECK(LOAD(*(atomic_bool *) ft_scratch()));
-	if (ft_arg == SIGCONT)
-		ft_verify(buf, FT_LONG, 1);
-	ft_blank(buf, FT_LONG);
-	ft_reap(helper, 0);
-	ft_reap(writer, ft_arg == SIGKILL ? SIGKILL : 0);
-	ft_verify_blank(buf, FT_LONG);
-}
-
 static void record_and_replay(long unused)
 {
 	struct ft_ep *ep = ft_open(0);
@@ -296,10 +247,6 @@ static const struct ft_case cases[] = {
 	IN_JOURNAL("message-recorded", 1),
 	IN_JOURNAL("gap-written", 2),
 	IN_JOURNAL("message-replayed", 3),
-	{"close_awaits_direct_write/continued", close_awaits_direct_write,
-	 .ranks = 1, .arg = SIGCONT},
-	{"close_awaits_direct_write/killed", close_awaits_direct_write,
-	 .ranks = 1, .arg = SIGKILL},
 };
 
 int main(int argc, char **argv)

@@ -266,7 +266,7 @@ static void needs_queue(void)
 	ft_barrier_idle();
 	if (ft_rank == INITIATOR) {
 		fetch_add(ep, TARGET, 0);
-		FT_POST(fi_atomic(ep->fid, one, 1, NULL, TARGET, wide ? 16 : 12,
+		FT_POST(fi_atomic(ep->fid, one, 1, NULL, TARGET, wide ? 24 : 12,
 				  KEY, wide ? FI_DOUBLE_COMPLEX : FI_UINT64,
 				  FI_SUM, one));
 		ft_expect_none(&ep->tx);

@@ -291,6 +291,31 @@ static void durable_writes(void)
 	FT_OK(fi_close(&mr->fid));
 }
 
+/* The fenced operation is a read of another region, so it flushes nothing. */
+static void fence_commits_earlier_writes(void)
+{
+	struct ft_ep *ep = join_durable();
+	struct fid_mr *mr;
+	char *buf = map_durable(ep, &mr), *out = ft_payload(FT_LONG, 1),
+	     byte = 0;
+
+	ft_register(ep, &byte, 1, FT_REMOTE, KEY + 1);
+	for (size_t len = 8; len < FT_LONG; len *= 30) {
+		ft_barrier();
+		if (ft_rank == INITIATOR) {
+			ft_write(ep, out, len, TARGET, .key = KEY);
+			ft_read(ep, &byte, 1, TARGET,
+				FI_FENCE | FI_COMMIT_COMPLETE, .key = KEY + 1);
+			ft_drain(&ep->tx, 2);
+		}
+		ft_barrier();
+		FT_EQ(dirty_kib(buf), 0);
+		if (ft_rank == TARGET)
+			ft_verify(buf, len, 1);
+	}
+	FT_OK(fi_close(&mr->fid));
+}
+
 static void volatile_is_refused(void)
 {
 	struct ft_ep *ep = join_durable();
@@ -318,6 +343,9 @@ static const struct ft_case cases[] = {
 	{FT_CASE(machine_is_short), .ranks = 1},
 	{FT_CASE(durable_writes), ft_cma_on_off},
 	{"durable_writes_to_heap", durable_writes, .arg = 1},
+	{FT_CASE(fence_commits_earlier_writes), ft_cma_on_off},
+	{"fence_commits_earlier_writes_to_heap", fence_commits_earlier_writes,
+	 .arg = 1},
 	{FT_CASE(volatile_is_refused)},
 };
 

@@ -11,7 +11,7 @@ build_root=${SMR_BUILD_DIR:-$top/build}
 packages=(
 	autoconf automake gcc libc6-dev libtool make pkgconf
 	libcriterion-dev libfabric-bin libfabric-dev libhwloc-dev
-	libopenmpi-dev openmpi-bin
+	libopenmpi-dev openmpi-bin valgrind
 )
 
 die() {

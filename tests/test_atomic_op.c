@@ -63,7 +63,9 @@ Test(atomic_op, native_needs_width_and_alignment)
 	cr_assert(smr_atomic_is_native(FI_INT8, memory + 1));
 	cr_assert(smr_atomic_is_native(FI_FLOAT_COMPLEX, memory + 8));
 	cr_assert_not(smr_atomic_is_native(FI_FLOAT_COMPLEX, memory + 4));
-	cr_assert_not(smr_atomic_is_native(FI_INT128, memory));
+	cr_assert(smr_atomic_is_native(FI_INT128, memory));
+	cr_assert_not(smr_atomic_is_native(FI_DOUBLE_COMPLEX, memory + 8));
+	cr_assert_not(smr_atomic_is_native(FI_LONG_DOUBLE_COMPLEX, memory));
 	cr_assert_not(smr_atomic_is_native(TYPES, memory));
 }
 

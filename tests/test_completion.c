@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "fault.h"
 #include "plugin.h"
 #include "proto/completion.h"
@@ -13,7 +14,8 @@ static void setup(void)
 {
 	plugin_setup();
 	cr_assert_eq(smr_cqueue_init(&queue), 0);
-	queue.signal.fds[SMR_SLEEPER_INSIDE] = eventfd(0, EFD_NONBLOCK);
+	queue.signal.fds[SMR_SLEEPER_INSIDE] =
+		SMR_FD_OPEN(eventfd(0, EFD_NONBLOCK));
 }
 
 static void teardown(void)

@@ -134,7 +134,6 @@ Test(info, each_refusal_names_the_field)
 	REFUSED(addr_format, FI_SOCKADDR_IB);
 	REFUSED(ep_attr->type, FI_EP_SOCK_STREAM);
 	REFUSED(ep_attr->protocol, FI_PROTO_SHM);
-	REFUSED(ep_attr->max_msg_size, SIZE_MAX);
 	REFUSED(ep_attr->tx_ctx_cnt, SMR_CONTEXTS_MAX + 1);
 	REFUSED(tx_attr->caps, FI_MULTICAST);
 	REFUSED(tx_attr->op_flags, FI_COMMIT_COMPLETE);
@@ -148,6 +147,60 @@ Test(info, each_refusal_names_the_field)
 	REFUSED(domain_attr->name, "mlx5_0");
 	REFUSED(fabric_attr->name, "shm");
 	cr_expect_eq(ask(), 0);
+}
+
+Test(info, what_only_memory_limits_is_given_as_asked)
+{
+	hints->ep_attr->max_msg_size = hints->ep_attr->max_order_raw_size =
+		hints->ep_attr->max_order_war_size =
+			hints->ep_attr->max_order_waw_size = SIZE_MAX;
+	hints->domain_attr->cq_cnt = hints->domain_attr->ep_cnt = 1 << 20;
+	hints->domain_attr->mr_key_size = 16;
+	cr_assert_eq(ask(), 0);
+	cr_expect_eq(answer->ep_attr->max_msg_size, SIZE_MAX);
+	cr_expect_eq(answer->ep_attr->max_order_raw_size, SIZE_MAX);
+	cr_expect_eq(answer->domain_attr->ep_cnt, 1 << 20);
+	cr_expect_eq(answer->domain_attr->mr_key_size, 8);
+	cr_expect_eq(smr_info_check_endpoint(answer), 0);
+}
+
+Test(info, any_ip_format_becomes_that_of_the_address)
+{
+	hints->addr_format = SMR_SOCKADDR_IP;
+	cr_assert_eq(plugin_getinfo("::1", "9228", FI_SOURCE), 0);
+	cr_expect_eq(answer->addr_format, FI_SOCKADDR_IN6);
+	cr_assert_eq(ask(), 0);
+	cr_expect_eq(answer->addr_format, FI_SOCKADDR_IN);
+}
+
+static void expect_named(struct fid_fabric *fabric, struct fid_domain *domain)
+{
+	cr_assert_eq(ask(), 0);
+	cr_expect_eq(answer->fabric_attr->fabric, fabric);
+	cr_expect_eq(answer->domain_attr->domain, domain);
+}
+
+Test(info, an_open_fabric_and_a_fitting_domain_are_reported)
+{
+	struct fid_domain *first, *second;
+	struct fid_fabric *fabric;
+
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	expect_named(NULL, NULL);
+	cr_assert_eq(fi_fabric(answer->fabric_attr, &fabric, NULL), 0);
+	expect_named(fabric, NULL);
+	cr_assert_eq(fi_domain(fabric, answer, &first, NULL), 0);
+	cr_assert_eq(fi_domain(fabric, answer, &second, NULL), 0);
+	expect_named(fabric, first);
+	hints->domain_attr->domain = second;
+	expect_named(fabric, second);
+	cr_assert_eq(fi_close(&second->fid), 0);
+	expect_named(fabric, first);
+	hints->domain_attr->threading = FI_THREAD_SAFE;
+	expect_named(fabric, NULL);
+	cr_assert_eq(fi_close(&first->fid), 0);
+	cr_assert_eq(fi_close(&fabric->fid), 0);
+	expect_named(NULL, NULL);
 }
 
 Test(info, old_api_versions_are_refused)
@@ -233,7 +286,7 @@ static bool domain_locks(enum fi_threading threading, enum fi_progress progress)
 	hints->domain_attr->data_progress = progress;
 	cr_assert_eq(ask(), 0);
 	cr_assert_eq(fi_domain(plugin.fabric, answer, &domain, NULL), 0);
-	bool locking = owner_of(domain, struct smr_domain, fid)->locking;
+	bool locking = owner_of(domain, struct smr_domain, fid)->model.locking;
 
 	cr_assert_eq(fi_close(&domain->fid), 0);
 	return locking;

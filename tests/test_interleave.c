@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fault.h"
+#include "peer/cma.h"
 #include "plugin.h"
 #include "proto/lot.h"
 #include "proto/progress.h"
@@ -211,6 +212,64 @@ Test(interleave, no_error_code_from_a_peer_upsets_the_completion_queue)
 		cr_assert_not(rig_poll(&sender, &done), "after code %u", code);
 		rig_progress(&owner);
 	}
+}
+
+static struct smr_tuner *tuner_used(struct rig_route route, bool far)
+{
+	static char payload[100000];
+
+	route.conn->has_guessed_distance = true;
+	route.conn->distance.far = far;
+	cr_assert_eq(fi_send(sender.ep, payload, sizeof(payload), NULL,
+			     route.addr, NULL),
+		     0);
+	return owner_of(route.conn->ops.prev, struct smr_op, entry)->tuner;
+}
+
+/* One tuner would start over at each change between a near and a far peer. */
+Test(interleave, only_like_peers_of_a_crowd_share_a_tuner)
+{
+	static struct rig peers[SMR_FIRST_THRIFTY + 3];
+	struct rig_route routes[ARRAY_SIZE(peers)];
+	struct rig_route *last = routes + SMR_FIRST_THRIFTY;
+	struct smr_tuner *near;
+
+	for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
+		rig_open(&peers[i]);
+		routes[i] = rig_connect(&sender, &peers[i]);
+	}
+	near = tuner_used(last[0], false);
+	cr_assert_not_null(near);
+	cr_expect_eq(tuner_used(last[1], false), near);
+	cr_expect_neq(tuner_used(last[2], true), near);
+	for (size_t i = 0; i < ARRAY_SIZE(peers); i++)
+		rig_close(&peers[i]);
+}
+
+Test(interleave, a_failed_job_only_rests_the_sharing_of_copies)
+{
+	static char payload[1 << 20], inbox[sizeof(payload)];
+	struct rig_route route = rig_connect(&sender, &owner);
+	struct smr_conn *back = rig_connect(&owner, &sender).conn;
+	struct fi_cq_err_entry done;
+	unsigned rested = 0;
+
+	smr_settings.method = SMR_PIN_CMA_SPLIT;
+	if (!smr_cma_works(&back->link))
+		cr_skip_test("CMA is refused here");
+	route.conn->link.cma = SMR_CMA_REFUSED;
+	do {
+		cr_assert_eq(fi_recv(owner.ep, inbox, sizeof(inbox), NULL,
+				     FI_ADDR_UNSPEC, NULL),
+			     0);
+		cr_assert_eq(fi_send(sender.ep, payload, sizeof(payload), NULL,
+				     route.addr, NULL),
+			     0);
+		while (!rig_poll(&sender, &done))
+			rig_poll(&owner, &done);
+		route.conn->link.cma = SMR_CMA_WORKS;
+	} while (back->unshared_left && ++rested < 1000);
+	cr_expect(rested > 1 && rested < 1000, "rested for %u", rested);
 }
 
 static void *close_region(void *mr)

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "peer/host.h"
 #include "peer/name.h"
 #include "plugin.h"
 #include "util/compiler.h"
@@ -73,11 +74,15 @@ Test(name, another_host_is_refused_but_an_unknown_one_is_not)
 {
 	struct smr_name name;
 
-	cr_expect_eq(smr_name_parse(&name, "fi_smr://1-2@0123456789abcdef", 64),
-		     -FI_EADDRNOTAVAIL);
-	cr_expect(plugin_logged("another host"));
-	cr_expect_eq(smr_name_parse(&name, "fi_smr://1-2@0000000000000000", 64),
+	cr_assert_eq(smr_name_parse(&name, "fi_smr://1-2@0123456789abcdef", 64),
 		     0);
+	cr_expect_eq(smr_host_check(&name), -FI_EADDRNOTAVAIL);
+	cr_expect(plugin_logged("another host"));
+	smr_host_note_reached(&name);
+	cr_expect_eq(smr_host_check(&name), 0);
+	cr_assert_eq(smr_name_parse(&name, "fi_smr://1-2@0000000000000000", 64),
+		     0);
+	cr_expect_eq(smr_host_check(&name), 0);
 }
 
 Test(name, ids_differ_across_fork)

@@ -156,6 +156,36 @@ Test(tuner, never_chooses_cma_once_it_is_refused)
 	}
 }
 
+Test(tuner, a_method_that_fails_is_seldom_tried_again)
+{
+	for (int idle = 0; idle < 2; idle++) {
+		unsigned failures = 0;
+
+		memset(&tuner, 0, sizeof(tuner));
+		outlook.idle = idle;
+		for (int i = 0; i < 2000; i++) {
+			enum smr_method method =
+				smr_tuner_choose(&tuner, 1024 * KIB, outlook);
+
+			if (method <= SMR_METHOD_SAR_STREAM) {
+				smr_tuner_record(&tuner, 1024 * KIB, method,
+						 99999);
+			} else {
+				smr_tuner_record_failure(&tuner, 1024 * KIB);
+				failures++;
+			}
+		}
+		cr_expect(failures && failures <= 3, "%u failures", failures);
+	}
+}
+
+Test(tuner, distance_only_sets_the_first_guess)
+{
+	outlook.far = true;
+	favour(SMR_METHOD_SAR, 100, 200);
+	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
+}
+
 Test(tuner, recovers_from_costs_that_a_damaged_peer_made_up)
 {
 	for (int i = 0; i < 300; i++)

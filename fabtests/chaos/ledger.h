@@ -46,6 +46,7 @@ enum kind {
 	WILDCARD,
 	DIRECTED,
 	CLAIMED,
+	FLOODED, /* come by the thousand, and are left waiting */
 	KINDS,
 };
 
@@ -64,7 +65,7 @@ struct record {
 	unsigned last;	 /* ...and after */
 };
 
-#define STREAM_RECORDS 256
+#define STREAM_RECORDS 8192
 
 /* The messages of one kind from one seat to another. */
 struct stream {
@@ -76,6 +77,7 @@ struct stream {
 enum tally {
 	MESSAGES,
 	BYTES,
+	FLOODS,
 	ACCESSES,
 	ERRORS,
 	FORKS,

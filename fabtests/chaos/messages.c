@@ -14,6 +14,12 @@
 #define LANE_DEPTH 4
 #define GUARD 64
 
+/* Messages of one stream that may be unaccounted for. */
+#define WINDOW 128
+#define FLOOD_WINDOW (STREAM_RECORDS / 2)
+#define FLOOD_STEP 256
+#define LONGEST_NEGLECT_MS 400
+
 struct send {
 	struct task task;
 	struct record *record;
@@ -37,6 +43,8 @@ struct lane {
 };
 
 static struct send sends[SEATS][SENDS_PER_PEER];
+static struct send flood_sends[SEATS][FLOOD_WINDOW];
+static unsigned flood_left[SEATS];
 static struct lane lanes[KINDS][SEATS];
 static unsigned heard_from[SEATS];
 
@@ -60,8 +68,13 @@ static void send_done(struct task *task, const struct ft_done *done)
 	free(send->buf);
 }
 
-static struct send *free_send(int peer)
+/* A flood's record is reused only after the send in its place has ended. */
+static struct send *free_send(int peer, enum kind kind, unsigned number)
 {
+	struct send *flood = &flood_sends[peer][number % FLOOD_WINDOW];
+
+	if (kind == FLOODED)
+		return flood->task.pending ? NULL : flood;
 	for (int i = 0; i < SENDS_PER_PEER; i++)
 		if (!sends[peer][i].task.pending)
 			return &sends[peer][i];
@@ -99,7 +112,7 @@ static ssize_t post_send(struct send *send, enum kind kind, uint64_t id)
 				    op.peer, kind, send);
 	if (len > self.ep->info->tx_attr->inject_size)
 		op.flags &= ~FI_INJECT;
-	if (ledger->fences && !pick(16))
+	if (ledger->fences && kind != FLOODED && !pick(16))
 		op.flags |= FI_FENCE;
 	ft_split(iov, op.iov_count, send->buf, len, &self.random);
 	return ft_try_send(self.ep, &op);
@@ -111,16 +124,19 @@ bool message_send(int peer, enum kind kind, bool roll_call)
 	unsigned number = LOAD(stream->tail);
 	struct record *record = &stream->records[number % STREAM_RECORDS];
 	uint64_t id = identify(self.seat, peer, kind, number);
-	struct send *send = free_send(peer);
+	struct send *send = free_send(peer, kind, number);
+	unsigned window = kind == FLOODED ? FLOOD_WINDOW : WINDOW;
 
 	if (!send ||
-	    number - LOAD(stream->head) >= STREAM_RECORDS / (roll_call ? 1 : 2))
+	    number - LOAD(stream->head) >= window * (roll_call ? 2 : 1))
 		return false;
 	detach(peer, record);
 	*send = (struct send){.task.done = send_done, .record = record};
 	transmit_begin(&send->task, peer);
 	STORE(record->fate, POSTING);
-	record->len = roll_call ? 1 : pick_length();
+	record->len = roll_call	      ? 1 :
+		      kind == FLOODED ? pick(6000) :
+					pick_length();
 	record->sender = self.incarnation;
 	record->first = send->task.incarnation;
 	send->buf = malloc(record->len + 1);
@@ -135,6 +151,39 @@ bool message_send(int peer, enum kind kind, bool roll_call)
 	record->last = incarnation_of(peer);
 	STORE(record->fate, POSTED);
 	return true;
+}
+
+bool flood_begin(int peer)
+{
+	if (flood_left[peer] || pick(8))
+		return false;
+	flood_left[peer] = pick(FLOOD_WINDOW);
+	ADD(ledger->tallies[FLOODS], 1);
+	return true;
+}
+
+bool floods_go_on(void)
+{
+	bool moved = false;
+
+	for (int peer = 0; peer < SEATS; peer++)
+		for (int i = 0; i < FLOOD_STEP && flood_left[peer] &&
+				message_send(peer, FLOODED, false);
+		     i++, moved = true)
+			flood_left[peer]--;
+	return moved;
+}
+
+static bool neglects_floods(void)
+{
+	static bool neglects;
+	static double until;
+
+	if (ft_now_ms() > until) {
+		neglects = pick(2);
+		until = ft_now_ms() + pick(LONGEST_NEGLECT_MS);
+	}
+	return neglects;
 }
 
 static struct record *record_at(struct stream *stream, unsigned number)
@@ -316,6 +365,10 @@ bool messages_receive(bool eagerly)
 			continue;
 		if (kind == CLAIMED) {
 			post_peek();
+		} else if (kind == FLOODED) {
+			while ((eagerly || !neglects_floods()) &&
+			       has_room(&lanes[kind][peer]))
+				post_receive(kind, peer);
 		} else if (eagerly || pick(4)) {
 			post_receive(kind, peer);
 			posted = true;

@@ -211,14 +211,15 @@ void monkey_end(void)
 
 	monkey_calm();
 	printf("  seed %" PRIu64 ": %u kills, %u exits, %u stops, %llu forks, "
-	       "%llu removals; %llu messages (%llu MB), %llu accesses, %llu "
+	       "%llu removals, %llu floods; %llu messages (%llu MB), %llu "
+	       "accesses, %llu "
 	       "errors, %llu whole and %llu cut connections, all as the model "
 	       "allows\n",
 	       ledger->seed, kills, exits, stops, LOAD(tallies[FORKS]),
-	       LOAD(tallies[REMOVALS]), LOAD(tallies[MESSAGES]),
-	       LOAD(tallies[BYTES]) / 1000000, LOAD(tallies[ACCESSES]),
-	       LOAD(tallies[ERRORS]), LOAD(tallies[CONNECTIONS]),
-	       LOAD(tallies[CUT_CONNECTIONS]));
+	       LOAD(tallies[REMOVALS]), LOAD(tallies[FLOODS]),
+	       LOAD(tallies[MESSAGES]), LOAD(tallies[BYTES]) / 1000000,
+	       LOAD(tallies[ACCESSES]), LOAD(tallies[ERRORS]),
+	       LOAD(tallies[CONNECTIONS]), LOAD(tallies[CUT_CONNECTIONS]));
 	for (int seat = 0; seat < SEATS; seat++)
 		monkey_vacate(seat, BY_CLOSE);
 }

@@ -126,7 +126,7 @@ static void insert(int peer)
 
 static bool send_message(int peer)
 {
-	return message_send(peer, pick(KINDS), false);
+	return message_send(peer, pick(FLOODED), false);
 }
 
 static bool replace_addresses(int peer)
@@ -184,7 +184,7 @@ static const struct {
 	{send_message, 1400},	 {access_memory, 300},
 	{access_counters, 280},	 {replace_addresses, 10},
 	{cycle_registration, 9}, {fork_a_child, 1},
-	{connection_place, 10},
+	{connection_place, 10},	 {flood_begin, 1},
 };
 
 static bool act(void)
@@ -201,7 +201,7 @@ static bool act(void)
 
 static bool storm(void)
 {
-	bool moved = messages_receive(false);
+	bool moved = messages_receive(false) | floods_go_on();
 
 	for (int i = 0; i < ACTIONS_PER_POLL; i++)
 		moved |= act();
@@ -265,6 +265,8 @@ static void choose_settings(void)
 	if (pick(2))
 		setenv("FI_SMR_DEEP_POOL_AFTER", "0", 1);
 	setenv("FI_SMR_METHOD", methods[pick(FT_COUNT(methods))], 1);
+	if (pick(2))
+		setenv("FI_SMR_UNEXPECTED_LIMIT", pick(2) ? "300k" : "4M", 1);
 	if (self.seat && !pick(6))
 		setenv("FI_SMR_DISABLE_CMA", "1", 1);
 }

@@ -43,6 +43,8 @@ bool transmit_end(struct task *task, ssize_t ret);
 
 /* Each gives false if it can do nothing just now. */
 bool message_send(int peer, enum kind kind, bool roll_call);
+bool flood_begin(int peer);
+bool floods_go_on(void);
 bool messages_receive(bool eagerly);
 bool access_memory(int peer);
 bool access_counters(int peer);

@@ -54,4 +54,17 @@ static inline void full_fence(void)
 #endif
 }
 
+/*
+ * The first keeps earlier loads before later accesses, and the second keeps
+ * earlier accesses before later stores. On x86 they only restrain the compiler,
+ * which is all that gcc allows of them under TSan.
+ */
+#if defined(__SANITIZE_THREAD__)
+#define acquire_fence() __atomic_signal_fence(__ATOMIC_ACQUIRE)
+#define release_fence() __atomic_signal_fence(__ATOMIC_RELEASE)
+#else
+#define acquire_fence() __atomic_thread_fence(__ATOMIC_ACQUIRE)
+#define release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
+#endif
+
 #endif

@@ -54,4 +54,13 @@ static ALWAYS_INLINE void poison_clear(void *addr, size_t len)
 #endif
 }
 
+/* For bytes that another process writes. A whole address space is too much. */
+static inline void poison_mark_written(void *addr, size_t len)
+{
+#if defined(POISON_MEMCHECK)
+	if (len <= (size_t) 16 << 30)
+		(void) VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(addr, len);
+#endif
+}
+
 #endif

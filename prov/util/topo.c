@@ -17,6 +17,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/cancel.h"
 #include "util/compiler.h"
 #include "util/fork_mutex.h"
 
@@ -128,6 +129,7 @@ static void cpus_describe(hwloc_topology_t topology)
 
 static void machine_load(void)
 {
+	DEFER_CANCEL();
 	hwloc_topology_t topology;
 
 	machine.loaded = true;
@@ -186,6 +188,7 @@ int topo_place(void *addr, size_t len, int node)
 /* The file holds a list, such as "0" or "0-3" or "0,8". */
 static bool machine_has_several_nodes(void)
 {
+	DEFER_CANCEL();
 	int fd = open("/sys/devices/system/node/online", O_RDONLY | O_CLOEXEC);
 	char list[16] = "";
 	ssize_t len;

@@ -9,6 +9,7 @@
 
 #include "api/node.h"
 #include "base/log.h"
+#include "peer/host.h"
 
 /* The ports that an endpoint may get when it asks for none. */
 #define FREE_PORT_FIRST 32768
@@ -42,10 +43,12 @@ static int name_service(const char *service, struct smr_name *name)
 {
 	/* One byte over, so that an overlong service is not cut to fit. */
 	char text[SMR_NAME_SIZE + 1];
+	int err;
 
 	snprintf(text, sizeof(text), SMR_NAME_PREFIX "%.*s",
 		 (int) (sizeof(text) - sizeof(SMR_NAME_PREFIX)), service);
-	return smr_name_parse(name, text, sizeof(text));
+	err = smr_name_parse(name, text, sizeof(text));
+	return err ? err : smr_host_check(name);
 }
 
 /* In "NODE:SERVICE", a node that is this machine adds nothing to the name. */
@@ -66,6 +69,7 @@ static int read_text(const char *buf, size_t len, struct smr_name *name)
 {
 	char text[SMR_NAME_SIZE + 1] = "";
 	const char *rest;
+	int err;
 
 	len = strnlen(buf, MIN(len, SMR_NAME_SIZE));
 	memcpy(text, buf, len);
@@ -75,7 +79,8 @@ static int read_text(const char *buf, size_t len, struct smr_name *name)
 		return name_service(rest, name);
 	if (len < SMR_NAME_SIZE && (rest = skip(text, NS_PREFIX)))
 		return name_service(without_local_node(rest), name);
-	return smr_name_parse(name, text, len);
+	err = smr_name_parse(name, text, len);
+	return err ? err : smr_host_check(name);
 }
 
 static void name_port(unsigned port, struct smr_name *name)
@@ -98,7 +103,7 @@ static long parse_port(const char *text)
 /* The family that a format insists on, or else the one that is offered. */
 static int family_in(uint32_t format, int offered)
 {
-	if (format == FI_SOCKADDR)
+	if (smr_format_is_any_ip(format))
 		return offered == AF_INET6 ? AF_INET6 : AF_INET;
 	return format == FI_SOCKADDR_IN6 ? AF_INET6 : AF_INET;
 }

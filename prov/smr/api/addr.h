@@ -10,14 +10,20 @@
 
 #include <rdma/fabric.h>
 
+#include "api/compat.h"
 #include "peer/station.h"
 
 /* The bare prefix: no name in particular. An endpoint finds its own. */
 extern const struct smr_name smr_name_any;
 
+static inline bool smr_format_is_any_ip(uint32_t format)
+{
+	return format == FI_SOCKADDR || format == SMR_SOCKADDR_IP;
+}
+
 static inline bool smr_format_is_socket(uint32_t format)
 {
-	return format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
+	return smr_format_is_any_ip(format) || format == FI_SOCKADDR_IN ||
 	       format == FI_SOCKADDR_IN6;
 }
 
@@ -28,7 +34,7 @@ static inline bool smr_addr_is_any(const struct smr_addr *addr)
 
 /*
  * Reads an address of at most len bytes. NULL, the bare prefix and port 0 give
- * smr_name_any. Logs and fails as smr_name_parse() does.
+ * smr_name_any. Logs and fails as smr_name_parse() and smr_host_check() do.
  */
 int smr_addr_read(uint32_t format, const void *buf, size_t len,
 		  struct smr_addr *addr);

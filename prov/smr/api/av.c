@@ -114,7 +114,7 @@ static int av_insert(struct fid_av *fid, const void *names, size_t count,
 		     fi_addr_t *addrs, uint64_t flags, void *context)
 {
 	struct batch batch = {av_of(fid), addrs, flags, .statuses = context};
-	uint32_t format = batch.av->domain->addr_format;
+	uint32_t format = batch.av->domain->model.addr_format;
 	struct smr_addr peer;
 	int ret = batch_check(&batch, count);
 
@@ -138,7 +138,7 @@ static void batch_add_service(struct batch *batch, const char *node,
 			      const char *service)
 {
 	struct smr_addr peer;
-	int ret = smr_addr_resolve(batch->av->domain->addr_format, node,
+	int ret = smr_addr_resolve(batch->av->domain->model.addr_format, node,
 				   service, &peer);
 
 	if (!ret && smr_addr_is_any(&peer))
@@ -229,15 +229,15 @@ static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *buf, size_t *len)
 
 	/* Unlike fi_getname, this call succeeds with part of an address. */
 	if (!ret)
-		smr_addr_write(av->domain->addr_format, &peer, buf, len);
+		smr_addr_write(av->domain->model.addr_format, &peer, buf, len);
 	return av_explain(ret, addr);
 }
 
 static const char *av_straddr(struct fid_av *fid, const void *addr, char *buf,
 			      size_t *len)
 {
-	*len = 1 + smr_addr_print(av_of(fid)->domain->addr_format, addr, buf,
-				  buf ? *len : 0);
+	*len = 1 + smr_addr_print(av_of(fid)->domain->model.addr_format, addr,
+				  buf, buf ? *len : 0);
 	return buf;
 }
 

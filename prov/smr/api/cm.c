@@ -257,6 +257,7 @@ static void cancel_all(struct smr_ep *ep)
 	smr_recv_fail_all(port, FI_ECANCELED);
 	port->plain_recvs = false;
 	smr_unlock(held);
+	smr_roster_await_writers(port);
 }
 
 static int cm_shutdown(struct fid_ep *fid, uint64_t flags)

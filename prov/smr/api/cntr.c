@@ -241,7 +241,8 @@ int smr_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr,
 		return smr_out_of_memory("a counter");
 	cntr->wait_obj = attr ? attr->wait_obj : FI_WAIT_NONE;
 	dlist_init(&cntr->counter.triggers);
-	smr_waiter_init(&cntr->waiter, &cntr->counter.signal, domain->locking);
+	smr_waiter_init(&cntr->waiter, &cntr->counter.signal,
+			domain->model.locking);
 	err = smr_wait_open(&cntr->waiter, cntr->wait_obj);
 	if (!err)
 		err = smr_member_join(&cntr->member, domain);

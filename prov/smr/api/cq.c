@@ -156,7 +156,7 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 			.name = smr_cqueue_first(queue)->unknown_source};
 
 		size = sizeof(cq->err_data);
-		smr_addr_write(cq->member.domain->addr_format, &source,
+		smr_addr_write(cq->member.domain->model.addr_format, &source,
 			       &cq->err_data, &size);
 		queue->head++;
 	}
@@ -375,8 +375,8 @@ int smr_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr,
 	if (!cq)
 		return smr_out_of_memory("a completion queue");
 	err = smr_cqueue_init(&cq->queue);
-	smr_waiter_init(&cq->waiter, &cq->queue.signal, domain->locking);
-	if (!err && domain->locking && !(cq->guard = smr_guard_create()))
+	smr_waiter_init(&cq->waiter, &cq->queue.signal, domain->model.locking);
+	if (!err && domain->model.locking && !(cq->guard = smr_guard_create()))
 		err = -FI_ENOMEM;
 	if (!err)
 		err = smr_wait_open(&cq->waiter, attr->wait_obj);
@@ -387,7 +387,8 @@ int smr_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr,
 		return err;
 	}
 	smr_fid_init(&cq->fid.fid, FI_CLASS_CQ, &cq_fid_ops, context);
-	cq->fid.ops = &formats[attr->format].by_locking[domain->locking].ops;
+	cq->fid.ops =
+		&formats[attr->format].by_locking[domain->model.locking].ops;
 	cq->entry_size = formats[attr->format].entry_size;
 	cq->wait_obj = attr->wait_obj;
 	*out = &cq->fid;

@@ -38,7 +38,7 @@ static int start(struct smr_domain *domain)
 	if (!err) {
 		pthread_mutex_init(&domain->lock, NULL);
 		smr_waiter_init(&domain->ports, NULL, true);
-		if (domain->auto_progress)
+		if (domain->model.auto_progress)
 			err = smr_driver_start(&domain->driver, &domain->ports);
 		if (err)
 			stop(domain);
@@ -117,8 +117,9 @@ static int domain_close(struct fid *fid)
 
 	if (ret)
 		return ret;
+	smr_instance_remove(&domain->instance);
 	if (domain->fork_depth == smr_fork_depth()) {
-		if (domain->auto_progress)
+		if (domain->model.auto_progress)
 			smr_driver_stop(&domain->driver);
 		stop(domain);
 	}
@@ -169,21 +170,6 @@ static SMR_WITH_SPARE(fi_ops_domain) domain_ops = {
 	.spare = smr_no_spare,
 };
 
-static void domain_configure(struct smr_domain *domain,
-			     const struct fi_info *info)
-{
-	const struct fi_domain_attr *attr = info->domain_attr;
-	int mr_mode = attr->mr_mode;
-
-	domain->addr_format = info->addr_format;
-	domain->caps = info->caps | attr->caps;
-	domain->auto_progress = attr->data_progress == FI_PROGRESS_AUTO;
-	domain->locking =
-		attr->threading != FI_THREAD_DOMAIN || domain->auto_progress;
-	domain->mr_virt_addr = mr_mode & (SMR_MR_BASIC | FI_MR_VIRT_ADDR);
-	domain->mr_prov_key = mr_mode & (SMR_MR_BASIC | FI_MR_PROV_KEY);
-}
-
 int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		    struct fid_domain **out, void *context)
 {
@@ -206,13 +192,17 @@ int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain->fid.mr = &smr_mr_ops;
 	domain->fabric = owner_of(fabric, struct smr_fabric, fid);
 	domain->api_version = fabric->api_version;
-	domain_configure(domain, info);
+	domain->model = smr_domain_model_of(info);
 	err = start(domain);
 	if (err) {
 		free(domain);
 		return err;
 	}
 	smr_ref_get(&domain->fabric->refs);
+	domain->instance = (struct smr_instance){.fabric = fabric,
+						 .domain = &domain->fid,
+						 .model = &domain->model};
+	smr_instance_add(&domain->instance);
 	*out = &domain->fid;
 	return 0;
 }

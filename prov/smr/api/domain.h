@@ -17,13 +17,9 @@ struct smr_domain {
 	/* Open children. Relaxed: the application orders them before close. */
 	atomic_int refs;
 	struct smr_eq *eq; /* NULL unless bound */
-	uint64_t caps;
 	uint32_t api_version;
-	uint32_t addr_format;
-	bool locking; /* data calls may overlap each other or auto progress */
-	bool auto_progress;
-	bool mr_virt_addr; /* remote addresses are virtual, not offsets */
-	bool mr_prov_key;  /* smr chooses the keys */
+	struct smr_domain_model model;
+	struct smr_instance instance;
 
 	/* A forked child gets its own of these when it first opens a member. */
 	pthread_mutex_t lock; /* for changes to the keys */

@@ -142,8 +142,9 @@ static void configure(struct smr_ep *ep, const struct fi_info *info)
 
 	ep->caps = caps;
 	ep->type = smr_info_ep_type(info);
-	ep->addr_format = info->addr_format ? info->addr_format :
-					      ep->member.domain->addr_format;
+	ep->addr_format = info->addr_format ?
+				  info->addr_format :
+				  ep->member.domain->model.addr_format;
 	ep->addr.name = ep->port.station.name;
 	dlist_init(&ep->srx_entry);
 	config->tx_size = tx && tx->size ? tx->size : smr_settings.tx_size;
@@ -179,7 +180,8 @@ int smr_ep_init_port(struct smr_port *port, struct smr_member *member,
 		rx_size = 0;
 	else if (!rx_size)
 		rx_size = smr_settings.rx_size;
-	err = smr_port_init(port, &name, rx_size, member->domain->locking);
+	err = smr_port_init(port, &name, rx_size,
+			    member->domain->model.locking);
 	if (err)
 		smr_member_leave(member, "endpoint");
 	else

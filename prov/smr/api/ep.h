@@ -23,9 +23,10 @@ struct smr_ep {
 	struct smr_cq *tx_cq;
 	struct smr_cq *rx_cq;
 	struct smr_cntr *cntrs[SMR_TALLY_COUNT];
-	struct smr_stx *stx;
 	struct smr_srx *srx;
 	struct dlist srx_entry;
+
+	bool has_stx; /* which it does not use, and so does not hold */
 };
 
 /* The endpoint behind any of its handles. */

@@ -2,6 +2,7 @@
 /* What an endpoint is bound to. */
 #include "api/ep.h"
 
+#include "api/alias.h"
 #include "api/object.h"
 #include "api/shared_ctx.h"
 #include "base/log.h"
@@ -119,13 +120,11 @@ static int bind_cntr(struct smr_handle *handle, struct smr_cntr *cntr,
 	return 0;
 }
 
-int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+static int bind_any(struct smr_handle *handle, struct fid *other,
+		    uint64_t flags)
 {
-	struct smr_handle *handle = smr_handle_at(fid);
 	struct smr_ep *ep = handle->ep;
 
-	if (smr_handle_is_enabled(handle))
-		return smr_refuse(-FI_EOPBADSTATE, "bind before fi_enable");
 	switch (other ? other->fclass : FI_CLASS_UNSPEC) {
 	case FI_CLASS_AV:
 		return bind_av(ep, owner_of(other, struct smr_av, fid.fid));
@@ -151,6 +150,39 @@ int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 					      "vector, queues, counters and "
 					      "shared contexts");
 	}
+}
+
+/* Has an enabled endpoint use the counter that was just bound. */
+static int follow_binding(struct smr_handle *handle)
+{
+	struct smr_ep *ep = handle->ep;
+	struct smr_guard *held = smr_lock(ep->port.guard);
+
+	smr_port_review_reporters(&ep->port);
+	smr_unlock(held);
+	if (ep->srx)
+		smr_srx_join(ep);
+	smr_handle_configure(handle);
+	smr_aliases_follow(handle);
+	return smr_ep_attach(ep);
+}
+
+/* fi_endpoint(3) has all binding first, but Sandia OpenSHMEM binds these later.
+ */
+int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct smr_handle *handle = smr_handle_at(fid);
+	int err;
+
+	if (!smr_handle_is_enabled(handle))
+		return bind_any(handle, other, flags);
+	if (!other || (other->fclass != FI_CLASS_CNTR &&
+		       other->fclass != FI_CLASS_STX_CTX))
+		return smr_refuse(-FI_EOPBADSTATE,
+				  "after fi_enable, only a counter or a shared "
+				  "transmit context can be bound");
+	err = bind_any(handle, other, flags);
+	return err ? err : follow_binding(handle);
 }
 
 /* An endpoint that uses one direction need not bind anything for the other. */

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "peer/service.h"
 
 struct smr_event {
 	struct dlist link;
@@ -53,18 +54,16 @@ static void eq_push(struct smr_eq *eq, struct dlist *list,
 	pthread_mutex_lock(&eq->lock);
 	dlist_append(list, &event->link);
 	if (eq->fd >= 0)
-		eventfd_write(eq->fd, 1);
+		smr_eventfd_raise(eq->fd);
 	pthread_mutex_unlock(&eq->lock);
 }
 
 /* The caller holds the lock. */
 static void eq_unlink(struct smr_eq *eq, struct smr_event *event)
 {
-	eventfd_t count;
-
 	dlist_remove(&event->link);
 	if (eq->fd >= 0 && eq_empty(eq))
-		eventfd_read(eq->fd, &count);
+		smr_eventfd_clear(eq->fd);
 }
 
 static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
@@ -169,6 +168,8 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
 	ssize_t ret = eq_read_locked(eq, type, buf, len, flags);
 
 	pthread_mutex_unlock(&eq->lock);
+	if (ret == -FI_EAGAIN)
+		smr_service_give_way();
 	return ret;
 }
 
@@ -216,10 +217,18 @@ static int eq_check_waitable(const struct smr_eq *eq)
 	return -FI_EINVAL;
 }
 
+/* False after a signal. A closed descriptor wakes nobody, so the sleep ends. */
+static bool eq_sleep(struct smr_eq *eq, int timeout)
+{
+	struct pollfd ready = {.fd = smr_fd_own(eq->fd), .events = POLLIN};
+	unsigned most = ready.fd < 0 ? SMR_BLIND_SLEEP_MS : SMR_SLEEP_MS;
+
+	return poll(&ready, 1, (int) MIN((unsigned) timeout, most)) >= 0;
+}
+
 static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
 			size_t len, int timeout, uint64_t flags)
 {
-	struct pollfd ready = {.fd = eq_of(fid)->fd, .events = POLLIN};
 	uint64_t deadline = smr_deadline(timeout);
 	ssize_t ret = eq_check_waitable(eq_of(fid));
 
@@ -227,7 +236,8 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
 		return ret;
 	/* Another reader may take the event that ended the wait. */
 	while ((ret = eq_read(fid, type, buf, len, flags)) == -FI_EAGAIN)
-		if (poll(&ready, 1, smr_timeout(deadline)) <= 0)
+		if (!(timeout = smr_timeout(deadline)) ||
+		    !eq_sleep(eq_of(fid), timeout))
 			break;
 	return ret;
 }
@@ -284,8 +294,9 @@ static int eq_close(struct fid *fid)
 	events_free(&eq->events);
 	events_free(&eq->errors);
 	free(eq->last_error);
-	if (eq->fd >= 0)
-		close(eq->fd);
+	/* A fork has closed it, and the number may be in use again. */
+	if (eq->fork_depth == smr_fork_depth())
+		smr_fd_close(eq->fd);
 	pthread_mutex_destroy(&eq->lock);
 	smr_ref_put(&eq->fabric->refs);
 	free(eq);
@@ -311,8 +322,7 @@ static struct fi_ops_eq eq_ops = {
 
 static int eq_open_wait(struct smr_eq *eq, enum fi_wait_obj wait_obj)
 {
-	int err;
-
+	eq->fork_depth = smr_fork_depth();
 	switch (wait_obj) {
 	case FI_WAIT_NONE:
 		eq->fd = -1;
@@ -320,13 +330,12 @@ static int eq_open_wait(struct smr_eq *eq, enum fi_wait_obj wait_obj)
 	case FI_WAIT_UNSPEC:
 	case FI_WAIT_FD:
 	case FI_WAIT_YIELD:
-		eq->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+		eq->fd = SMR_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 		if (eq->fd >= 0)
 			return 0;
-		err = -errno;
 		SMR_WARN(EQ, "cannot make a wait object: %s\n",
-			 smr_explain(err));
-		return err;
+			 smr_explain(eq->fd));
+		return eq->fd;
 	default:
 		SMR_WARN(EQ,
 			 "wait object %d is not supported: use FI_WAIT_FD\n",

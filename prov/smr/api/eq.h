@@ -13,6 +13,7 @@ struct smr_eq {
 	atomic_int refs; /* objects bound to it */
 	struct smr_fabric *fabric;
 	int fd; /* readable while an event is queued; -1 for FI_WAIT_NONE */
+	unsigned fork_depth;
 
 	pthread_mutex_t lock;
 	struct dlist events;

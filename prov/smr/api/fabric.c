@@ -51,9 +51,11 @@ static int fabric_close(struct fid *fid)
 	struct smr_fabric *fabric = owner_of(fid, struct smr_fabric, fid.fid);
 	int ret = smr_ref_check_idle(&fabric->refs, "fabric");
 
-	if (!ret)
-		free(fabric);
-	return ret;
+	if (ret)
+		return ret;
+	smr_instance_remove(&fabric->instance);
+	free(fabric);
+	return 0;
 }
 
 static struct fi_ops fabric_fid_ops = {
@@ -93,6 +95,8 @@ int smr_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **out,
 		     context);
 	fabric->fid.ops = &fabric_ops;
 	fabric->fid.api_version = attr->api_version;
+	fabric->instance.fabric = &fabric->fid;
+	smr_instance_add(&fabric->instance);
 	*out = &fabric->fid;
 	return 0;
 }

@@ -9,6 +9,7 @@
 #include "api/addr.h"
 #include "api/compat.h"
 #include "api/info_offer.h"
+#include "api/instances.h"
 #include "base/log.h"
 #include "base/settings.h"
 
@@ -68,12 +69,12 @@ struct ends {
 	struct smr_addr dest;
 };
 
-/* FI_SOCKADDR becomes the format of the addresses' IP version, if just one. */
+/* A format for any IP version becomes that of the addresses, if just one. */
 static uint32_t narrow_format(const struct ends *ends)
 {
 	uint32_t src = ends->src.host.family, dest = ends->dest.host.family;
 
-	if (ends->format != FI_SOCKADDR || (src && dest && src != dest))
+	if (!smr_format_is_any_ip(ends->format) || (src && dest && src != dest))
 		return ends->format;
 	return src == AF_INET6 || dest == AF_INET6 ? FI_SOCKADDR_IN6 :
 						     FI_SOCKADDR_IN;
@@ -135,6 +136,8 @@ static int list_answers(struct fi_info **list, const struct fi_info *hints,
 		ret = smr_offer_narrow(*list, hints, version);
 		if (!ret)
 			ret = attach_ends(*list, ends);
+		if (!ret)
+			smr_info_name_open_objects(*list, hints);
 		(*list)->ep_attr->type = types[i];
 		(*list)->handle = hints ? hints->handle : NULL;
 		list = &(*list)->next;

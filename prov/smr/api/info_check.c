@@ -2,6 +2,8 @@
 /*
  * Holds hints, and infos that come back from the application, against the
  * offer. Zero asks for nothing. Mode bits are never a reason: smr needs none.
+ * Nor are the sizes and counts that only memory limits, or room for longer
+ * keys.
  */
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
@@ -14,8 +16,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 
-#define REFUSE(level, ...) \
-	FI_LOG(&smr_provider, level, FI_LOG_CORE, __VA_ARGS__)
+#define REFUSE(level, ...) SMR_LOG(level, CORE, __VA_ARGS__)
 
 static bool fits_limit(enum fi_log_level level, const char *what,
 		       uint64_t asked, uint64_t most)
@@ -122,7 +123,7 @@ static bool fits_format(uint32_t asked, enum fi_log_level level)
 		return true;
 	REFUSE(level,
 	       "addr_format is %#x, but smr has only FI_ADDR_STR, FI_SOCKADDR, "
-	       "FI_SOCKADDR_IN and FI_SOCKADDR_IN6\n",
+	       "FI_SOCKADDR_IP, FI_SOCKADDR_IN and FI_SOCKADDR_IN6\n",
 	       asked);
 	return false;
 }
@@ -138,15 +139,11 @@ static bool fits_shared_rx(const struct fi_info *asked, enum fi_log_level level)
 
 static bool fits_ep(const struct fi_ep_attr *asked, enum fi_log_level level)
 {
-	return !asked ||
-	       (fits_type(asked->type, level) &&
-		fits_enum(level, "ep_attr->protocol", asked->protocol,
-			  smr_offer_ep.protocol, FI_TYPE_PROTOCOL) &&
-		LIMIT(ep, protocol_version) && LIMIT(ep, max_msg_size) &&
-		LIMIT(ep, max_order_raw_size) &&
-		LIMIT(ep, max_order_war_size) &&
-		LIMIT(ep, max_order_waw_size) && CONTEXTS(tx_ctx_cnt) &&
-		CONTEXTS(rx_ctx_cnt) && LIMIT(ep, auth_key_size));
+	return !asked || (fits_type(asked->type, level) &&
+			  fits_enum(level, "ep_attr->protocol", asked->protocol,
+				    smr_offer_ep.protocol, FI_TYPE_PROTOCOL) &&
+			  LIMIT(ep, protocol_version) && CONTEXTS(tx_ctx_cnt) &&
+			  CONTEXTS(rx_ctx_cnt) && LIMIT(ep, auth_key_size));
 }
 
 bool smr_info_fits_domain(const struct fi_domain_attr *asked,
@@ -160,14 +157,10 @@ bool smr_info_fits_domain(const struct fi_domain_attr *asked,
 		MODEL(data_progress, SMR_PROGRESS_CONTROL_UNIFIED) &&
 		MODEL(resource_mgmt, FI_RM_ENABLED) &&
 		MODEL(av_type, FI_AV_TABLE) && BITS(domain, caps, CAPS) &&
-		LIMIT(domain, mr_key_size) && LIMIT(domain, cq_data_size) &&
-		LIMIT(domain, cq_cnt) && LIMIT(domain, ep_cnt) &&
-		LIMIT(domain, tx_ctx_cnt) && LIMIT(domain, rx_ctx_cnt) &&
-		LIMIT(domain, max_ep_tx_ctx) && LIMIT(domain, max_ep_rx_ctx) &&
-		LIMIT(domain, max_ep_stx_ctx) &&
-		LIMIT(domain, max_ep_srx_ctx) && LIMIT(domain, cntr_cnt) &&
-		LIMIT(domain, mr_iov_limit) && LIMIT(domain, auth_key_size) &&
-		LIMIT(domain, max_err_data) && LIMIT(domain, mr_cnt));
+		LIMIT(domain, cq_data_size) && LIMIT(domain, max_ep_tx_ctx) &&
+		LIMIT(domain, max_ep_rx_ctx) && LIMIT(domain, mr_iov_limit) &&
+		LIMIT(domain, auth_key_size) && LIMIT(domain, max_err_data) &&
+		LIMIT(domain, mr_cnt));
 }
 
 static bool fits_domain_tail(const struct fi_domain_attr *attr,

@@ -96,6 +96,11 @@ const struct fi_domain_attr smr_offer_domain = {
 #define ASKED_OR(hints, attr, field, fallback) \
 	(ASKED(hints, attr, field) ? (hints)->attr->field : (fallback))
 
+/* For a field in which the offer stands for "no limit". */
+#define RAISE_TO_HINT(info, hints, attr, field) \
+	((info)->attr->field =                  \
+		 MAX((info)->attr->field, ASKED(hints, attr, field)))
+
 uint64_t smr_info_caps(uint64_t asked)
 {
 	uint64_t caps = asked & smr_offer_caps();
@@ -196,6 +201,25 @@ static void narrow_domain(struct fi_domain_attr *attr,
 	}
 }
 
+static void widen_sizes(struct fi_info *info, const struct fi_info *hints)
+{
+	RAISE_TO_HINT(info, hints, ep_attr, max_msg_size);
+	RAISE_TO_HINT(info, hints, ep_attr, max_order_raw_size);
+	RAISE_TO_HINT(info, hints, ep_attr, max_order_war_size);
+	RAISE_TO_HINT(info, hints, ep_attr, max_order_waw_size);
+}
+
+static void widen_counts(struct fi_info *info, const struct fi_info *hints)
+{
+	RAISE_TO_HINT(info, hints, domain_attr, cq_cnt);
+	RAISE_TO_HINT(info, hints, domain_attr, ep_cnt);
+	RAISE_TO_HINT(info, hints, domain_attr, tx_ctx_cnt);
+	RAISE_TO_HINT(info, hints, domain_attr, rx_ctx_cnt);
+	RAISE_TO_HINT(info, hints, domain_attr, max_ep_stx_ctx);
+	RAISE_TO_HINT(info, hints, domain_attr, max_ep_srx_ctx);
+	RAISE_TO_HINT(info, hints, domain_attr, cntr_cnt);
+}
+
 int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 		     uint32_t api_version)
 {
@@ -205,6 +229,8 @@ int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 	narrow_queues(info, hints);
 	narrow_domain(info->domain_attr, hints, api_version);
 	narrow_caps(info, hints);
+	widen_sizes(info, hints);
+	widen_counts(info, hints);
 
 	/* The core adds the provider's name and versions. */
 	info->fabric_attr->name = strdup(SMR_FABRIC_NAME);

@@ -11,8 +11,10 @@
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/fault.h"
+#include "base/fd.h"
 #include "base/log.h"
 #include "peer/cma.h"
+#include "util/poison.h"
 
 #define KNOWN_FLAGS \
 	(FI_RMA_EVENT | FI_RMA_PMEM | FI_HMEM_HOST_ALLOC | SMR_MR_SINGLE_USE)
@@ -33,13 +35,13 @@ static struct smr_mr *mr_of(struct fid *fid)
 static void withdraw(struct smr_domain *domain, struct smr_key_entry *entry)
 {
 	pthread_mutex_lock(&domain->lock);
-	smr_key_revoke(entry);
+	smr_keys_revoke(&domain->keys, entry);
 	pthread_mutex_unlock(&domain->lock);
 	SMR_FAULT("key-revoked");
 	if (entry->rights)
 		smr_stations_quiesce(&domain->keys, entry);
 	pthread_mutex_lock(&domain->lock);
-	entry->count = 0;
+	smr_keys_free(&domain->keys, entry);
 	pthread_mutex_unlock(&domain->lock);
 }
 
@@ -174,7 +176,8 @@ static int check_attr(const struct smr_domain *domain,
 		SMR_WARN(MR, "a region takes no offset and no base region\n");
 		return -FI_EINVAL;
 	}
-	if (!domain->mr_prov_key && attr->requested_key == FI_KEY_NOTAVAIL) {
+	if (!domain->model.mr_prov_key &&
+	    attr->requested_key == FI_KEY_NOTAVAIL) {
 		SMR_WARN(MR, "FI_KEY_NOTAVAIL is not a key; request another\n");
 		return -FI_EKEYREJECTED;
 	}
@@ -189,10 +192,12 @@ static void describe(struct smr_key_entry *entry,
 	smr_ranges_from_list(entry->ranges, list);
 	entry->count = MAX(list->count, 1);
 	entry->len = list->len;
-	entry->base = domain->mr_virt_addr ? entry->ranges[0].addr : 0;
+	entry->base = domain->model.mr_virt_addr ? entry->ranges[0].addr : 0;
 	entry->rights = (access & FI_REMOTE_READ ? SMR_RIGHT_READ : 0) |
 			(access & FI_REMOTE_WRITE ? SMR_RIGHT_WRITE : 0);
-	/* Relaxed: publishing the entry releases it. */
+	/* Relaxed: publishing the entry releases both. */
+	atomic_store_explicit(&entry->sharing, SMR_SHARING_UNKNOWN,
+			      memory_order_relaxed);
 	atomic_store_explicit(&entry->counter, 0, memory_order_relaxed);
 }
 
@@ -200,26 +205,39 @@ static int enter(struct smr_mr *mr, const struct fi_mr_attr *attr,
 		 const struct iov_list *list)
 {
 	struct smr_domain *domain = mr->member.domain;
-	uint64_t key =
-		domain->mr_prov_key ? ++domain->last_key : attr->requested_key;
+	uint64_t key = domain->model.mr_prov_key ? ++domain->last_key :
+						   attr->requested_key;
 	struct smr_key_ref taken;
+	int err;
 
-	if (!domain->mr_prov_key && smr_keys_find(&domain->keys, key, &taken)) {
+	if (!domain->model.mr_prov_key &&
+	    smr_keys_find(&domain->keys, key, &taken)) {
 		SMR_WARN(MR, "key %#" PRIx64 " is in use; request another\n",
 			 key);
 		return -FI_ENOKEY;
 	}
-	mr->entry = smr_keys_vacancy(&domain->keys, key);
-	if (!mr->entry) {
-		SMR_WARN(MR, "the domain has too many regions; close some\n");
-		return -FI_ENOSPC;
+	err = smr_keys_take(&domain->keys, key, &mr->entry);
+	if (err) {
+		SMR_WARN(MR, "cannot register a region: %s\n",
+			 err == -ENOSPC ?
+				 "the domain has too many; close some" :
+				 smr_explain(err));
+		return err;
 	}
 	describe(mr->entry, domain, list, attr->access);
 	mr->entry->rights |= mr->backing.rights;
 	mr->entry->traits = mr->backing.traits;
-	smr_key_publish(mr->entry, key);
+	smr_keys_publish(&domain->keys, mr->entry, key);
 	mr->fid.key = key;
 	return 0;
+}
+
+/* Valgrind sees no write by another process, and would call its bytes unset. */
+static void expect_unseen_writes(const struct iov_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		poison_mark_written(list->iov[i].iov_base,
+				    list->iov[i].iov_len);
 }
 
 static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
@@ -253,6 +271,8 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	if (mr->backing.traits & SMR_TRAIT_HEAP &&
 	    attr->access & (FI_REMOTE_READ | FI_REMOTE_WRITE))
 		smr_stations_show_heap(&domain->keys);
+	if (attr->access & FI_REMOTE_WRITE)
+		expect_unseen_writes(&list);
 	smr_fid_init(&mr->fid.fid, FI_CLASS_MR, &mr_fid_ops, attr->context);
 	mr->fid.mem_desc = mr;
 	*out = &mr->fid;

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+
 static bool sockaddr_holds(const struct sockaddr *addr, int family,
 			   const void *ip)
 {
@@ -24,8 +26,13 @@ static bool interface_has(int family, const void *ip)
 {
 	struct ifaddrs *all;
 	bool found = false;
+	int failed;
 
-	if (getifaddrs(&all))
+	/* It opens a socket, which must not take the place of closed stdio. */
+	smr_fd_begin_open();
+	failed = getifaddrs(&all);
+	smr_fd_end_open();
+	if (failed)
 		return false;
 	for (struct ifaddrs *one = all; one && !found; one = one->ifa_next)
 		found = sockaddr_holds(one->ifa_addr, family, ip);

@@ -16,6 +16,7 @@
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
+#include "proto/roster.h"
 
 /*
  * Programs such as libfabric's own example take -FI_EAGAIN from an idle context
@@ -62,12 +63,17 @@ static int context_close(struct fid *fid)
 	struct context *context = context_of(fid);
 	uint64_t direction = context->handle.directions;
 	int err = smr_aliases_check_none(&context->handle);
+	struct smr_ep *ep = context->handle.ep;
 	struct smr_sep *sep = context->sep;
 
 	if (err)
 		return err;
 	pthread_mutex_lock(&sep->lock);
-	smr_ep_close_direction(context->handle.ep, direction);
+	smr_ep_close_direction(ep, direction);
+	pthread_mutex_unlock(&sep->lock);
+	if (!smr_member_is_inherited(&ep->member))
+		smr_roster_await_writers(&ep->port);
+	pthread_mutex_lock(&sep->lock);
 	context->lane->open &= ~direction;
 	pthread_mutex_unlock(&sep->lock);
 	smr_ref_put(&sep->refs);

@@ -73,11 +73,10 @@ int smr_stx_bind(struct smr_ep *ep, struct fid *fid)
 
 	if (err)
 		return err;
-	if (ep->stx)
+	if (ep->has_stx)
 		return smr_refuse(-FI_EINVAL,
 				  "an endpoint has one transmit context");
-	ep->stx = stx;
-	smr_ref_get(&stx->member.refs);
+	ep->has_stx = true;
 	return 0;
 }
 
@@ -119,26 +118,20 @@ static void follow_eldest(struct smr_srx *srx)
 		eldest->port.counters[SMR_TALLY_RECV];
 }
 
-/* Any endpoint may fill a receive, so the quick way must suit them all. */
-static void forgo_quick_delivery(struct smr_srx *srx)
-{
-	srx->port.plain_recvs = false;
-	for (int op = 0; op < SMR_MESSAGE_OPS; op++)
-		dlist_foreach(&srx->port.inbox->posted[op].order,
-			      struct smr_recv, recv, match.order)
-			recv->quick_limit = 0;
-}
-
 void smr_srx_join(struct smr_ep *ep)
 {
 	struct smr_srx *srx = ep->srx;
 	struct smr_guard *held = smr_lock(srx->port.guard);
-	bool first = dlist_empty(&srx->endpoints);
+	bool first = dlist_empty(&srx->endpoints) ||
+		     srx->endpoints.next == &ep->srx_entry;
 
-	dlist_append(&srx->endpoints, &ep->srx_entry);
+	if (dlist_empty(&ep->srx_entry))
+		dlist_append(&srx->endpoints, &ep->srx_entry);
 	follow_eldest(srx);
+	/* Any endpoint may fill a receive, so the quick way must suit them all.
+	 */
 	if (!ep->port.plain_recvs)
-		forgo_quick_delivery(srx);
+		smr_recv_forgo_quick_path(&srx->port);
 	smr_unlock(held);
 	if (first && ep->rx_cq &&
 	    srx->handle.rx.forced != ep->handle.rx.forced) {
@@ -159,8 +152,6 @@ void smr_srx_leave(struct smr_ep *ep)
 
 void smr_shared_ctx_release(struct smr_ep *ep)
 {
-	if (ep->stx)
-		smr_ref_put(&ep->stx->member.refs);
 	if (ep->srx)
 		smr_ref_put(&ep->srx->member.refs);
 }

@@ -14,13 +14,14 @@ int smr_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 int smr_stx_bind(struct smr_ep *ep, struct fid *stx);
 int smr_srx_bind(struct smr_ep *ep, struct fid *srx);
 
-/* An endpoint with a shared receive context is about to take messages. */
+/* An endpoint with a shared receive context is about to take messages, or has
+ * new bindings. */
 void smr_srx_join(struct smr_ep *ep);
 
 /* Its port is about to be destroyed, and its queues may go next. */
 void smr_srx_leave(struct smr_ep *ep);
 
-/* Drops the endpoint's references to both kinds. */
+/* Drops the endpoint's reference to its receive context. */
 void smr_shared_ctx_release(struct smr_ep *ep);
 
 #endif

@@ -31,7 +31,8 @@ find_window(struct smr_port *port, const struct access *access, char **target)
 	if (unlikely(window->key != access->span.key ||
 		     (window->rights & access->rights) != access->rights ||
 		     offset >= window->len ||
-		     access->span.len > window->len - offset))
+		     access->span.len > window->len - offset ||
+		     smr_target_counts(conn, window->ref.entry)))
 		return NULL;
 	*target = window->local + offset;
 	return conn;
@@ -105,9 +106,8 @@ bool smr_window_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
 	bool done = conn && begin_write(conn);
 
 	if (likely(done)) {
-		smr_mapped_copy(target, msg->msg_iov->iov_base,
-				msg->msg_iov->iov_len);
-		smr_announce(conn, 0);
+		smr_access_put(conn->link.out.channel, smr_mapped_copy, target,
+			       msg->msg_iov);
 		report(port, msg->context, FI_RMA | FI_WRITE, flags);
 	}
 	smr_unlock(held);
@@ -126,8 +126,7 @@ bool smr_window_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
 	bool done = conn && smr_key_holds(&conn->window.ref);
 
 	if (likely(done)) {
-		smr_mapped_copy(msg->msg_iov->iov_base, target,
-				msg->msg_iov->iov_len);
+		smr_access_get(smr_mapped_copy, target, msg->msg_iov);
 		done = still_stands(conn);
 	}
 	if (likely(done))
@@ -162,9 +161,11 @@ bool smr_window_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
 
 	if (likely(done)) {
 		__builtin_memcpy(&word, call->operand, sizeof(word));
+		smr_access_around_update();
 		/* With the same elsewhere, as in smr_atomic_apply(). */
 		word = atomic_fetch_add_explicit((_Atomic uint64_t *) target,
 						 word, memory_order_acq_rel);
+		smr_access_around_update();
 		smr_announce(conn, 0);
 		__builtin_memcpy(call->result, &word, sizeof(word));
 		report(port, call->context, FI_ATOMIC | FI_READ, flags);
@@ -196,10 +197,13 @@ bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 	done = conn && smr_atomic_is_native(msg->datatype, target) &&
 	       begin_write(conn);
 	if (likely(done)) {
+		/* A read or a failed comparison is only a load. */
+		smr_access_before_read();
 		smr_atomic_apply(&(struct smr_atomic_args){
 			msg->datatype, msg->op, target, msg->msg_iov->addr,
 			compare ? compare->addr : NULL,
 			result ? result->addr : NULL, 1});
+		smr_access_around_update();
 		smr_announce(conn, 0);
 		report(port, msg->context,
 		       FI_ATOMIC | (result ? FI_READ : FI_WRITE), flags);

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 #include <time.h>
+#include <unistd.h>
+
+#include "util/cancel.h"
 
 #define SMR_USEC UINT64_C(1000)
 #define SMR_MSEC (1000 * SMR_USEC)
@@ -17,6 +20,24 @@ static inline uint64_t smr_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t) now.tv_sec * SMR_SEC + (uint64_t) now.tv_nsec;
+}
+
+static inline void smr_sleep_us(unsigned microseconds)
+{
+	DEFER_CANCEL();
+
+	usleep(microseconds);
+}
+
+/* Prepares a condition variable whose deadlines are times of smr_now(). */
+static inline void smr_cond_init(pthread_cond_t *cond)
+{
+	pthread_condattr_t attr;
+
+	pthread_condattr_init(&attr);
+	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+	pthread_cond_init(cond, &attr);
+	pthread_condattr_destroy(&attr);
 }
 
 static inline struct timespec smr_timespec(uint64_t ns)

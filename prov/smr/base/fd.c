@@ -5,16 +5,29 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/cancel.h"
+#include "util/compiler.h"
+
 /* Bounds the wait for a child that is stopped at birth, as by a debugger. */
 #define CHILD_WAIT_MS 1000
+
+#define STDIO_COUNT 3
+
+/*
+ * Tells our open files from the application's. Unlike an inode, it works for an
+ * eventfd or an epoll set too. It has no effect without O_ASYNC.
+ */
+#define MARK SIGWINCH
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -22,25 +35,82 @@ static bool *listed;
 static size_t capacity;
 static unsigned fork_depth;
 
+/* While we open something: which of the closed stdio numbers we occupy. */
+static bool plugged[STDIO_COUNT];
+static int cancel_state;
+
 /* A pipe that a child closes once it has closed everything else. */
 static int farewell[2];
 
 static void take_lock(void)
 {
+	int state = cancel_disable();
+
 	pthread_mutex_lock(&lock);
+	cancel_state = state;
 }
 
 void smr_fd_allow_forks(void)
 {
+	int state = cancel_state;
+
 	pthread_mutex_unlock(&lock);
+	cancel_restore(&state);
+}
+
+static bool is_listed(int fd)
+{
+	return (size_t) fd < capacity && listed[fd];
+}
+
+static bool is_marked(int fd)
+{
+	int mark = fcntl(fd, F_GETSIG);
+
+	return mark == MARK || (mark < 0 && errno != EBADF);
+}
+
+/*
+ * Moving a new descriptor would leave a moment in which another thread's print
+ * lands in it. Reads and writes of an O_PATH one fail as if it were closed.
+ */
+static void plug_stdio(void)
+{
+	struct pollfd stdio[STDIO_COUNT] = {{.fd = 0}, {.fd = 1}, {.fd = 2}};
+
+	for (int closed = poll(stdio, STDIO_COUNT, 0), i = 0;
+	     closed > 0 && i < STDIO_COUNT; i++) {
+		int fd = stdio[i].revents & POLLNVAL ?
+				 open("/", O_PATH | O_CLOEXEC) :
+				 -1;
+
+		if (fd >= STDIO_COUNT)
+			close(fd);
+		else if (fd >= 0)
+			plugged[fd] = true;
+	}
+}
+
+/* The application may have put a file of its own there meanwhile. */
+static void unplug_stdio(void)
+{
+	for (int fd = 0; fd < STDIO_COUNT; fd++) {
+		if (plugged[fd] && fcntl(fd, F_GETFL) & O_PATH)
+			close(fd);
+		plugged[fd] = false;
+	}
 }
 
 static void before_fork(void)
 {
 	take_lock();
-	if (!capacity || !memchr(listed, true, capacity) ||
-	    pipe2(farewell, O_CLOEXEC))
+	farewell[0] = -1;
+	if (!capacity || !memchr(listed, true, capacity))
+		return;
+	plug_stdio();
+	if (pipe2(farewell, O_CLOEXEC))
 		farewell[0] = -1;
+	unplug_stdio();
 }
 
 /* Until the child has run, a name that we give up would remain taken. */
@@ -55,14 +125,14 @@ static void await_child(void)
 			;
 		close(hangup.fd);
 	}
-	pthread_mutex_unlock(&lock);
+	smr_fd_allow_forks();
 	errno = saved;
 }
 
 static void close_in_child(void)
 {
 	for (size_t fd = 0; fd < capacity; fd++) {
-		if (listed[fd])
+		if (listed[fd] && is_marked((int) fd))
 			close((int) fd);
 		listed[fd] = false;
 	}
@@ -71,7 +141,7 @@ static void close_in_child(void)
 		close(farewell[1]);
 	}
 	fork_depth++;
-	pthread_mutex_unlock(&lock);
+	smr_fd_allow_forks();
 }
 
 static void watch_forks(void)
@@ -91,19 +161,63 @@ unsigned smr_fork_depth(void)
 	return fork_depth;
 }
 
+void smr_fd_begin_open(void)
+{
+	smr_fd_hold_forks();
+	plug_stdio();
+}
+
+void smr_fd_end_open(void)
+{
+	unplug_stdio();
+	smr_fd_allow_forks();
+}
+
+/*
+ * A listed number is free only if the application closed it behind our back.
+ * Its old holder would take the new file for its own.
+ */
+static int move_to_unused_number(int fd)
+{
+	while (fd >= 0 && (fd < STDIO_COUNT || is_listed(fd))) {
+		int moved =
+			fcntl(fd, F_DUPFD_CLOEXEC, MAX(fd + 1, STDIO_COUNT));
+
+		if (moved < 0)
+			moved = errno == EINVAL ? -EMFILE : -errno;
+		close(fd);
+		fd = moved;
+	}
+	return fd;
+}
+
+static int make_room(int fd)
+{
+	size_t wanted = 2 * (size_t) fd + 64;
+	bool *grown;
+
+	if ((size_t) fd < capacity)
+		return 0;
+	grown = realloc(listed, wanted);
+	if (!grown)
+		return -ENOMEM;
+	memset(grown + capacity, 0, wanted - capacity);
+	listed = grown;
+	capacity = wanted;
+	return 0;
+}
+
 int smr_fd_adopt(int fd)
 {
-	if ((size_t) fd >= capacity) {
-		size_t wanted = 2 * (size_t) fd + 64;
-		bool *grown = realloc(listed, wanted);
+	int err;
 
-		if (!grown) {
-			close(fd);
-			return -ENOMEM;
-		}
-		memset(grown + capacity, 0, wanted - capacity);
-		listed = grown;
-		capacity = wanted;
+	fd = move_to_unused_number(fd);
+	if (fd < 0)
+		return fd;
+	err = fcntl(fd, F_SETSIG, MARK) ? -errno : make_room(fd);
+	if (err) {
+		close(fd);
+		return err;
 	}
 	listed[fd] = true;
 	return fd;
@@ -112,8 +226,13 @@ int smr_fd_adopt(int fd)
 int smr_fd_finish_open(int fd)
 {
 	fd = fd < 0 ? -errno : smr_fd_adopt(fd);
-	smr_fd_allow_forks();
+	smr_fd_end_open();
 	return fd;
+}
+
+int smr_fd_own(int fd)
+{
+	return fd >= 0 && is_marked(fd) ? fd : -1;
 }
 
 void smr_fd_close(int fd)
@@ -122,11 +241,27 @@ void smr_fd_close(int fd)
 		return;
 	take_lock();
 	/* In a child, the number of an inherited one may be somebody else's. */
-	if ((size_t) fd < capacity && listed[fd]) {
+	if (is_listed(fd)) {
 		listed[fd] = false;
-		close(fd);
+		if (is_marked(fd))
+			close(fd);
 	}
 	smr_fd_allow_forks();
+}
+
+void smr_eventfd_raise(int fd)
+{
+	DEFER_CANCEL();
+
+	eventfd_write(smr_fd_own(fd), 1);
+}
+
+void smr_eventfd_clear(int fd)
+{
+	DEFER_CANCEL();
+	eventfd_t count;
+
+	eventfd_read(smr_fd_own(fd), &count);
 }
 
 int smr_memfd_grow(int fd, size_t size)
@@ -136,18 +271,20 @@ int smr_memfd_grow(int fd, size_t size)
 	/* Beyond the limit, ftruncate would raise SIGXFSZ. */
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && size > limit.rlim_cur)
 		return -EFBIG;
-	return ftruncate(fd, (off_t) size) ? -errno : 0;
+	return ftruncate(smr_fd_own(fd), (off_t) size) ? -errno : 0;
 }
 
 /* A signal undoes a whole call, so each is kept short enough to finish. */
 int smr_memfd_commit(int fd, size_t offset, size_t len)
 {
+	DEFER_CANCEL();
 	const size_t most = (size_t) 2 << 20;
 
 	while (len) {
 		size_t step = len < most ? len : most;
 
-		if (!fallocate(fd, 0, (off_t) offset, (off_t) step)) {
+		if (!fallocate(smr_fd_own(fd), 0, (off_t) offset,
+			       (off_t) step)) {
 			offset += step;
 			len -= step;
 		} else if (errno != EINTR) {
@@ -155,6 +292,26 @@ int smr_memfd_commit(int fd, size_t offset, size_t len)
 		}
 	}
 	return 0;
+}
+
+bool smr_memfd_decommit(int fd, size_t offset, size_t len)
+{
+	DEFER_CANCEL();
+
+	return !fallocate(smr_fd_own(fd),
+			  FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  (off_t) offset, (off_t) len);
+}
+
+/* Dumping a sparse file would first give it all its pages. */
+void *smr_map_shared(int fd, size_t offset, size_t size, int protection)
+{
+	void *at = mmap(NULL, size, protection, MAP_SHARED, fd, (off_t) offset);
+
+	if (at == MAP_FAILED)
+		return NULL;
+	madvise(at, size, MADV_DONTDUMP);
+	return at;
 }
 
 int smr_memfd_create(const char *label, size_t size)
@@ -197,6 +354,9 @@ const char *smr_explain(int err)
 	case ENOMEM:
 		return "out of memory or mappings; check the memory limit, "
 		       "RLIMIT_AS (ulimit -v) and vm.max_map_count";
+	case EBADF:
+		return "the program has closed a descriptor of smr's; close "
+		       "all of libfabric's objects, and open them again";
 	case EFBIG:
 		return "shared memory counts as a file; raise RLIMIT_FSIZE "
 		       "(ulimit -f)";

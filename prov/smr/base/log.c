@@ -4,12 +4,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "util/cancel.h"
+
 struct fi_provider smr_provider = {
 	.name = "smr",
 };
 
 void smr_tell_user(const char *format, ...)
 {
+	DEFER_CANCEL();
 	char line[768];
 	va_list args;
 
@@ -17,7 +20,7 @@ void smr_tell_user(const char *format, ...)
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
 	if (fi_log_enabled(&smr_provider, FI_LOG_WARN, FI_LOG_CORE))
-		SMR_WARN(CORE, "%s\n", line);
+		FI_WARN(&smr_provider, FI_LOG_CORE, "%s\n", line);
 	else
 		fprintf(stderr, "smr: %s\n", line);
 }

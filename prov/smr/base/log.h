@@ -7,14 +7,19 @@
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
+#include "util/cancel.h"
+
 /* libfabric files log lines and settings under this; api fills in its calls. */
 extern struct fi_provider smr_provider;
 
 /* Each line costs a call into libfabric: keep them off the fast path. */
-#define SMR_WARN(subsystem, ...) \
-	FI_WARN(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
-#define SMR_INFO(subsystem, ...) \
-	FI_INFO(&smr_provider, FI_LOG_##subsystem, __VA_ARGS__)
+#define SMR_LOG(level, subsystem, ...)                                         \
+	do {                                                                   \
+		DEFER_CANCEL();                                                \
+		FI_LOG(&smr_provider, level, FI_LOG_##subsystem, __VA_ARGS__); \
+	} while (0)
+#define SMR_WARN(subsystem, ...) SMR_LOG(FI_LOG_WARN, subsystem, __VA_ARGS__)
+#define SMR_INFO(subsystem, ...) SMR_LOG(FI_LOG_INFO, subsystem, __VA_ARGS__)
 
 /* A warning that goes to stderr if logging is off. The line has no newline. */
 __attribute__((format(printf, 1, 2))) void smr_tell_user(const char *format,

@@ -14,6 +14,8 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <pthread.h>
+
+#include "util/cancel.h"
 #endif
 
 struct area {
@@ -81,7 +83,7 @@ enum smr_durability smr_durability_in(FILE *smaps, const struct iovec *range)
 enum smr_durability smr_durability_of(const struct iov_list *list)
 {
 	enum smr_durability least = SMR_DURABLE_BY_CACHE;
-	FILE *smaps = fopen("/proc/self/smaps", "re");
+	FILE *smaps = fopen("/proc/self/smaps", "rce");
 
 	if (!smaps)
 		return SMR_VOLATILE;
@@ -97,6 +99,7 @@ enum smr_durability smr_durability_of(const struct iov_list *list)
 
 static int sync_pages(char *start, size_t len)
 {
+	DEFER_CANCEL();
 	size_t lead = (uintptr_t) start % (size_t) getpagesize();
 
 	return msync(start - lead, lead + len, MS_SYNC) ? -errno : 0;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "util/cancel.h"
 #include "util/compiler.h"
 
 #define BATCH ((size_t) 4 << 20)
@@ -22,6 +23,7 @@ struct text {
 
 static void read_text(struct text *text, const char *dir, const char *file)
 {
+	DEFER_CANCEL();
 	char path[PATH_MAX];
 	ssize_t len = 0;
 	int fd = -1;

@@ -2,7 +2,6 @@
 #include "heap/segment.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,6 +12,7 @@
 #include "heap/headroom.h"
 #include "util/fork_mutex.h"
 
+#define SEARCH_TRIES 3
 #define LABEL "smr-heap"
 #define HUGE_BITS(flags) ((unsigned) ((flags) >> FI_SMR_HUGE_SHIFT) & 63)
 
@@ -20,6 +20,22 @@ DEFINE_FORK_MUTEX(table)
 
 /* Changes under the lock, which orders it: every access is relaxed. */
 _Atomic size_t smr_segment_count;
+
+/* Where a segment lies. Its words are relaxed, and the version orders them. */
+struct extent {
+	_Atomic uintptr_t start;
+	_Atomic uintptr_t end;
+};
+
+/*
+ * A copy of the table's ranges that every long send searches, without the lock.
+ * The version is odd during a change. The array never moves.
+ */
+static struct {
+	_Atomic unsigned version;
+	_Atomic size_t count;
+	struct extent *_Atomic extents;
+} shadow;
 
 static struct {
 	struct smr_segment **by_address;
@@ -46,6 +62,8 @@ static void start_over_in_child(void)
 		free(table.by_address[i]);
 	free(table.by_address);
 	memset(&table, 0, sizeof(table));
+	/* Relaxed: the child has one thread. */
+	atomic_store_explicit(&shadow.count, 0, memory_order_relaxed);
 	set_count(0);
 }
 
@@ -163,12 +181,51 @@ static void set_census(uint32_t slot, uint64_t serial)
 			      memory_order_release);
 }
 
+static struct extent *shadow_extents(void)
+{
+	/* Acquire, from create_shadow(). */
+	return atomic_load_explicit(&shadow.extents, memory_order_acquire);
+}
+
+static bool create_shadow(void)
+{
+	if (!shadow_extents())
+		/* Release, to shadow_extents(). */
+		atomic_store_explicit(
+			&shadow.extents,
+			calloc(SMR_SEGMENTS_MAX, sizeof(struct extent)),
+			memory_order_release);
+	return shadow_extents();
+}
+
+/* Copies the table from a rank on. */
+static void update_shadow(size_t from)
+{
+	struct extent *extents = shadow_extents();
+
+	/* The fence, with that of smr_segments_cover(), orders it. */
+	atomic_fetch_add_explicit(&shadow.version, 1, memory_order_relaxed);
+	release_fence();
+	for (size_t i = from; i < count(); i++) {
+		const struct smr_segment *segment = table.by_address[i];
+		uintptr_t start = (uintptr_t) segment->base;
+
+		atomic_store_explicit(&extents[i].start, start,
+				      memory_order_relaxed);
+		atomic_store_explicit(&extents[i].end, start + segment->len,
+				      memory_order_relaxed);
+	}
+	atomic_store_explicit(&shadow.count, count(), memory_order_relaxed);
+	/* Release, to the first load of smr_segments_cover(). */
+	atomic_fetch_add_explicit(&shadow.version, 1, memory_order_release);
+}
+
 static int enter(struct smr_segment *segment)
 {
 	size_t rank = rank_of(segment->base);
 	struct smr_segment **all = table.by_address;
 
-	if (count() == SMR_SEGMENTS_MAX)
+	if (count() == SMR_SEGMENTS_MAX || !create_shadow())
 		return -ENOMEM;
 	if (count() == table.capacity) {
 		all = reallocarray(all, 2 * count() + 8, sizeof(void *));
@@ -180,6 +237,7 @@ static int enter(struct smr_segment *segment)
 	memmove(all + rank + 1, all + rank, (count() - rank) * sizeof(void *));
 	all[rank] = segment;
 	set_count(count() + 1);
+	update_shadow(rank);
 	/* Relaxed: only we write it. */
 	while (atomic_load_explicit(&table.census[table.first_vacancy],
 				    memory_order_relaxed))
@@ -197,6 +255,7 @@ static void withdraw(struct smr_segment *segment)
 	memmove(table.by_address + rank - 1, table.by_address + rank,
 		(count() - rank) * sizeof(void *));
 	set_count(count() - 1);
+	update_shadow(rank - 1);
 	set_census(segment->slot, 0);
 	table.first_vacancy = MIN(table.first_vacancy, segment->slot);
 }
@@ -290,16 +349,47 @@ void smr_segment_release(struct smr_segment *segment)
 	destroy(segment);
 }
 
+static bool shadow_has(struct extent *extents, const struct iovec *piece)
+{
+	uintptr_t start = (uintptr_t) piece->iov_base;
+	size_t low = 0;
+	size_t high = atomic_load_explicit(&shadow.count, memory_order_relaxed);
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (atomic_load_explicit(&extents[middle].start,
+					 memory_order_relaxed) <= start)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && start + piece->iov_len <=
+			      atomic_load_explicit(&extents[low - 1].end,
+						   memory_order_relaxed);
+}
+
+/* Beside a thread that keeps changing the table it says no, which is safe. */
 bool smr_segments_cover(const struct iov_list *list)
 {
-	bool covered = true;
+	struct extent *extents = shadow_extents();
 
-	table_lock();
-	for (size_t i = 0; i < list->count && covered; i++)
-		covered = !list->iov[i].iov_len ||
-			  find(list->iov[i].iov_base, list->iov[i].iov_len);
-	table_unlock();
-	return covered;
+	for (int tries = 0; extents && tries < SEARCH_TRIES; tries++) {
+		/* Acquire, from update_shadow(). */
+		unsigned version = atomic_load_explicit(&shadow.version,
+							memory_order_acquire);
+		bool covered = true;
+
+		for (size_t i = 0; i < list->count && covered; i++)
+			covered = !list->iov[i].iov_len ||
+				  shadow_has(extents, &list->iov[i]);
+		acquire_fence();
+		if (!(version % 2) &&
+		    version == atomic_load_explicit(&shadow.version,
+						    memory_order_relaxed))
+			return covered;
+	}
+	return false;
 }
 
 /* Huge pages stay for as long as their file: they might not come back. */
@@ -315,9 +405,7 @@ int smr_segment_commit(struct smr_segment *segment, char *at, size_t len)
 void smr_segment_decommit(struct smr_segment *segment, char *at, size_t len)
 {
 	if (!(segment->flags & FI_SMR_HUGE))
-		fallocate(segment->fd,
-			  FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			  at - segment->base, (off_t) len);
+		smr_memfd_decommit(segment->fd, at - segment->base, len);
 }
 
 void smr_segments_count(struct fi_smr_heap_stats *stats)

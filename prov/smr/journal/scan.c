@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "journal/checksum.h"
+#include "util/cancel.h"
 
 static enum smr_scan_result refuse(struct smr_scan *scan, const char *cause)
 {
@@ -16,12 +17,14 @@ static enum smr_scan_result refuse(struct smr_scan *scan, const char *cause)
 static enum smr_scan_result fill(struct smr_scan *scan, uint64_t offset,
 				 size_t needed)
 {
+	DEFER_CANCEL();
 	size_t most = MIN(SMR_SCAN_BUFFER, scan->limit - offset);
+	int fd = scan->check_fd ? scan->check_fd(scan->fd) : scan->fd;
 
 	scan->buffered_at = offset;
 	scan->buffered = 0;
 	while (scan->buffered < needed) {
-		ssize_t got = pread(scan->fd, scan->buffer + scan->buffered,
+		ssize_t got = pread(fd, scan->buffer + scan->buffered,
 				    most - scan->buffered,
 				    (off_t) (offset + scan->buffered));
 

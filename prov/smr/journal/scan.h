@@ -22,6 +22,7 @@ enum smr_scan_result {
 
 struct smr_scan {
 	int fd;
+	int (*check_fd)(int fd); /* NULL, or gives -1 once fd has been lost */
 	bool headers_only;
 	uint64_t limit; /* no byte from here on is read */
 	const char *cause;

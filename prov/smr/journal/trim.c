@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #include "base/fault.h"
+#include "base/fd.h"
 #include "journal/checksum.h"
+#include "util/cancel.h"
 
 /* Far more than two of the largest pages hold, so that every step advances. */
 #define STEP_RECORDS 8192
@@ -57,7 +59,8 @@ static int make_gap(struct smr_writer *writer, const struct stretch *stretch)
 	uint64_t head[SMR_WORDS_COMMON] = {
 		htole64(SMR_JOURNAL_GAP),
 		htole64(stretch->end - stretch->start - sizeof(head))};
-	int fd = writer->scan.fd;
+	DEFER_CANCEL();
+	int fd = smr_fd_own(writer->scan.fd);
 
 	if (size == stretch->freed)
 		return 0;

@@ -18,6 +18,7 @@
 #include "base/fault.h"
 #include "base/fd.h"
 #include "journal/checksum.h"
+#include "util/cancel.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_READ 22
@@ -88,19 +89,20 @@ static int check_limits(const struct smr_writer *writer, uint64_t end)
 
 static int allocate(const struct smr_writer *writer, uint64_t end)
 {
+	DEFER_CANCEL();
 	uint64_t from = writer->window_end;
+	int fd = smr_fd_own(writer->scan.fd);
 	int err = check_limits(writer, end);
 
 	if (err)
 		return err;
 	do
-		err = writer->on_tmpfs ?
-			      write_zeros(writer->scan.fd, from, end) :
-			      posix_fallocate(writer->scan.fd, (off_t) from,
-					      (off_t) (end - from));
+		err = writer->on_tmpfs ? write_zeros(fd, from, end) :
+					 posix_fallocate(fd, (off_t) from,
+							 (off_t) (end - from));
 	while (err == EINTR);
 	/* A failure may have kept a part, which others need more than we do. */
-	if (err && ftruncate(writer->scan.fd, (off_t) from))
+	if (err && ftruncate(fd, (off_t) from))
 		return -errno;
 	return -err;
 }
@@ -185,6 +187,7 @@ static ALWAYS_INLINE void seal(struct smr_writer *writer, const uint64_t *head,
 static int write_header(struct smr_writer *writer,
 			const struct smr_writer_attr *attr)
 {
+	DEFER_CANCEL();
 	struct smr_journal_header header = {
 		.version = htole32(SMR_JOURNAL_VERSION),
 		.flags = htole32(attr->headers_only ? SMR_JOURNAL_HEADERS_ONLY :
@@ -218,8 +221,12 @@ int smr_writer_open(struct smr_writer *writer,
 	struct statfs where;
 	int err;
 
-	if (fd < 0)
+	if (fd < 0) {
+		/* The file may have been made before its listing failed. */
+		if (fd != -EEXIST)
+			unlink(attr->path);
 		return fd;
+	}
 	/* Whatever the umask; a file system without modes may refuse. */
 	fchmod(fd, mode);
 	memset(writer, 0, offsetof(struct smr_writer, scan.buffer));
@@ -227,6 +234,7 @@ int smr_writer_open(struct smr_writer *writer,
 	writer->page_size = sysconf(_SC_PAGESIZE);
 	writer->on_tmpfs = !fstatfs(fd, &where) && where.f_type == TMPFS_MAGIC;
 	writer->scan.fd = fd;
+	writer->scan.check_fd = smr_fd_own;
 	writer->scan.headers_only = attr->headers_only;
 	err = write_header(writer, attr);
 	if (!err)
@@ -245,7 +253,7 @@ void smr_writer_close(struct smr_writer *writer)
 	seal(writer, head, sizeof(head), sizeof(head));
 	unmap_window(writer);
 	/* Should this fail, zeros follow the mark, which the format allows. */
-	while (ftruncate(writer->scan.fd, (off_t) writer->end) &&
+	while (ftruncate(smr_fd_own(writer->scan.fd), (off_t) writer->end) &&
 	       errno == EINTR)
 		;
 	smr_fd_close(writer->scan.fd);

@@ -54,15 +54,24 @@ int smr_cma_read(struct smr_link *link, const struct iov_list *local,
 		       local->len);
 }
 
+/* The vector lies where the peer can veto it: see region/access.h. */
 int smr_cma_write(struct smr_link *link, const struct iov_list *local,
 		  const struct iov_list *remote)
 {
+	struct smr_cma_vector *dest = &link->out.channel->cma_dest;
+	ssize_t copied;
+
+	static_assert(sizeof(struct smr_range) == sizeof(struct iovec),
+		      "the kernel reads ranges as a vector");
 	if (smr_life_ended(link->life))
 		return -ESRCH;
-	return outcome(link,
-		       process_vm_writev(link->pid, local->iov, local->count,
-					 remote->iov, remote->count, 0),
-		       local->len);
+	smr_ranges_from_list(dest->ranges, remote);
+	copied = process_vm_writev(link->pid, local->iov, local->count,
+				   (const struct iovec *) dest,
+				   1 + remote->count, 0);
+	return copied < 0 && errno == EINVAL ?
+		       -ECANCELED :
+		       outcome(link, copied, local->len);
 }
 
 static void probe(struct smr_link *link)

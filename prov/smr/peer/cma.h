@@ -15,8 +15,9 @@ bool smr_cma_works(struct smr_link *link);
 
 /*
  * Both copy all of local, whose length remote must have, or give a negative
- * errno. After a refusal, smr_cma_works() says no. A read is good only if the
- * source was still valid once it had ended: the caller checks that.
+ * errno: -ECANCELED for a write that the peer vetoed. After a refusal,
+ * smr_cma_works() says no. A read is good only if the source was still valid
+ * once it had ended: the caller checks that.
  */
 int smr_cma_read(struct smr_link *link, const struct iov_list *local,
 		 const struct iov_list *remote);

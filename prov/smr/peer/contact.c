@@ -130,8 +130,8 @@ static void hear_answer(struct smr_watch *watch)
 
 int smr_contact_reserve_fd(struct smr_station *station)
 {
-	station->spare_fd =
-		SMR_FD_OPEN(fcntl(station->alarm, F_DUPFD_CLOEXEC, 0));
+	station->spare_fd = SMR_FD_OPEN(
+		fcntl(smr_fd_own(station->alarm), F_DUPFD_CLOEXEC, 0));
 	return MIN(station->spare_fd, 0);
 }
 
@@ -289,13 +289,16 @@ int smr_contact_keys(struct smr_link *link, uint64_t deadline)
 {
 	int err = 0;
 
-	if (link->has_keys)
+	if (likely(smr_keys_are_mapped(&link->keys)))
 		return 0;
+	if (link->keys_refused)
+		return -ENOKEY;
 	smr_service_lock();
-	if (!link->keys.entries && !link->keys_error && !link->call)
+	if (!smr_keys_are_mapped(&link->keys) && !link->keys_error &&
+	    !link->call)
 		err = run_errand(link, SMR_ERRAND_KEYS, deadline);
-	link->has_keys = link->keys.entries;
-	if (!err && !link->has_keys)
+	link->keys_refused = link->keys_error;
+	if (!err && !smr_keys_are_mapped(&link->keys))
 		err = link->keys_error ? link->keys_error : -EAGAIN;
 	smr_service_unlock();
 	return err;

@@ -18,7 +18,7 @@
 int smr_contact_link(struct smr_station *station, const struct smr_name *name,
 		     uint64_t deadline);
 
-/* Maps the peer's registered memory table; -EAGAIN until it has arrived. */
+/* Maps all that the peer's table of keys has grown to; -EAGAIN until then. */
 int smr_contact_keys(struct smr_link *link, uint64_t deadline);
 
 /*

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "peer/user.h"
+#include "util/cancel.h"
 
 /* The holders may all be stopped, and the calls that wait cannot be resumed. */
 #define PATIENCE (10 * SMR_SEC)
@@ -42,7 +43,8 @@ void smr_door_close(struct smr_door *door)
 
 void smr_door_close_if_shut(struct smr_door *door)
 {
-	struct pollfd state = {.fd = door->watch.fd};
+	DEFER_CANCEL();
+	struct pollfd state = {.fd = smr_fd_own(door->watch.fd)};
 
 	if (poll(&state, 1, 0) == 1 && state.revents & POLLHUP)
 		smr_door_close(door);
@@ -73,7 +75,7 @@ void smr_door_init(struct smr_door *door,
 
 static bool pause_before(uint64_t deadline)
 {
-	usleep(PAUSE_US);
+	smr_sleep_us(PAUSE_US);
 	return smr_now() < deadline;
 }
 
@@ -99,6 +101,7 @@ int smr_door_bind(const struct smr_socket_address *address)
 static int await_answer(int fd, uint64_t deadline, void *answer, size_t len,
 			struct smr_fds *fds)
 {
+	DEFER_CANCEL();
 	struct pollfd readable = {.fd = fd, .events = POLLIN};
 	ssize_t got = smr_socket_identify(fd);
 

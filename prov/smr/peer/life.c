@@ -52,8 +52,8 @@ int smr_life_map(const _Atomic uint32_t **word, int fd)
 
 	if (smr_memfd_size(fd, &size) || size < sizeof(**word))
 		return -EPROTO;
-	at = mmap(NULL, sizeof(**word), PROT_READ, MAP_SHARED, fd, 0);
-	if (at == MAP_FAILED)
+	at = smr_map_shared(fd, 0, sizeof(**word), PROT_READ);
+	if (!at)
 		return -errno;
 	*word = at;
 	return 0;

@@ -85,7 +85,7 @@ int smr_line_say(struct smr_line *line, struct smr_note *note, const void *data,
 
 void smr_line_finish(struct smr_line *line)
 {
-	shutdown(line->watch.fd, SHUT_WR);
+	shutdown(smr_fd_own(line->watch.fd), SHUT_WR);
 }
 
 void smr_line_close(struct smr_line *line)

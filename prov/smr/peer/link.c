@@ -4,14 +4,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/fault.h"
 #include "peer/contact.h"
+#include "peer/host.h"
 #include "peer/station.h"
 #include "region/ring.h"
-
-#define PAUSE_US 50
 
 int smr_link_create(struct smr_station *station, const struct smr_name *name,
 		    struct smr_link **created)
@@ -122,6 +120,7 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		return err;
 	}
 	link->peer = *peer;
+	smr_host_note_reached(&peer->name);
 	if (is_behind_predecessor(link))
 		smr_gate_store(link->in, SMR_GATE_BEHIND);
 	smr_station_post(link->station, link);
@@ -167,14 +166,6 @@ bool smr_link_is_quiet(const struct smr_link *link)
 	return smr_socket_is_vacant(&alarm);
 }
 
-bool smr_link_pause(const struct smr_link *link)
-{
-	if (smr_link_is_quiet(link))
-		return false;
-	usleep(PAUSE_US);
-	return true;
-}
-
 void smr_link_ring_bell(struct smr_link *link)
 {
 	uint32_t sleep = smr_bell_ring(link->out.header, link->out.index);
@@ -197,10 +188,6 @@ void smr_link_close(struct smr_link *link)
 	smr_gate_store(link->in, SMR_GATE_CLOSED);
 	/* With the fence of a peer that announces a write. */
 	full_fence();
-	/* One with a window on our heap has none. Relaxed: see show_heap(). */
-	if (atomic_load_explicit(&link->station->region.header->has_heap,
-				 memory_order_relaxed))
-		smr_fence_everywhere();
 	/* Even a peer that polls our queue looks at the gate only if rung. */
 	if (link->life && !smr_link_is_gone(link))
 		smr_link_ring_bell(link);

@@ -66,7 +66,7 @@ struct smr_link {
 
 	/* For the thread that drives the endpoint. */
 	enum smr_cma_state cma;
-	bool has_keys;
+	bool keys_refused;
 
 	/* Under the service lock. */
 	bool deep_refused;
@@ -125,10 +125,10 @@ static inline void smr_link_notify(struct smr_link *link)
 		smr_link_ring(link);
 }
 
-/* Tells the peer that we are done with it, and with its memory. */
+/*
+ * Tells the peer that we are done with it, and with its memory. A peer with a
+ * window on our heap may miss that until smr_fence_everywhere().
+ */
 void smr_link_close(struct smr_link *link);
-
-/* One step of a wait for a peer's announced write. False once it is quiet. */
-bool smr_link_pause(const struct smr_link *link);
 
 #endif

@@ -77,8 +77,8 @@ static int map_census(struct smr_mappings *mappings, int fd)
 		return 0;
 	if (smr_memfd_size(fd, &size) || size != SMR_CENSUS_SIZE)
 		return -EPROTO;
-	at = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
-	if (at == MAP_FAILED)
+	at = smr_map_shared(fd, 0, size, PROT_READ);
+	if (!at)
 		return -errno;
 	mappings->census = at;
 	return 0;
@@ -115,6 +115,7 @@ int smr_mappings_add(struct smr_mappings *mappings,
 		free(mapping);
 		return err;
 	}
+	madvise(local, offer->len, MADV_DONTDUMP);
 	mapping->segment = *offer;
 	mapping->local = local;
 	mapping->fork_depth = smr_fork_depth();
@@ -124,17 +125,26 @@ int smr_mappings_add(struct smr_mappings *mappings,
 	return 0;
 }
 
+static uint64_t resting_until(struct smr_mappings *mappings)
+{
+	/* Relaxed: a stale time only moves the next attempt. */
+	return atomic_load_explicit(&mappings->resting_until,
+				    memory_order_relaxed);
+}
+
 /* A segment that was freed in the meantime says nothing about the others. */
 void smr_mappings_fail(struct smr_link *link, int err)
 {
 	if (err == -EAGAIN || err == -ENOENT)
 		return;
-	if (!link->mappings.resting_until && !smr_link_is_gone(link))
+	if (!resting_until(&link->mappings) && !smr_link_is_gone(link))
 		SMR_WARN(EP_DATA,
 			 "cannot map the heap of %s, so it is treated as "
 			 "ordinary memory: %s\n",
 			 link->peer.name.text, smr_explain(err));
-	link->mappings.resting_until = smr_now() + REST;
+	/* Relaxed: see resting_until(). */
+	atomic_store_explicit(&link->mappings.resting_until, smr_now() + REST,
+			      memory_order_relaxed);
 }
 
 static void blank_out(struct smr_mapping *mapping)
@@ -213,7 +223,7 @@ static int fetch(struct smr_link *link, uint64_t addr,
 
 	prune(mappings);
 	if (!find(mappings, addr) && !link->call &&
-	    smr_now() >= mappings->resting_until) {
+	    smr_now() >= resting_until(mappings)) {
 		mappings->wanted = addr;
 		err = smr_contact_segment(link, smr_now() + ANSWER_WAIT);
 		if (err)
@@ -222,7 +232,7 @@ static int fetch(struct smr_link *link, uint64_t addr,
 	*mapping = find(mappings, addr);
 	if (*mapping)
 		return 0;
-	if (smr_now() < mappings->resting_until)
+	if (smr_now() < resting_until(mappings))
 		return -ENOENT;
 	return err || link->call ? -EAGAIN : -ENOENT;
 }
@@ -236,6 +246,9 @@ int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
 	if (unlikely(!mapping)) {
 		int err;
 
+		/* Every access would otherwise take the lock, to no end. */
+		if (smr_now() < resting_until(&link->mappings))
+			return -ENOENT;
 		smr_service_lock();
 		err = fetch(link, addr, &mapping);
 		smr_service_unlock();

@@ -36,7 +36,8 @@ struct smr_mappings {
 	struct smr_mapping *_Atomic first;
 	const _Atomic uint64_t *census;
 	uint64_t wanted;
-	uint64_t resting_until; /* after a failure, which would only recur */
+	_Atomic uint64_t
+		resting_until; /* after a failure, which would only recur */
 };
 
 /*

@@ -7,19 +7,19 @@
 #include <rdma/fi_errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "util/cancel.h"
 #include "util/compiler.h"
 
 #define HOST_DIGITS 16
-/* For a process that cannot see /proc. It passes for any host. */
-#define HOST_UNKNOWN "0000000000000000"
 
-static char host_id[HOST_DIGITS + 1] = HOST_UNKNOWN;
+static uint64_t host_id;
 
 static uint64_t hash_words(const void *data, size_t size)
 {
@@ -33,21 +33,21 @@ static uint64_t hash_words(const void *data, size_t size)
 	return hash;
 }
 
-/* Unlike the host name, the boot id is the same in every container. */
+/* Unlike the host name, the boot id is the same in most containers. */
 static void host_read(void)
 {
+	DEFER_CANCEL();
 	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 	char boot_id[40] = "";
 
 	if (fd < 0)
 		return;
 	if (read(fd, boot_id, sizeof(boot_id)) > 0)
-		snprintf(host_id, sizeof(host_id), "%016" PRIx64,
-			 hash_words(boot_id, sizeof(boot_id)));
+		host_id = hash_words(boot_id, sizeof(boot_id));
 	close(fd);
 }
 
-static const char *host_get(void)
+uint64_t smr_host_id(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -55,10 +55,11 @@ static const char *host_get(void)
 	return host_id;
 }
 
-static bool host_is_foreign(const char *host)
+uint64_t smr_name_host(const struct smr_name *name)
 {
-	return strcmp(host, host_get()) && strcmp(host, HOST_UNKNOWN) &&
-	       strcmp(host_get(), HOST_UNKNOWN);
+	const char *at = strchr(name->text, '@');
+
+	return at ? strtoull(at + 1, NULL, 16) : 0;
 }
 
 /* What is wrong with a terminated address, or NULL. */
@@ -86,7 +87,7 @@ static const char *name_fault(const char *text)
 int smr_name_parse(struct smr_name *name, const char *text, size_t len)
 {
 	struct smr_name parsed = {0};
-	const char *fault, *at;
+	const char *fault;
 
 	len = strnlen(text, MIN(len, SMR_NAME_SIZE));
 	memcpy(parsed.text, text, len);
@@ -99,15 +100,6 @@ int smr_name_parse(struct smr_name *name, const char *text, size_t len)
 			 smr_quote(text, len).text, fault,
 			 SMR_NAME_SIZE - 1 - SMR_NAME_PREFIX_LEN);
 		return -FI_EINVAL;
-	}
-	at = strchr(parsed.text, '@');
-	if (at && host_is_foreign(at + 1)) {
-		SMR_WARN(AV,
-			 "address %s is on another host (this one is %s): smr "
-			 "joins processes on one machine, so choose another "
-			 "provider for a job that spans machines\n",
-			 parsed.text, host_get());
-		return -FI_EADDRNOTAVAIL;
 	}
 	*name = parsed;
 	return 0;
@@ -138,8 +130,8 @@ void smr_name_generate(struct smr_name *name)
 {
 	memset(name, 0, sizeof(*name));
 	snprintf(name->text, sizeof(name->text),
-		 SMR_NAME_PREFIX "%d-%016" PRIx64 "@%s", (int) getpid(),
-		 smr_unique_id(), host_get());
+		 SMR_NAME_PREFIX "%d-%016" PRIx64 "@%016" PRIx64,
+		 (int) getpid(), smr_unique_id(), smr_host_id());
 }
 
 bool smr_name_is_generated(const struct smr_name *name)
@@ -201,6 +193,7 @@ static uint64_t id_from_clock(void)
 
 uint64_t smr_unique_id(void)
 {
+	DEFER_CANCEL();
 	uint64_t id;
 
 	do {

@@ -35,8 +35,7 @@ struct smr_addr {
 
 /*
  * Reads an address of at most len bytes. Logs the cause and the remedy, then
- * gives -FI_EINVAL for a malformed or overlong one and -FI_EADDRNOTAVAIL for
- * another host's.
+ * gives -FI_EINVAL for a malformed or overlong one.
  */
 int smr_name_parse(struct smr_name *name, const char *text, size_t len);
 
@@ -49,6 +48,11 @@ void smr_name_of_context(struct smr_name *name, const struct smr_name *endpoint,
 
 /* Makes a name that no other endpoint, of any user, has or will have. */
 void smr_name_generate(struct smr_name *name);
+
+/* Host identities. 0 is that of a chosen name, or of a process with no /proc.
+ */
+uint64_t smr_host_id(void);
+uint64_t smr_name_host(const struct smr_name *name);
 
 /* Whether the name carries a host identity, as generated ones do. */
 bool smr_name_is_generated(const struct smr_name *name);

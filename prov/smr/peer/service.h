@@ -8,7 +8,8 @@
  * sleeps otherwise, with all signals blocked.
  *
  * One lock guards whatever it shares with other threads. Callbacks run under
- * that lock, and none of it is on the data path.
+ * that lock. The data path takes it only to ask a peer for something new: a
+ * link, its table of keys, its deep pool or a segment of its heap.
  */
 
 #include <pthread.h>
@@ -41,6 +42,12 @@ void smr_service_leave(struct smr_service_client *client);
 
 void smr_service_lock(void);
 void smr_service_unlock(void);
+
+/*
+ * For a thread that polls, to call now and then. If it has a real-time priority
+ * and the service thread has work, it sleeps for a moment to let that one run.
+ */
+void smr_service_give_way(void);
 
 /* The rest needs the lock. */
 struct dlist *smr_service_clients(void);

@@ -227,7 +227,8 @@ int smr_share_name(struct smr_share *share, const char *name)
 
 int smr_share_dup(const struct smr_share *share)
 {
-	int fd = fcntl(share->segment->fd, F_DUPFD_CLOEXEC, 0);
+	int fd = fcntl(smr_fd_own(share->segment->fd), F_DUPFD_CLOEXEC,
+		       STDERR_FILENO + 1);
 
 	return fd < 0 ? -errno : fd;
 }

@@ -11,10 +11,12 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "peer/user.h"
+#include "util/cancel.h"
 #include "util/compiler.h"
 
 #define FILE_PREFIX "smr-"
@@ -89,6 +91,7 @@ void smr_address_of_buffer(struct smr_socket_address *address, uint64_t id,
 
 int smr_socket_connect(const struct smr_socket_address *address, int type)
 {
+	DEFER_CANCEL();
 	int err, fd = open_socket(type);
 
 	if (fd < 0)
@@ -107,8 +110,8 @@ bool smr_socket_is_deleted(const struct smr_socket_address *address)
 
 int smr_socket_accept(int listener)
 {
-	return SMR_FD_OPEN(
-		accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	return SMR_FD_OPEN(accept4(smr_fd_own(listener), NULL, NULL,
+				   SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 /* A listener's file answers a datagram socket with EPROTOTYPE. */
@@ -132,7 +135,7 @@ static int lock_dir(void)
 	for (int tries = 0; fd >= 0 && tries < DIR_LOCK_TRIES; tries++) {
 		if (!flock(fd, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK)
 			break;
-		usleep(DIR_LOCK_PAUSE_US);
+		smr_sleep_us(DIR_LOCK_PAUSE_US);
 	}
 	return fd;
 }
@@ -259,11 +262,15 @@ static int too_many_in_flight(void)
 int smr_socket_send(int fd, const void *data, size_t len,
 		    const struct smr_fds *fds)
 {
+	DEFER_CANCEL();
 	struct iovec iov = {(void *) data, len};
 	struct msghdr message = {.msg_iov = &iov, .msg_iovlen = 1};
 	size_t bytes = fds->count * sizeof(int);
 	union control control;
 
+	for (size_t i = 0; i < fds->count; i++)
+		if (smr_fd_own(fds->fd[i]) < 0)
+			return -EBADF;
 	if (bytes) {
 		memset(&control, 0, sizeof(control));
 		control.header.cmsg_level = SOL_SOCKET;
@@ -273,7 +280,7 @@ int smr_socket_send(int fd, const void *data, size_t len,
 		message.msg_control = &control;
 		message.msg_controllen = CMSG_SPACE(bytes);
 	}
-	if (sendmsg(fd, &message, MSG_NOSIGNAL) >= 0)
+	if (sendmsg(smr_fd_own(fd), &message, MSG_NOSIGNAL) >= 0)
 		return 0;
 	return errno == ETOOMANYREFS ? too_many_in_flight() : -errno;
 }
@@ -309,10 +316,10 @@ ssize_t smr_socket_receive(int fd, void *data, size_t len, struct smr_fds *fds)
 	int err;
 
 	fds->count = 0;
-	smr_fd_hold_forks();
-	got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+	smr_fd_begin_open();
+	got = recvmsg(smr_fd_own(fd), &message, MSG_CMSG_CLOEXEC);
 	err = got < 0 ? -errno : adopt_fds(&message, fds);
-	smr_fd_allow_forks();
+	smr_fd_end_open();
 	return err ? err : got;
 }
 
@@ -324,6 +331,8 @@ void smr_fds_close(struct smr_fds *fds)
 
 static int send_alarm(int fd, const struct smr_socket_address *address)
 {
+	DEFER_CANCEL();
+
 	return sendto(fd, "", 0, MSG_NOSIGNAL,
 		      (const struct sockaddr *) &address->un,
 		      address->len) < 0 ?
@@ -337,8 +346,8 @@ bool smr_alarm_ring(int own_fd, uint64_t incarnation)
 	int fd, err;
 
 	smr_address_of_alarm(&address, incarnation);
-	err = send_alarm(own_fd, &address);
-	if (err != -EAGAIN)
+	err = send_alarm(smr_fd_own(own_fd), &address);
+	if (err != -EAGAIN && err != -EBADF)
 		return !err;
 	/*
 	 * Unread datagrams count against their sender. If a new socket fares no
@@ -354,8 +363,10 @@ bool smr_alarm_ring(int own_fd, uint64_t incarnation)
 
 void smr_alarm_drain(int fd)
 {
+	DEFER_CANCEL();
 	char byte;
 
+	fd = smr_fd_own(fd);
 	for (int i = 0; i < ALARM_DRAIN_MAX && recv(fd, &byte, 1, 0) >= 0; i++)
 		;
 }

@@ -2,15 +2,14 @@
 #include "peer/station.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "base/fault.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "peer/cma.h"
 #include "peer/contact.h"
-
-#define QUIESCE_PAUSE_US 50
+#include "peer/writer.h"
+#include "region/access.h"
 
 static struct smr_station *station_of(struct smr_service_client *client)
 {
@@ -249,6 +248,13 @@ static int start_answering(struct smr_station *station)
 	return err;
 }
 
+void smr_station_count_accesses(struct smr_station *station, bool counts)
+{
+	/* Relaxed: see smr_target_counts(). */
+	atomic_store_explicit(&station->region.header->counts_accesses, counts,
+			      memory_order_relaxed);
+}
+
 int smr_station_open(struct smr_station *station)
 {
 	int err;
@@ -261,7 +267,7 @@ int smr_station_open(struct smr_station *station)
 	err = smr_region_create(&station->region);
 	if (err)
 		return explain(&station->name, err);
-	station->region.header->counts_accesses = station->counts_accesses;
+	smr_station_count_accesses(station, station->counts_accesses);
 	SMR_FAULT("region-created");
 	smr_cma_prepare();
 	err = open_alarm(station);
@@ -277,14 +283,21 @@ int smr_station_open(struct smr_station *station)
 	return explain(&station->name, err);
 }
 
-static uint32_t announced(const struct smr_link *link)
+/* Whether the peer may be writing this entry's memory or, given 0, any. */
+static bool is_writing(struct smr_writer_wait *wait,
+		       const struct smr_link *link, uint32_t number)
 {
-	/* Acquire, from the end of a direct write: its bytes have landed. */
-	return atomic_load_explicit(&link->in->writing, memory_order_acquire);
+	uint32_t announced = link->life ? smr_access_announced(link->in) : 0;
+
+	return announced &&
+	       (!number || (announced & ~SMR_ACCESS_BY_CMA) == number) &&
+	       smr_writer_is_active(wait, link, announced & SMR_ACCESS_BY_CMA);
 }
 
 void smr_station_shut(struct smr_station *station)
 {
+	struct smr_writer_wait wait = {0};
+
 	smr_service_lock();
 	smr_upkeep_stop(station);
 	smr_calls_end(station);
@@ -294,10 +307,14 @@ void smr_station_shut(struct smr_station *station)
 	/* The list no longer changes. */
 	dlist_foreach(&station->links, struct smr_link, link, entry)
 		smr_link_close(link);
+	/* For peers with a window on our heap. Relaxed: see show_heap(). */
+	if (atomic_load_explicit(&station->region.header->has_heap,
+				 memory_order_relaxed))
+		smr_fence_everywhere();
 	SMR_FAULT("gates-closed");
 	dlist_foreach(&station->links, struct smr_link, link, entry)
-		while (link->life && announced(link) && smr_link_pause(link))
-			;
+		while (is_writing(&wait, link, 0))
+			smr_writer_pause(&wait);
 }
 
 void smr_station_destroy(struct smr_station *station)
@@ -340,7 +357,8 @@ static void mark_own_accesses(const struct smr_keys *keys)
 	}
 }
 
-static bool is_in_use(const struct smr_keys *keys, uint32_t number)
+static bool is_in_use(struct smr_writer_wait *wait, const struct smr_keys *keys,
+		      uint32_t number)
 {
 	dlist_foreach(smr_service_clients(), struct smr_service_client, client,
 		      entry) {
@@ -352,8 +370,7 @@ static bool is_in_use(const struct smr_keys *keys, uint32_t number)
 		    station->marked_access == own_accesses(station))
 			return true;
 		dlist_foreach(&station->links, struct smr_link, link, entry)
-			if (link->life && announced(link) == number &&
-			    !smr_link_is_quiet(link))
+			if (is_writing(wait, link, number))
 				return true;
 	}
 	return false;
@@ -362,14 +379,16 @@ static bool is_in_use(const struct smr_keys *keys, uint32_t number)
 /* Never waits with the lock, which an access takes to run an errand. */
 void smr_stations_quiesce(struct smr_keys *keys, struct smr_key_entry *entry)
 {
+	struct smr_writer_wait wait = {0};
+
 	/* For peers that announce through a window, and do not fence. */
 	if (entry->traits & SMR_TRAIT_HEAP)
 		smr_fence_everywhere();
 	smr_service_lock();
 	mark_own_accesses(keys);
-	while (is_in_use(keys, smr_keys_number(keys, entry))) {
+	while (is_in_use(&wait, keys, entry->number)) {
 		smr_service_unlock();
-		usleep(QUIESCE_PAUSE_US);
+		smr_writer_pause(&wait);
 		smr_service_lock();
 	}
 	smr_service_unlock();

@@ -62,6 +62,9 @@ int smr_station_claim(struct smr_station *station, const struct smr_name *name);
 /* Claims the name if need be, creates the region, and starts to answer. */
 int smr_station_open(struct smr_station *station);
 
+/* Tells peers whether a counter wants a notice of every direct access. */
+void smr_station_count_accesses(struct smr_station *station, bool counts);
+
 /* Closes all links, and returns once no peer writes registered memory. */
 void smr_station_shut(struct smr_station *station);
 
@@ -97,7 +100,7 @@ void smr_station_wake(struct smr_station *station);
 /* Brackets the station's own use of registered memory. */
 static inline void smr_station_begin_access(struct smr_station *station)
 {
-	/* Sequentially consistent, with the fence in smr_key_revoke(). */
+	/* Sequentially consistent, with the fence in smr_keys_revoke(). */
 	atomic_fetch_add_explicit(&station->accesses, 1, memory_order_seq_cst);
 }
 

@@ -10,7 +10,7 @@
 static void knock(const struct smr_upkeep *upkeep)
 {
 	/* A full queue has woken the sleeper already. */
-	send(upkeep->knocker, "", 0, MSG_NOSIGNAL);
+	send(smr_fd_own(upkeep->knocker), "", 0, MSG_NOSIGNAL);
 }
 
 static void pass_on(struct smr_watch *relay)

@@ -23,7 +23,7 @@ struct uid_range {
 /* The line of our namespace's map that holds uid; a count of 0 if none does. */
 static struct uid_range range_of(uid_t uid)
 {
-	FILE *map = fopen("/proc/self/uid_map", "re");
+	FILE *map = fopen("/proc/self/uid_map", "rce");
 	char line[LINE_SIZE], *at;
 	struct uid_range range;
 
@@ -43,7 +43,7 @@ static struct uid_range range_of(uid_t uid)
 
 static uid_t overflow_uid(void)
 {
-	FILE *file = fopen("/proc/sys/kernel/overflowuid", "re");
+	FILE *file = fopen("/proc/sys/kernel/overflowuid", "rce");
 	uid_t uid = DEFAULT_OVERFLOW_UID;
 	char line[LINE_SIZE];
 

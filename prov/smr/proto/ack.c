@@ -28,6 +28,8 @@ void smr_ack_forget(struct smr_conn *conn)
 {
 	conn->acks.owed--;
 	conn->acks.messages--;
+	if (conn->acks.fence.number == conn->acks.messages)
+		conn->acks.fence.state = SMR_FENCE_NONE;
 }
 
 /* Reads the sender's cache line only when the last reading is used up. */
@@ -54,6 +56,12 @@ void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost)
 {
 	struct smr_acks *acks = &conn->acks;
 
+	if (unlikely(acks->fence.state == SMR_FENCE_ARRIVING) &&
+	    id == acks->fence.id && !err) {
+		acks->fence.state = SMR_FENCE_MATCHED;
+		smr_conn_schedule(conn);
+		return;
+	}
 	acks->owed--;
 	acks->has_failed |= !!err;
 	if (likely(has_room(conn, SMR_RESPONSES_TO_MESSAGES))) {
@@ -91,6 +99,8 @@ void smr_ack_close(struct smr_conn *conn, uint64_t oldest_open)
 {
 	struct smr_acks *acks = &conn->acks;
 
+	if (acks->fence.state)
+		oldest_open = MIN(oldest_open, acks->fence.number);
 	if (acks->held)
 		send_held(conn, SMR_RESPONSES_OWED);
 	if (acks->held && !acks->has_failed)

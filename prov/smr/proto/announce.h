@@ -2,29 +2,34 @@
 #ifndef SMR_PROTO_ANNOUNCE_H
 #define SMR_PROTO_ANNOUNCE_H
 
-/*
- * How an initiator touches a peer's registered memory by itself. A writer
- * announces the entry, checks its standing, writes, and announces 0. A reader
- * checks afterwards.
- */
+/* The steps of region/access.h, for an initiator's connection. */
 
 #include "proto/conn.h"
+#include "region/access.h"
 
 static ALWAYS_INLINE void smr_announce(struct smr_conn *conn, uint32_t number)
 {
-	/* Release, to the owner's announced(): the bytes of the last write. */
-	atomic_store_explicit(&conn->link.out.channel->writing, number,
-			      memory_order_release);
+	smr_access_announce(conn->link.out.channel, number);
 }
 
-/* With smr_key_revoke() and smr_link_close(), which fence before they look. */
 static ALWAYS_INLINE int smr_check_standing(struct smr_conn *conn,
 					    const struct smr_key_ref *ref)
 {
-	full_fence();
+	bool holds = smr_access_check(ref);
+
 	if (smr_link_is_gone(&conn->link))
 		return SMR_EGONE;
-	return smr_key_holds(ref) ? 0 : FI_EKEYREJECTED;
+	return holds ? 0 : FI_EKEYREJECTED;
+}
+
+/* Whether the target counts accesses to this registration, and must be told. */
+static ALWAYS_INLINE bool smr_target_counts(const struct smr_conn *conn,
+					    const struct smr_key_entry *entry)
+{
+	/* Relaxed: the application orders a binding before what it counts. */
+	return atomic_load_explicit(&conn->link.out.header->counts_accesses,
+				    memory_order_relaxed) |
+	       atomic_load_explicit(&entry->counter, memory_order_relaxed);
 }
 
 #endif

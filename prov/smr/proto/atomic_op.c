@@ -161,7 +161,7 @@ bool smr_atomic_is_native(unsigned datatype, const void *target)
 {
 	size_t width = smr_atomic_width(datatype);
 
-	return width && width <= sizeof(uint64_t) &&
+	return width && width <= sizeof(__uint128_t) &&
 	       !((uintptr_t) target & (width - 1));
 }
 
@@ -259,6 +259,49 @@ DEFINE_NATIVE(u16, uint16_t)
 DEFINE_NATIVE(u32, uint32_t)
 DEFINE_NATIVE(u64, uint64_t)
 
+/*
+ * A plain load, since the memory may be read-only. It is atomic on processors
+ * with AVX or LSE2; on older ones, a torn value would hardly be read twice.
+ */
+static __uint128_t u128_load(const void *target)
+{
+	typedef uint64_t __attribute__((vector_size(16), may_alias)) halves;
+	union {
+		halves vector;
+		__uint128_t whole;
+	} first, second = {*(const volatile halves *) target};
+
+	do {
+		first = second;
+		acquire_fence();
+		second.vector = *(const volatile halves *) target;
+	} while (first.whole != second.whole);
+	return first.whole;
+}
+
+/*
+ * C11's form of this swap is a call to libatomic, which may use a private lock.
+ * The older builtin is the instruction itself, with a full fence.
+ */
+#if defined(__x86_64__)
+__attribute__((target("cx16")))
+#endif
+static void
+u128_update(const struct update *update, __uint128_t *target, union value *old)
+{
+	__uint128_t found = u128_load(target);
+
+	do {
+		union value next = {.u128 = found};
+
+		old->u128 = found;
+		if (update->op == FI_ATOMIC_READ)
+			return;
+		update_compute(update, &next);
+		found = __sync_val_compare_and_swap(target, found, next.u128);
+	} while (found != old->u128);
+}
+
 static void update_native(const struct update *update, void *target,
 			  union value *old)
 {
@@ -268,6 +311,8 @@ static void update_native(const struct update *update, void *target,
 		u32_update(update, target, old);
 	else if (update->type->width == sizeof(uint16_t))
 		u16_update(update, target, old);
+	else if (update->type->width == sizeof(__uint128_t))
+		u128_update(update, target, old);
 	else
 		u8_update(update, target, old);
 }

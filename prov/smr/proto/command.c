@@ -271,7 +271,7 @@ static bool find_payload(struct smr_conn *conn, const struct reader *body,
 		return body->left == len;
 	}
 	command->payload = smr_lot_find(conn, &command->detail, len);
-	if (command->payload && !(command->flags & SMR_SLOT_KEEP))
+	if (command->payload && smr_command_frees_buffer(command))
 		smr_pool_prepare_free(&conn->rx_pool, command->detail.buffer);
 	return command->payload;
 }

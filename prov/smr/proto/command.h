@@ -96,12 +96,18 @@ uint8_t *smr_command_write(struct smr_slot *slot,
 bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
 		      struct smr_command *command);
 
+/* Whether nothing that comes later will use the command's pool buffer. */
+static inline bool smr_command_frees_buffer(const struct smr_command *command)
+{
+	return command->flags & SMR_SLOT_POOLED &&
+	       !(command->op >= SMR_OP_DATA && command->flags & SMR_SLOT_KEEP);
+}
+
 /* Frees the slots and the buffer of a command that has been dealt with. */
 static inline void smr_command_consume(struct smr_conn *conn,
 				       const struct smr_command *command)
 {
-	if ((command->flags & (SMR_SLOT_POOLED | SMR_SLOT_KEEP)) ==
-	    SMR_SLOT_POOLED)
+	if (smr_command_frees_buffer(command))
 		smr_pool_free(&conn->rx_pool, command->detail.buffer);
 	if (command->op == SMR_OP_WRAP)
 		smr_consumer_wrap(&conn->rx);

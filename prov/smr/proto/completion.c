@@ -2,7 +2,6 @@
 #include "proto/completion.h"
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -17,14 +16,12 @@ void smr_signal_fire(struct smr_signal *signal)
 
 	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++)
 		if (armed & 1U << sleeper)
-			eventfd_write(signal->fds[sleeper], 1);
+			smr_eventfd_raise(signal->fds[sleeper]);
 }
 
 void smr_signal_arm(struct smr_signal *signal, enum smr_sleeper sleeper)
 {
-	eventfd_t stale;
-
-	eventfd_read(signal->fds[sleeper], &stale);
+	smr_eventfd_clear(signal->fds[sleeper]);
 	/* Sequentially consistent, with smr_signal_raise(). */
 	atomic_fetch_or_explicit(&signal->armed, 1U << sleeper,
 				 memory_order_seq_cst);

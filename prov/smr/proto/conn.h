@@ -43,6 +43,21 @@ struct smr_window {
 	bool needs_fence; /* either side lacks smr_fence_everywhere() */
 };
 
+/*
+ * A fenced message that completes at its match. Its response says that all the
+ * sender's earlier messages have been matched too.
+ */
+struct smr_match_fence {
+	enum {
+		SMR_FENCE_NONE,
+		SMR_FENCE_ARRIVING,
+		SMR_FENCE_MATCHED, /* but perhaps not those before it */
+	} state;
+	uint32_t id;
+	uint64_t number;  /* among the connection's messages */
+	uint64_t arrival; /* among the unexpected ones of all senders */
+};
+
 /* Responses to the peer's messages; see ack.h. */
 struct smr_acks {
 	uint32_t *ids; /* of the held ones, oldest first */
@@ -51,7 +66,8 @@ struct smr_acks {
 	uint32_t capacity;
 	uint32_t head;	   /* of the response queue, as last read */
 	uint64_t messages; /* so far, up to the last that awaits a response */
-	bool has_failed;   /* so nothing more is acknowledged cumulatively */
+	struct smr_match_fence fence;
+	bool has_failed; /* so nothing more is acknowledged cumulatively */
 };
 
 struct smr_conn {
@@ -81,7 +97,8 @@ struct smr_conn {
 	uint64_t notice_sent; /* traffic.sent as of notice_to */
 	size_t deep_due;  /* bytes to send before we ask for the deep pool */
 	uint64_t starved; /* since when no inject buffer has been free */
-	struct smr_tuner *tuner;
+	struct smr_tuner *tuner; /* NULL on a thrifty channel */
+	bool has_guessed_distance;
 	struct smr_window window;
 
 	/* What we receive. */
@@ -118,9 +135,10 @@ struct smr_conn {
 	bool confirmed;	     /* the peer's channel is ours to write */
 	bool fenced; /* direct access must wait for the queue to drain */
 	bool hot;
-	bool unhelpful;	      /* it cannot do jobs */
-	bool made_room;	      /* for replies, since we last said so */
-	bool short_of_memory; /* its next command waits for some */
+	uint8_t unshared_left; /* split transfers to go, after a failed job */
+	bool read_failed;      /* our last one of its memory */
+	bool made_room;	       /* for replies, since we last said so */
+	bool short_of_memory;  /* its next command waits for some */
 	bool damaged;
 	bool retired;
 };

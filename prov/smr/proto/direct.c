@@ -59,26 +59,31 @@ static int write_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 		       const struct iov_list *local,
 		       const struct iov_list *remote)
 {
+	bool in_heap = ref->entry->traits & SMR_TRAIT_HEAP;
 	int err;
 
-	smr_announce(conn, smr_keys_number(&conn->link.keys, ref->entry));
+	smr_access_lift_veto(conn->link.out.channel);
+	smr_announce(conn,
+		     ref->entry->number | (in_heap ? 0 : SMR_ACCESS_BY_CMA));
 	err = smr_check_standing(conn, ref);
 	SMR_FAULT("write-announced");
 	if (!err)
-		err = smr_peer_write(&conn->link, local, remote,
-				     ref->entry->traits & SMR_TRAIT_HEAP);
+		err = smr_peer_write(&conn->link, local, remote, in_heap);
 	smr_announce(conn, 0);
-	return err;
+	smr_access_after_write();
+	/* A veto is most likely that of this region's close. */
+	return err == -ECANCELED ? smr_check_standing(conn, ref) ?: err : err;
 }
 
 static int read_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 		      const struct iov_list *local,
 		      const struct iov_list *remote)
 {
-	int err = smr_peer_read(&conn->link, local, remote,
-				ref->entry->traits & SMR_TRAIT_HEAP);
-	int standing;
+	int err, standing;
 
+	smr_access_before_read();
+	err = smr_peer_read(&conn->link, local, remote,
+			    ref->entry->traits & SMR_TRAIT_HEAP);
 	SMR_FAULT("direct-read");
 	standing = smr_check_standing(conn, ref);
 	return standing ? standing : err;
@@ -108,15 +113,10 @@ static bool needs_notice(struct smr_conn *conn,
 			 const struct smr_request *request,
 			 const struct smr_memory *target)
 {
-	if (request->flags & FI_REMOTE_CQ_DATA ||
-	    conn->link.out.header->counts_accesses)
-		return true;
 	for (unsigned i = 0; i < target->span_count; i++)
-		/* Relaxed: counters are bound before the key is handed out. */
-		if (atomic_load_explicit(&target->spans[i].ref.entry->counter,
-					 memory_order_relaxed))
+		if (smr_target_counts(conn, target->spans[i].ref.entry))
 			return true;
-	return false;
+	return request->flags & FI_REMOTE_CQ_DATA;
 }
 
 /* Room for it was reserved before the access. */
@@ -201,9 +201,7 @@ int smr_direct_access(struct smr_conn *conn, const struct smr_request *request)
 	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||
 	    (request->op == SMR_OP_ATOMIC && conn->accesses))
 		return SMR_DIRECT_DECLINED;
-	err = conn->link.has_keys ?
-		      0 :
-		      smr_contact_keys(&conn->link, smr_now() + KEYS_WAIT);
+	err = smr_contact_keys(&conn->link, smr_now() + KEYS_WAIT);
 	if (err)
 		return err == -FI_EAGAIN ? err : SMR_DIRECT_DECLINED;
 	return perform(conn, request);

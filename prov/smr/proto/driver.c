@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/driver.h"
 
+#include "util/cancel.h"
+
 static bool is_stopping(void *arg)
 {
 	struct smr_driver *driver = arg;
@@ -38,6 +40,7 @@ int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ports)
 
 void smr_driver_stop(struct smr_driver *driver)
 {
+	DEFER_CANCEL();
 	/* Sequentially consistent, with the signal. */
 	atomic_store_explicit(&driver->stopping, true, memory_order_seq_cst);
 	smr_signal_raise(&driver->signal);

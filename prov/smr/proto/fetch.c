@@ -6,9 +6,13 @@
 #include "base/fault.h"
 #include "peer/cma.h"
 #include "region/job.h"
+#include "util/poison.h"
 
 /* Bounds one CMA copy, and so a progress call and the wait of a close. */
 #define CMA_CHUNK ((size_t) 512 * 1024)
+
+/* A job may fail for one buffer or one moment, so sharing then only rests. */
+#define UNSHARED_AFTER_FAILURE 64
 
 /* After a read: whether the sender's buffers were still valid. */
 static bool sender_vouches(struct smr_conn *conn)
@@ -39,6 +43,7 @@ static size_t read_range(struct smr_transfer *transfer, size_t offset,
 	smr_memory_unpin(station, &transfer->dest);
 	if (!sender_vouches(conn))
 		transfer->error = SMR_EGONE;
+	conn->read_failed = err;
 	if (err && !transfer->error) {
 		smr_fetch_possible(conn);
 		smr_transfer_fall_back(transfer);
@@ -54,7 +59,7 @@ static bool is_shared(const struct smr_transfer *transfer)
 	/* A sender that we are sending to has its own copying to do. */
 	return transfer->method == SMR_METHOD_CMA_SPLIT &&
 	       !transfer->conn->long_ops && !transfer->dest.span_count &&
-	       !transfer->conn->unhelpful;
+	       !transfer->conn->unshared_left;
 }
 
 /* Each side keeps to its half, which then stays in its cache. */
@@ -171,10 +176,22 @@ static bool offer_back(struct smr_transfer *transfer)
 	return true;
 }
 
+/* Valgrind sees no write by another process, and would call its bytes unset. */
+static void mark_written(const struct smr_offer *offer)
+{
+	struct iov_list slice;
+
+	iov_slice(&slice, &offer->transfer->dest.list, offer->offset,
+		  offer->len);
+	poison_mark_written(slice.iov[0].iov_base, slice.len);
+}
+
 static void close_offer(struct smr_offer *offer, bool read_it_here)
 {
 	struct smr_transfer *transfer = offer->transfer;
 
+	if (!read_it_here && !transfer->error)
+		mark_written(offer);
 	if (read_it_here && !transfer->error && !smr_transfer_by_sar(transfer))
 		read_range(transfer, offer->offset, offer->len);
 	offer->transfer = NULL;
@@ -195,8 +212,9 @@ enum smr_helper smr_jobs_collect(struct smr_conn *conn)
 		if (state == SMR_JOB_TAKEN) {
 			helper = MAX(helper, SMR_HELPER_BUSY);
 		} else if (state != SMR_JOB_OFFERED) {
-			conn->unhelpful |= state != SMR_JOB_DONE &&
-					   !offer->transfer->into_heap;
+			if (state != SMR_JOB_DONE &&
+			    !offer->transfer->into_heap)
+				conn->unshared_left = UNSHARED_AFTER_FAILURE;
 			close_offer(offer, state != SMR_JOB_DONE);
 			helper = SMR_HELPER_FINISHED;
 		}
@@ -247,6 +265,15 @@ bool smr_fetch_advance(struct smr_conn *conn, struct smr_transfer **oldest,
 		return true;
 	}
 	return smr_jobs_take_back(conn);
+}
+
+bool smr_jobs_are_by_cma(const struct smr_conn *conn)
+{
+	for (unsigned i = 0; i < offer_count(conn); i++)
+		if (conn->offers[i].transfer &&
+		    conn->offers[i].transfer->into_heap)
+			return false;
+	return true;
 }
 
 void smr_jobs_revoke(struct smr_conn *conn)

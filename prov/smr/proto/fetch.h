@@ -28,6 +28,9 @@ enum smr_helper smr_jobs_collect(struct smr_conn *conn);
 /* Does one job that the sender has not begun. False if there is none. */
 bool smr_jobs_take_back(struct smr_conn *conn);
 
+/* Whether no open job is one that the sender may write through a mapping. */
+bool smr_jobs_are_by_cma(const struct smr_conn *conn);
+
 /* Fails all jobs but those being written; and, with a quiet sender, all. */
 void smr_jobs_revoke(struct smr_conn *conn);
 void smr_jobs_abandon(struct smr_conn *conn);

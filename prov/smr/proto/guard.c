@@ -9,6 +9,10 @@
 
 #define SPINS_BEFORE_YIELD 64
 
+/* A real-time thread's yield lets no holder of a lower priority run. */
+#define SPINS_BEFORE_SLEEP (1024 * SPINS_BEFORE_YIELD)
+#define SLEEP_US 50
+
 /* Turns in a row that make a thread the favourite. */
 #define FAVOUR_STREAK 1024
 
@@ -31,8 +35,10 @@ static void pause_after(unsigned spins)
 {
 	if (spins % SPINS_BEFORE_YIELD)
 		cpu_relax();
-	else
+	else if (spins < SPINS_BEFORE_SLEEP)
 		sched_yield();
+	else
+		smr_sleep_us(SLEEP_US);
 }
 
 static bool try_lock(struct smr_guard *root)

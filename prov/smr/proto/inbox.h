@@ -40,6 +40,7 @@ struct smr_inbox {
 	struct smr_recv_queue posted[SMR_MESSAGE_OPS];
 	struct smr_msg_queue unexpected[SMR_MESSAGE_OPS];
 	struct dlist claimed;
+	uint64_t arrivals; /* of unexpected messages, so far */
 	size_t min_multi_recv;
 
 	struct bufpool records[SMR_RECORD_SIZES];

@@ -68,12 +68,12 @@ int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
 		args.operand = operands + done;
 		args.compare = operands + target->len + done;
 		args.result = results + done;
-		smr_announce(conn, smr_keys_number(&conn->link.keys,
-						   piece.ref->entry));
+		smr_announce(conn, piece.ref->entry->number);
 		err = smr_check_standing(conn, piece.ref);
 		if (!err)
 			smr_atomic_apply(&args);
 		smr_announce(conn, 0);
+		smr_access_after_write();
 	}
 	if (!err)
 		iov_scatter(&request->result, 0, results, request->result.len,
@@ -93,7 +93,7 @@ void smr_mapped_remember(struct smr_conn *conn,
 		.base = entry->base,
 		.len = entry->len,
 		.ref = *ref,
-		.number = smr_keys_number(&conn->link.keys, entry),
+		.number = entry->number,
 		.rights = entry->rights,
 		.needs_fence = !conn->link.peer.has_fences ||
 			       !smr_service_has_fences(),

@@ -68,6 +68,18 @@ bool smr_memory_slice(const struct smr_memory *memory, size_t offset,
 	return slice_span(span, offset, MIN(len, span->len - offset), slice);
 }
 
+static int flush(const struct iov_list *list, enum smr_durability how)
+{
+	int err = smr_durable_flush(list, how);
+
+	if (err)
+		SMR_WARN(EP_DATA,
+			 "a write is not durable: %s; check the storage behind "
+			 "the region\n",
+			 smr_explain(err));
+	return err ? FI_EIO : 0;
+}
+
 int smr_memory_commit(const struct smr_memory *memory)
 {
 	const struct smr_key_ref *ref = NULL;
@@ -80,19 +92,31 @@ int smr_memory_commit(const struct smr_memory *memory)
 				      &ref) ||
 		    !ref)
 			return FI_EKEYREJECTED;
-		err = smr_durable_flush(&slice,
-					ref->entry->traits & SMR_TRAIT_SYNC ?
-						SMR_DURABLE_BY_CACHE :
-						SMR_DURABLE_BY_MSYNC);
-		if (err) {
-			SMR_WARN(EP_DATA,
-				 "a write is not durable: %s; check the "
-				 "storage behind the region\n",
-				 smr_explain(err));
-			return FI_EIO;
-		}
+		err = flush(&slice, ref->entry->traits & SMR_TRAIT_SYNC ?
+					    SMR_DURABLE_BY_CACHE :
+					    SMR_DURABLE_BY_MSYNC);
+		if (err)
+			return err;
 	}
 	return 0;
+}
+
+/*
+ * Peers write directly, so only the kernel knows which pages have changed. It
+ * tracks that for persistent memory too.
+ */
+int smr_memory_commit_all(const struct smr_keys *keys)
+{
+	struct smr_key_ref ref = {0};
+	struct iov_list whole;
+	int err = 0;
+
+	while (!err && keys && smr_keys_next(keys, &ref))
+		if (ref.entry->rights & SMR_RIGHT_COMMIT &&
+		    smr_ranges_to_list(&whole, ref.entry->ranges,
+				       ref.entry->count))
+			err = flush(&whole, SMR_DURABLE_BY_MSYNC);
+	return err;
 }
 
 bool smr_memory_write(const struct smr_memory *memory, size_t offset,

@@ -77,6 +77,9 @@ static inline void smr_memory_unpin(struct smr_station *station,
 /* Makes spans durable. Needs the pin, and gives 0 or a positive error. */
 int smr_memory_commit(const struct smr_memory *memory);
 
+/* The same for every region of a domain that can be made durable. */
+int smr_memory_commit_all(const struct smr_keys *keys);
+
 /* Both need the pin, and are false if a registration has ended. */
 bool smr_memory_write(const struct smr_memory *memory, size_t offset,
 		      const void *from, size_t len);

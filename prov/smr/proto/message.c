@@ -298,6 +298,7 @@ static void queue(struct smr_message *message, struct smr_conn *conn,
 		(struct smr_charge){command->payload ? 0 : header,
 				    header + copied});
 	message->fate = SMR_MESSAGE_QUEUED;
+	message->arrival = conn->port->inbox->arrivals++;
 	smr_msg_queue_add(&conn->port->inbox->unexpected[envelope->op],
 			  &message->match);
 	if (!message->pull)
@@ -331,6 +332,38 @@ static int keep(struct smr_conn *conn, const struct smr_command *command,
 	return 0;
 }
 
+/* A fence waits for all open operations, so a sender has one at a time. */
+static bool expect_response(struct smr_conn *conn,
+			    const struct smr_command *command)
+{
+	if (!smr_ack_expect(conn))
+		return false;
+	if (unlikely(command->flags & SMR_SLOT_FENCE) &&
+	    command->flags & SMR_SLOT_MATCH)
+		conn->acks.fence = (struct smr_match_fence){
+			SMR_FENCE_ARRIVING, command->detail.id,
+			conn->traffic.received, conn->port->inbox->arrivals};
+	return true;
+}
+
+bool smr_messages_lift_fence(struct smr_conn *conn)
+{
+	struct smr_match_entry any = {.ignore = UINT64_MAX,
+				      .source = conn->source};
+	struct smr_match_fence *fence = &conn->acks.fence;
+
+	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++) {
+		const struct smr_message *oldest =
+			smr_message_find(conn->port->inbox, op, &any);
+
+		if (oldest && oldest->arrival < fence->arrival)
+			return false;
+	}
+	fence->state = SMR_FENCE_NONE;
+	smr_ack_send(conn, fence->id, 0, 0);
+	return true;
+}
+
 int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 {
 	struct smr_envelope envelope = {
@@ -350,7 +383,7 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 	struct smr_recv *recv =
 		entry ? owner_of(entry, struct smr_recv, match) : NULL;
 
-	if (command->flags & SMR_SLOT_ACK && !smr_ack_expect(conn))
+	if (command->flags & SMR_SLOT_ACK && !expect_response(conn, command))
 		return -FI_ENOMEM;
 	if (recv && command->payload) {
 		smr_recv_deliver(recv, &envelope, command->payload);

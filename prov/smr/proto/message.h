@@ -41,6 +41,7 @@ struct smr_message {
 	struct smr_pull *pull; /* while the sender awaits our response */
 	uint8_t *payload;
 	struct smr_charge charge;
+	uint64_t arrival;
 	uint8_t state;
 	uint8_t fate;
 	uint8_t pool; /* SMR_RECORD_SIZES if it came from malloc */
@@ -71,6 +72,9 @@ void smr_message_discard(struct smr_message *message);
 
 /* Starts the pulls that are due. False if there were none. */
 bool smr_messages_pull(struct smr_conn *conn);
+
+/* Answers a fenced message, if none before it waits. False if one does. */
+bool smr_messages_lift_fence(struct smr_conn *conn);
 
 /* Frees a closing port's messages, after its transfers have ended. */
 void smr_messages_drop(struct smr_port *port);

@@ -8,6 +8,7 @@
 #include "proto/replay.h"
 #include "proto/send.h"
 #include "proto/tuner.h"
+#include "region/access.h"
 #include "region/job.h"
 
 #define RESPONSE_BATCH 256
@@ -54,7 +55,7 @@ void smr_op_init(struct smr_op *op, struct smr_conn *conn,
 	op->receipt = smr_receipt_for(request);
 	op->is_access = smr_request_is_access(request);
 	op->is_long = request->len > SMR_INJECT_MAX;
-	op->is_tuned = false;
+	op->tuner = NULL;
 	op->method = SMR_METHOD_COUNT;
 	op->number = conn->traffic.sent;
 	op->received = 0;
@@ -154,8 +155,10 @@ static void push_on_request(struct smr_op *op, const struct smr_answer *go)
 		smr_conn_damage(op->conn, "a request for what was not sent");
 		return;
 	}
-	/* What it then costs says nothing about the method that we chose. */
-	op->is_tuned &= op->method <= SMR_METHOD_SAR_STREAM;
+	if (op->tuner && op->method > SMR_METHOD_SAR_STREAM) {
+		smr_tuner_record_failure(op->tuner, stream->source.len);
+		op->tuner = NULL;
+	}
 	if (go->code == SMR_RESPONSE_RESTART)
 		stream->offset = 0;
 	stream->end = go->value;
@@ -170,7 +173,7 @@ static void learn(struct smr_op *op, uint64_t cost)
 	struct smr_conn *conn = op->conn;
 	size_t len = op->stream.source.len;
 
-	smr_tuner_record(conn->tuner, len, op->method, cost);
+	smr_tuner_record(op->tuner, len, op->method, cost);
 	if (len >= ALWAYS_MEASURE_FROM)
 		smr_distance_measure(&conn->distance, conn->link.out.header);
 	else
@@ -201,7 +204,7 @@ static void take_answer(struct smr_conn *conn, const struct smr_answer *answer)
 	} else {
 		if (op->result.len)
 			take_result(op, &answer->value);
-		if (op->is_tuned && answer->value)
+		if (op->tuner && answer->value)
 			learn(op, answer->value);
 		finish(op, 0);
 	}
@@ -295,6 +298,7 @@ static bool help(struct smr_conn *conn)
 	struct job_batch batch = {.count = 0};
 	unsigned taken = 0;
 
+	smr_access_lift_veto(conn->link.out.channel);
 	for (uint32_t at = first;
 	     at != first + SMR_JOBS && taken < IOV_LIST_MAX; at++) {
 		if (!smr_job_claim(&jobs[at % SMR_JOBS], SMR_JOB_TAKEN))

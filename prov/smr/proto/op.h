@@ -90,10 +90,10 @@ struct smr_op {
 	struct smr_conn *conn;
 	struct smr_receipt receipt;
 	bool is_access;
-	bool is_long; /* it takes the peer more than one step */
-	bool is_tuned;
-	uint8_t method;	 /* SMR_METHOD_COUNT unless the payload is long */
-	uint64_t number; /* of a message: how many went before it */
+	bool is_long;	/* it takes the peer more than one step */
+	uint8_t method; /* SMR_METHOD_COUNT unless the payload is long */
+	struct smr_tuner *tuner; /* that chose the method, or NULL */
+	uint64_t number;	 /* of a message: how many went before it */
 	size_t received;
 	struct iov_list result;
 	struct smr_stream stream;

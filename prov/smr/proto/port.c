@@ -67,8 +67,9 @@ void smr_port_review_reporters(struct smr_port *port)
 {
 	port->plain_recvs = port->rx_cq && !port->counters[SMR_TALLY_RECV] &&
 			    !port->config.reports_source && !port->position;
-	if (port->header->counts_accesses != counts_accesses(port))
-		port->header->counts_accesses = counts_accesses(port);
+	if (!port->plain_recvs)
+		smr_recv_forgo_quick_path(port);
+	smr_station_count_accesses(&port->station, counts_accesses(port));
 }
 
 int smr_port_open(struct smr_port *port)
@@ -182,11 +183,14 @@ void smr_port_destroy(struct smr_port *port)
 			stop_reporting(port, FI_RECV);
 		smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
 		smr_roster_dismiss(port);
+		smr_unlock(held);
+		smr_station_shut(&port->station);
+		smr_roster_await_writers(port);
+		held = smr_lock(port->guard);
 		smr_messages_drop(port);
 		dlist_foreach(&port->conns, struct smr_conn, conn, entry)
 			port->inbox->allowance.senders--;
 		smr_unlock(held);
-		smr_station_shut(&port->station);
 	}
 	smr_recorder_close(port);
 	smr_position_destroy(port);
@@ -195,6 +199,9 @@ void smr_port_destroy(struct smr_port *port)
 	smr_map_destroy(&port->map);
 	bufpool_destroy(&port->ops);
 	hash_destroy(&port->transfers);
+	for (int far = 0; far < 2; far++)
+		for (int may_cma = 0; may_cma < 2; may_cma++)
+			free(port->crowd_tuners[far][may_cma]);
 	free(port->by_channel);
 	free(port->spare_reply);
 	smr_guard_destroy(port->guard);

@@ -134,7 +134,8 @@ struct smr_port {
 
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;
-	struct smr_tuner crowd_tuner; /* for all peers on thrifty channels */
+	/* Peers on thrifty channels share a tuner, by distance and by CMA. */
+	struct smr_tuner *crowd_tuners[2][2];
 	struct smr_inbox own_inbox;
 	struct smr_station station;
 };
@@ -150,7 +151,7 @@ void smr_port_review_reporters(struct smr_port *port);
 /*
  * Takes away the queue and counters of FI_TRANSMIT or FI_RECV, and drops the
  * operations of that direction. If a peer is working on one of those, the
- * other direction's transfers fail too.
+ * other direction's transfers fail too. smr_roster_await_writers() must follow.
  */
 void smr_port_close_direction(struct smr_port *port, uint64_t direction);
 

@@ -185,6 +185,7 @@ static void review(struct smr_port *port)
 	uint32_t polled = 0;
 
 	port->polls_to_review = REVIEW_POLLS;
+	smr_service_give_way();
 	for (uint32_t i = 0; i < port->hot_count; i++)
 		polled += port->hot[i]->gate & SMR_GATE_POLLED;
 	for (uint32_t i = port->hot_count; i--;) {
@@ -254,7 +255,8 @@ static bool has_work(const struct smr_conn *conn)
 {
 	return !dlist_empty(&conn->streams) || !dlist_empty(&conn->transfers) ||
 	       !dlist_empty(&conn->lazy) || !dlist_empty(&conn->backlog) ||
-	       conn->acks.held || conn->recovering;
+	       conn->acks.held || conn->acks.fence.state == SMR_FENCE_MATCHED ||
+	       conn->recovering;
 }
 
 static bool work_on(struct smr_conn *conn)
@@ -273,6 +275,8 @@ static bool work_on(struct smr_conn *conn)
 		moved |= smr_streams_push(conn);
 	if (!dlist_empty(&conn->transfers))
 		moved |= smr_transfers_advance(conn);
+	if (unlikely(conn->acks.fence.state == SMR_FENCE_MATCHED))
+		moved |= smr_messages_lift_fence(conn);
 	if (unlikely(conn->acks.held))
 		moved |= smr_ack_flush(conn);
 	if (unlikely(conn->recovering))

@@ -200,6 +200,15 @@ void smr_recv_fail_all(struct smr_port *port, int err)
 			withdraw(recv_of(entry), op, err);
 }
 
+void smr_recv_forgo_quick_path(struct smr_port *port)
+{
+	port->plain_recvs = false;
+	for (int op = 0; op < SMR_MESSAGE_OPS; op++)
+		dlist_foreach(&port->inbox->posted[op].order, struct smr_recv,
+			      recv, match.order)
+			recv->quick_limit = 0;
+}
+
 void smr_recv_refuse(struct smr_port *port,
 		     const struct smr_recv_request *request, int err)
 {

@@ -77,6 +77,9 @@ void smr_recv_fail_from(struct smr_port *port, struct smr_peer *source,
 /* Leaves the receives of a shared inbox to its other ports. */
 void smr_recv_fail_all(struct smr_port *port, int err);
 
+/* Has receives take the long way from now on, the posted ones included. */
+void smr_recv_forgo_quick_path(struct smr_port *port);
+
 /* Reports a receive that was accepted, but then could not be posted. */
 void smr_recv_refuse(struct smr_port *port,
 		     const struct smr_recv_request *request, int err);

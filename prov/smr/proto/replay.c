@@ -208,7 +208,8 @@ static void *borrow(struct smr_writer *writer, struct smr_recipient *recipient,
 			return NULL;
 		loan->size = size;
 		loan->mapping = mmap(NULL, size, PROT_READ, MAP_SHARED,
-				     writer->scan.fd, (off_t) (payload - skew));
+				     smr_fd_own(writer->scan.fd),
+				     (off_t) (payload - skew));
 		if (loan->mapping == MAP_FAILED) {
 			free(loan);
 			return NULL;

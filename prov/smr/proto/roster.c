@@ -11,7 +11,10 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "peer/contact.h"
+#include "peer/writer.h"
+#include "proto/fetch.h"
 #include "proto/idle.h"
+#include "proto/message.h"
 #include "proto/position.h"
 #include "proto/progress.h"
 #include "proto/recovery.h"
@@ -389,15 +392,45 @@ void smr_roster_dismiss(struct smr_port *port)
 	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
 		smr_send_fail_all(conn, FI_ECANCELED);
 		smr_recovery_end(conn);
+		if (!conn->retired &&
+		    conn->acks.fence.state == SMR_FENCE_MATCHED)
+			smr_messages_lift_fence(conn);
 		if (!conn->retired)
 			smr_transfers_report(conn);
-		do
-			smr_transfers_abort(conn);
-		while (!dlist_empty(&conn->transfers) &&
-		       smr_link_pause(&conn->link));
-		smr_transfers_abandon(conn);
+		smr_transfers_abort(conn);
 		dlist_detach(&conn->restrained);
 		conn->retired = true;
+	}
+}
+
+/* What is left of a dismissed connection's transfers awaits a job. */
+static bool abandon_transfers(struct smr_port *port,
+			      struct smr_writer_wait *wait)
+{
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+		if (!conn->retired)
+			continue;
+		smr_transfers_abort(conn);
+		if (!dlist_empty(&conn->transfers) &&
+		    smr_writer_is_active(wait, &conn->link,
+					 smr_jobs_are_by_cma(conn)))
+			return false;
+		smr_transfers_abandon(conn);
+	}
+	return true;
+}
+
+void smr_roster_await_writers(struct smr_port *port)
+{
+	struct smr_writer_wait wait = {0};
+
+	for (;; smr_writer_pause(&wait)) {
+		struct smr_guard *held = smr_lock(port->guard);
+		bool done = abandon_transfers(port, &wait);
+
+		smr_unlock(held);
+		if (done)
+			return;
 	}
 }
 

@@ -46,4 +46,10 @@ void smr_roster_dismiss(struct smr_port *port);
 /* The same for a port that stays open, whose peers see their links close. */
 void smr_roster_hang_up(struct smr_port *port);
 
+/*
+ * Follows either, without the guard. Returns once no peer can write the buffers
+ * of the dropped receives.
+ */
+void smr_roster_await_writers(struct smr_port *port);
+
 #endif

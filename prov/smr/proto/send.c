@@ -47,18 +47,29 @@ static bool receiver_may_cma(struct smr_conn *conn)
 				     memory_order_relaxed);
 }
 
-static struct smr_tuner *create_tuner(struct smr_conn *conn)
+/* hwloc's view stands until a measurement says otherwise. */
+static void guess_distance(struct smr_conn *conn)
 {
 	int here = sched_getcpu(), there = conn->link.out.header->cpu;
 
-	conn->tuner = conn->link.index >= SMR_FIRST_THRIFTY ?
-			      &conn->port->crowd_tuner :
-			      calloc(1, sizeof(*conn->tuner));
-	/* hwloc's view stands until a measurement says otherwise. */
 	if (!conn->distance.beacon)
 		conn->distance.far =
 			here != there && !topo_shared_cache(here, there);
-	return conn->tuner;
+	conn->has_guessed_distance = true;
+}
+
+/* A tuner starts over when its peer changes, so unlike peers cannot share. */
+static struct smr_tuner *find_tuner(struct smr_conn *conn, bool may_cma)
+{
+	struct smr_tuner **tuner = &conn->tuner;
+
+	if (unlikely(!conn->has_guessed_distance))
+		guess_distance(conn);
+	if (conn->link.index >= SMR_FIRST_THRIFTY)
+		tuner = &conn->port->crowd_tuners[conn->distance.far][may_cma];
+	if (unlikely(!*tuner))
+		*tuner = calloc(1, sizeof(**tuner));
+	return *tuner;
 }
 
 static void choose_method(struct smr_op *op, size_t len)
@@ -72,15 +83,14 @@ static void choose_method(struct smr_op *op, size_t len)
 		op->method = smr_settings.method - SMR_PIN_SAR;
 		if (op->method > SMR_METHOD_SAR_STREAM && !may_cma)
 			op->method = SMR_METHOD_SAR;
-	} else if (likely(conn->tuner) || create_tuner(conn)) {
+	} else if ((op->tuner = find_tuner(conn, may_cma))) {
 		struct smr_outlook outlook = {
 			.may_cma = may_cma && len >= smr_settings.cma_size,
 			.far = conn->distance.far,
 			.deep = conn->tx_pool.deep,
 			.idle = !conn->long_ops};
 
-		op->is_tuned = true;
-		op->method = smr_tuner_choose(conn->tuner, len, outlook);
+		op->method = smr_tuner_choose(op->tuner, len, outlook);
 	}
 }
 
@@ -171,6 +181,8 @@ static int send_awaited(struct smr_conn *conn,
 		command->flags |= SMR_SLOT_COMMIT;
 	else if (request->flags & FI_MATCH_COMPLETE && !op->is_access)
 		command->flags |= SMR_SLOT_MATCH;
+	if (request->flags & FI_FENCE)
+		command->flags |= SMR_SLOT_FENCE;
 	command->detail.id = op->stream.id;
 	if (command->flags & SMR_SLOT_LONG) {
 		/* The tuner must not count a payload that is then refused. */
@@ -326,8 +338,7 @@ void smr_send_fail_all(struct smr_conn *conn, int err)
 	/* With a journal, SMR_EGONE promises that a message is in it. */
 	dlist_foreach(&conn->backlog, struct held_request, held, entry)
 		drop(conn, held, conn->port->recorder ? FI_ECANCELED : err);
-	if (conn->tuner != &conn->port->crowd_tuner)
-		free(conn->tuner);
+	free(conn->tuner);
 	conn->tuner = NULL;
 }
 

@@ -6,6 +6,9 @@
 #include <string.h>
 
 #include "base/fault.h"
+#include "base/log.h"
+#include "heap/sharing.h"
+#include "peer/cma.h"
 #include "proto/atomic_op.h"
 #include "proto/stream.h"
 #include "proto/transfer.h"
@@ -279,18 +282,56 @@ static bool is_sound_atomic(const struct smr_command *command)
 	       !(detail->len & (smr_atomic_width(type) - 1));
 }
 
-/* An element that a region's vector splits cannot be updated atomically. */
-static bool elements_are_whole(const struct smr_memory *memory, size_t width)
+/* Most regions have no shared part at all, which is looked up only once. */
+static bool is_shared(struct smr_key_entry *entry, const struct iovec *piece)
 {
+	/* Relaxed: any thread that looks it up finds the same. */
+	uint32_t sharing =
+		atomic_load_explicit(&entry->sharing, memory_order_relaxed);
+	struct iov_list whole;
+
+	if (sharing == SMR_SHARING_UNKNOWN &&
+	    smr_ranges_to_list(&whole, entry->ranges, entry->count)) {
+		sharing = SMR_SHARING_NONE;
+		for (size_t i = 0; i < whole.count; i++)
+			if (smr_memory_is_shared(&whole.iov[i]))
+				sharing = SMR_SHARING_SOME;
+		atomic_store_explicit(&entry->sharing, sharing,
+				      memory_order_relaxed);
+	}
+	return sharing != SMR_SHARING_NONE && smr_memory_is_shared(piece);
+}
+
+static int refuse_shared_target(void)
+{
+	SMR_WARN(EP_DATA,
+		 "an atomic operation on shared memory needs elements of at "
+		 "most 16 bytes, aligned to their size; align them, or use "
+		 "private memory\n");
+	return FI_EOPNOTSUPP;
+}
+
+/*
+ * Gives a positive error if an element cannot be updated atomically: because a
+ * region's vector splits it, or because that takes a lock which the other
+ * processes that have this memory would not see.
+ */
+static int check_elements(const struct smr_memory *memory, unsigned datatype)
+{
+	const struct smr_key_ref *ref;
 	struct iov_list slice;
 
 	for (size_t done = 0;
 	     done < memory->len &&
-	     smr_memory_slice(memory, done, memory->len - done, &slice, NULL);
-	     done += slice.iov[0].iov_len)
-		if (slice.iov[0].iov_len & (width - 1))
-			return false;
-	return true;
+	     smr_memory_slice(memory, done, memory->len - done, &slice, &ref);
+	     done += slice.iov[0].iov_len) {
+		if (slice.iov[0].iov_len & (smr_atomic_width(datatype) - 1))
+			return FI_EINVAL;
+		if (!smr_atomic_is_native(datatype, slice.iov[0].iov_base) &&
+		    is_shared(ref->entry, slice.iov))
+			return refuse_shared_target();
+	}
+	return 0;
 }
 
 static int serve_atomic(struct smr_conn *conn,
@@ -306,13 +347,10 @@ static int serve_atomic(struct smr_conn *conn,
 		return smr_conn_damage(conn, "an unknown atomic operation");
 	if (fetches && !reserve_reply(conn->port, event.len))
 		return -FI_ENOMEM;
-	if (!elements_are_whole(memory,
-				smr_atomic_width(command->detail.datatype))) {
-		respond(conn, command, FI_EINVAL, 0);
-		return 0;
-	}
-	err = settle(command, memory,
-		     update(command, memory, fetches ? result : NULL));
+	err = check_elements(memory, command->detail.datatype);
+	if (!err)
+		err = settle(command, memory,
+			     update(command, memory, fetches ? result : NULL));
 	if (err) {
 		respond(conn, command, err, 0);
 		return 0;
@@ -355,6 +393,10 @@ static int serve_pinned(struct smr_conn *conn,
 		report(conn, &event, &memory);
 		return 0;
 	}
+	/* All that the fence waited for has landed, if not on the disk. */
+	if (!err && unlikely(command->flags & SMR_SLOT_FENCE) &&
+	    command->flags & SMR_SLOT_COMMIT)
+		err = smr_memory_commit_all(conn->port->station.keys);
 	if (err) {
 		respond(conn, command, err, 0);
 		return 0;

@@ -13,6 +13,9 @@
 /* A sender that pushes nothing for this long is taken to be busy elsewhere. */
 #define STALL (100 * SMR_USEC)
 
+/* A read that fails starts the transfer over, so the next is not as hasty. */
+#define STALL_AFTER_FAILURE (20 * SMR_MSEC)
+
 /* The most that a transfer is charged, in multiples of its own duration. */
 #define BLAME 8
 
@@ -153,6 +156,8 @@ void smr_transfer_start(struct smr_transfer *transfer, bool prompt)
 	dlist_append(&conn->transfers, &transfer->entry);
 	hash_insert(&conn->port->transfers, &transfer->by_id,
 		    hash_of(conn, transfer->id));
+	if (transfer->method == SMR_METHOD_CMA_SPLIT && conn->unshared_left)
+		conn->unshared_left--;
 	transfer->into_heap = !smr_transfer_by_sar(transfer) &&
 			      !transfer->dest.span_count &&
 			      smr_heap_has(&transfer->dest.list);
@@ -216,7 +221,8 @@ static bool sender_has_stalled(struct smr_conn *conn)
 	now = smr_now();
 	if (!conn->rx_seen_at)
 		conn->rx_seen_at = now;
-	return now - conn->rx_seen_at >= STALL;
+	return now - conn->rx_seen_at >=
+	       (conn->read_failed ? STALL_AFTER_FAILURE : STALL);
 }
 
 static bool advance_sar(struct smr_conn *conn, struct smr_transfer **oldest,

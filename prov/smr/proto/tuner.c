@@ -24,6 +24,9 @@
 /* A method that has just lost its place rests for this many trials' length. */
 #define REMATCH 2u
 
+/* A method that is unlikely to win waits that long for its first trial. */
+#define LATE_START 32u
+
 /* After this many payloads, a trial that goes badly is cut short. */
 #define EARLY_SAMPLES 5
 
@@ -57,10 +60,7 @@ static uint16_t warming_for(enum smr_method method, size_t len,
 
 static bool is_open(enum smr_method method, struct smr_outlook outlook)
 {
-	/* Between far cores, ordinary stores lose by a factor of three. */
-	if (method == SMR_METHOD_SAR)
-		return !outlook.far;
-	return method == SMR_METHOD_SAR_STREAM || outlook.may_cma;
+	return method <= SMR_METHOD_SAR_STREAM || outlook.may_cma;
 }
 
 /* What serves fresh data best, as an application's mostly is. */
@@ -103,6 +103,10 @@ static void start(struct smr_size_class *sizes, size_t len,
 		.deep = outlook.deep};
 	sizes->methods[sizes->best].warming =
 		warming_for(sizes->best, len, outlook);
+	/* Ordinary stores usually lose between far cores, so they come last. */
+	if (outlook.far)
+		sizes->methods[SMR_METHOD_SAR].rest =
+			LATE_START * trial_length(class_of(len));
 }
 
 /* Plain CMA comes last: it wins only when the sender is busy receiving. */
@@ -146,7 +150,8 @@ enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
 	if (!sizes->started || sizes->far != outlook.far ||
 	    sizes->deep != outlook.deep || !is_open(sizes->best, outlook))
 		start(sizes, len, outlook);
-	if (!sizes->methods[sizes->best].cost && burst_suits_cma(len, outlook))
+	if (!sizes->methods[sizes->best].cost && !sizes->cma_failed &&
+	    burst_suits_cma(len, outlook))
 		sizes->best = SMR_METHOD_CMA_SPLIT;
 	if (sizes->trial_left && is_open(sizes->trial, outlook)) {
 		sizes->trial_left--;
@@ -261,4 +266,22 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		watch_for_drift(sizes);
 	else
 		judge_trial(sizes, method, class);
+}
+
+/* The two kinds of CMA fail alike, so both rest as the worst of losers. */
+void smr_tuner_record_failure(struct smr_tuner *tuner, size_t len)
+{
+	unsigned class = class_of(len);
+	struct smr_size_class *sizes = &tuner->classes[class];
+	struct smr_method_record failed = {.rest = 4 * PATIENCE *
+						   trial_length(class)};
+
+	sizes->methods[SMR_METHOD_CMA] = failed;
+	sizes->methods[SMR_METHOD_CMA_SPLIT] = failed;
+	sizes->cma_failed = true;
+	if (sizes->trial > SMR_METHOD_SAR_STREAM)
+		sizes->trial_left = 0;
+	if (sizes->best > SMR_METHOD_SAR_STREAM)
+		sizes->best =
+			sizes->far ? SMR_METHOD_SAR_STREAM : SMR_METHOD_SAR;
 }

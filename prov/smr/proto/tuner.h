@@ -38,6 +38,7 @@ struct smr_size_class {
 				 */
 	bool has_moved;
 	bool drifting;
+	bool cma_failed;
 	bool started;
 	bool far; /* these two as they were when the costs were measured */
 	bool deep;
@@ -60,5 +61,8 @@ enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
 
 void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		      enum smr_method method, uint64_t ns);
+
+/* For a payload that CMA could not read, and that then went by SAR. */
+void smr_tuner_record_failure(struct smr_tuner *tuner, size_t len);
 
 #endif

@@ -2,6 +2,7 @@
 #include "proto/waiter.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -25,7 +26,7 @@ void smr_waiter_init(struct smr_waiter *waiter, struct smr_signal *signal,
 			signal->fds[sleeper] = -1;
 	}
 	pthread_mutex_init(&waiter->lock, NULL);
-	pthread_cond_init(&waiter->leader_woke, NULL);
+	smr_cond_init(&waiter->leader_woke);
 }
 
 void smr_waiter_destroy(struct smr_waiter *waiter)
@@ -52,7 +53,9 @@ static int watch(int epoll, int fd)
 
 	if (fd < 0 || epoll < 0)
 		return MIN(fd, 0);
-	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) && errno != EEXIST ?
+	return epoll_ctl(smr_fd_own(epoll), EPOLL_CTL_ADD, smr_fd_own(fd),
+			 &event) &&
+			       errno != EEXIST ?
 		       -errno :
 		       0;
 }
@@ -74,8 +77,8 @@ static void unwatch_in_each(const struct smr_waiter *waiter, int fd)
 {
 	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++)
 		if (waiter->epolls[sleeper] >= 0)
-			epoll_ctl(waiter->epolls[sleeper], EPOLL_CTL_DEL, fd,
-				  NULL);
+			epoll_ctl(smr_fd_own(waiter->epolls[sleeper]),
+				  EPOLL_CTL_DEL, smr_fd_own(fd), NULL);
 }
 
 static int watch_all(struct smr_waiter *waiter, enum smr_sleeper sleeper,
@@ -261,22 +264,50 @@ int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition)
 	return err;
 }
 
+/* This is where a blocking call can be cancelled, with no lock held. */
+static void sleep_on(int epoll, uint64_t deadline)
+{
+	struct epoll_event event;
+	unsigned timeout;
+
+	while ((timeout = smr_timeout(deadline))) {
+		if (smr_fd_own(epoll) < 0) {
+			poll(NULL, 0, (int) MIN(timeout, SMR_BLIND_SLEEP_MS));
+			return;
+		}
+		if (epoll_wait(epoll, &event, 1,
+			       (int) MIN(timeout, SMR_SLEEP_MS)))
+			return;
+	}
+}
+
+static void stop_leading(void *arg)
+{
+	struct smr_waiter *waiter = arg;
+
+	pthread_mutex_lock(&waiter->lock);
+	waiter->has_leader = false;
+	pthread_cond_broadcast(&waiter->leader_woke);
+}
+
 static int lead(struct smr_waiter *waiter, struct smr_condition condition,
 		uint64_t deadline)
 {
 	int err = arm_locked(waiter, SMR_SLEEPER_INSIDE, condition);
-	struct epoll_event event;
 
 	if (err)
 		return err == -FI_EAGAIN ? 0 : err;
 	waiter->has_leader = true;
 	pthread_mutex_unlock(&waiter->lock);
-	epoll_wait(waiter->epolls[SMR_SLEEPER_INSIDE], &event, 1,
-		   smr_timeout(deadline));
-	pthread_mutex_lock(&waiter->lock);
-	waiter->has_leader = false;
-	pthread_cond_broadcast(&waiter->leader_woke);
+	pthread_cleanup_push(stop_leading, waiter);
+	sleep_on(waiter->epolls[SMR_SLEEPER_INSIDE], deadline);
+	pthread_cleanup_pop(true);
 	return 0;
+}
+
+static void unlock(void *mutex)
+{
+	pthread_mutex_unlock(mutex);
 }
 
 /*
@@ -287,15 +318,16 @@ static int sleep_once(struct smr_waiter *waiter, struct smr_condition condition,
 		      uint64_t deadline)
 {
 	struct timespec until = smr_timespec(deadline);
-	int err = 0;
+	volatile int err = 0; /* as the next macro may use setjmp */
 
 	pthread_mutex_lock(&waiter->lock);
+	pthread_cleanup_push(unlock, &waiter->lock);
 	if (!waiter->has_leader)
 		err = lead(waiter, condition, deadline);
 	else if (!condition.holds(condition.arg))
-		pthread_cond_clockwait(&waiter->leader_woke, &waiter->lock,
-				       CLOCK_MONOTONIC, &until);
-	pthread_mutex_unlock(&waiter->lock);
+		pthread_cond_timedwait(&waiter->leader_woke, &waiter->lock,
+				       &until);
+	pthread_cleanup_pop(true);
 	return err;
 }
 

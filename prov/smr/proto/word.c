@@ -152,8 +152,14 @@ static bool read_access(struct smr_slot *slot, struct access *access)
 	       size == offsetof(struct body, payload) + operands * detail->len;
 }
 
-/* Needs the pin. NULL unless one buffer is registered, and allows the access.
- */
+static void *target_of(const struct access *access,
+		       const struct smr_key_entry *entry)
+{
+	return (void *) (uintptr_t) (entry->ranges[0].addr +
+				     (access->body.addr - entry->base));
+}
+
+/* Needs the pin. NULL unless one buffer is registered, and suits the access. */
 static const struct smr_key_entry *find_entry(const struct smr_keys *keys,
 					      const struct access *access)
 {
@@ -166,6 +172,9 @@ static const struct smr_key_entry *find_entry(const struct smr_keys *keys,
 	if (!keys || !smr_keys_find(keys, span.key, &ref) ||
 	    !smr_key_allows(ref.entry, &span, rights) || ref.entry->count != 1)
 		return NULL;
+	if (access->op == SMR_OP_ATOMIC &&
+	    (uintptr_t) target_of(access, ref.entry) & (span.len - 1))
+		return NULL;
 	return ref.entry;
 }
 
@@ -175,8 +184,7 @@ static uint64_t apply(const struct access *access,
 {
 	const struct body *body = &access->body;
 	size_t len = body->detail.len;
-	void *target = (void *) (uintptr_t) (entry->ranges[0].addr +
-					     (body->addr - entry->base));
+	void *target = target_of(access, entry);
 	uint64_t result = 0;
 
 	if (access->op == SMR_OP_WRITE)

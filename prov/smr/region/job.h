@@ -29,10 +29,10 @@ static inline bool smr_job_claim(struct smr_job *job, enum smr_job_state state)
 {
 	uint32_t offered = SMR_JOB_OFFERED;
 
-	/* Acquire, from smr_job_set(). */
+	/* Acquires from smr_job_set(), and releases a lifted veto. */
 	return smr_job_state(job) == SMR_JOB_OFFERED &&
 	       atomic_compare_exchange_strong_explicit(
-		       &job->state, &offered, state, memory_order_acquire,
+		       &job->state, &offered, state, memory_order_acq_rel,
 		       memory_order_relaxed);
 }
 

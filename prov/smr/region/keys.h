@@ -6,8 +6,9 @@
  * A domain's registered memory, by key. The owner adds and removes entries
  * under a lock of its own; its endpoints and its peers read without any.
  *
- * The table is a series of ever larger hash tables in one sparse file, so it
- * grows with no system call and no entry ever moves.
+ * The table is a series of ever larger levels in one sparse file, so no entry
+ * ever moves. A level is mapped only once those before it are full, and gives
+ * its memory back when it is empty again.
  */
 
 #include <stdbool.h>
@@ -26,9 +27,20 @@ enum smr_trait {
 	SMR_TRAIT_SYNC = 1 << 1, /* durable once out of the CPU's caches */
 };
 
+/* What is known of whether other processes map a region's memory. */
+enum smr_sharing {
+	SMR_SHARING_UNKNOWN,
+	SMR_SHARING_NONE,
+	SMR_SHARING_SOME,
+};
+
+#define SMR_KEY_LEVELS 8u
+
+/* All zeros is a peer's view of a table that it has not mapped yet. */
 struct smr_keys {
-	struct smr_key_entry *entries; /* NULL while not mapped */
-	unsigned levels;
+	_Atomic unsigned mapped;
+	unsigned capacity; /* the levels that the file has room for */
+	struct smr_key_level *levels[SMR_KEY_LEVELS];
 	int fd;	       /* the owner's; -1 in a peer */
 	bool has_heap; /* the owner's, under the service lock */
 };
@@ -40,30 +52,33 @@ struct smr_key_ref {
 };
 
 int smr_keys_create(struct smr_keys *keys);
-int smr_keys_map(struct smr_keys *keys, int fd);
 void smr_keys_destroy(struct smr_keys *keys);
 
-/* A free entry to fill in and publish under this key, or NULL if none. */
-struct smr_key_entry *smr_keys_vacancy(struct smr_keys *keys, uint64_t key);
-void smr_key_publish(struct smr_key_entry *entry, uint64_t key);
+/* For a peer: whether it has all the levels, and mapping those that it lacks.
+ */
+bool smr_keys_are_mapped(const struct smr_keys *keys);
+int smr_keys_map(struct smr_keys *keys, int fd);
 
-/* The entry must not be reused until announced accesses have ended. */
-void smr_key_revoke(struct smr_key_entry *entry);
+/* Takes an entry to fill in and publish under this key, or gives an errno. */
+int smr_keys_take(struct smr_keys *keys, uint64_t key,
+		  struct smr_key_entry **entry);
+void smr_keys_publish(struct smr_keys *keys, struct smr_key_entry *entry,
+		      uint64_t key);
+
+/* An entry is revoked, and freed once announced accesses have ended. */
+void smr_keys_revoke(struct smr_keys *keys, struct smr_key_entry *entry);
+void smr_keys_free(struct smr_keys *keys, struct smr_key_entry *entry);
 
 bool smr_keys_find(const struct smr_keys *keys, uint64_t key,
 		   struct smr_key_ref *ref);
 
-/* What a writer announces in its channel while it uses the entry. */
-static inline uint32_t smr_keys_number(const struct smr_keys *keys,
-				       const struct smr_key_entry *entry)
-{
-	return (uint32_t) (entry - keys->entries) + 1;
-}
+/* For the owner: moves to the next registration, or from NULL to the first. */
+bool smr_keys_next(const struct smr_keys *keys, struct smr_key_ref *ref);
 
 /* Whether the registration still stands. */
 static inline bool smr_key_holds(const struct smr_key_ref *ref)
 {
-	/* Sequentially consistent, with smr_key_revoke(). */
+	/* Sequentially consistent, with smr_keys_revoke(). */
 	return atomic_load_explicit(&ref->entry->version,
 				    memory_order_seq_cst) == ref->version;
 }

@@ -66,6 +66,7 @@ enum smr_slot_flag {
 	SMR_SLOT_COMMIT = 1 << 5, /* ...or, of an access, is durable */
 	SMR_SLOT_FETCH = 1 << 6,  /* the access reads the target's memory */
 	SMR_SLOT_KEEP = 1 << 7,	  /* more pieces will use this pool buffer */
+	SMR_SLOT_FENCE = 1 << 7,  /* MATCH or COMMIT covers earlier commands */
 };
 
 #define SMR_SLOT_BODY 40
@@ -173,6 +174,16 @@ struct smr_job {
 	struct smr_range dest;
 };
 
+/*
+ * The destination of the sender's next CMA write, which the kernel reads from
+ * here. Its first range is empty, or else has a length that fails the call.
+ */
+struct smr_cma_vector {
+	uint64_t no_addr;
+	_Atomic uint64_t veto;
+	struct smr_range ranges[SMR_IOV_LIMIT];
+};
+
 enum smr_gate {
 	SMR_GATE_POLLED = 1 << 0,     /* no need to ring the doorbell */
 	SMR_GATE_FENCE = 1 << 1,      /* fence before believing that */
@@ -200,16 +211,16 @@ struct smr_channel {
 	_Atomic uint64_t ticket;  /* this use of the channel */
 	_Atomic uint64_t partner; /* the ticket of the reverse channel */
 
-	/* The sender writes these seldom. */
-	alignas(CACHE_LINE) _Atomic uint32_t writing; /* key entry + 1 */
+	/* The sender writes these, and the owner reads them seldom. */
+	alignas(CACHE_LINE) _Atomic uint32_t writing; /* see region/access.h */
 	_Atomic uint32_t ring_pages; /* taken from the header's count */
 	_Atomic uint64_t acked;	     /* see smr_response_ack_all() */
+	struct smr_cma_vector cma_dest;
 
 	/* The owner writes these often, and the sender reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t command_head;
 	_Atomic uint32_t response_head;
 	_Atomic uint32_t wants_room; /* set by a sender that goes to sleep */
-	alignas(CACHE_LINE) uint8_t prefetch_gap[CACHE_LINE];
 
 	struct smr_job jobs[SMR_JOBS];
 	struct smr_slot slots[SMR_RING_SLOTS]; /* sender */
@@ -266,7 +277,9 @@ struct smr_header {
 	/* Constant once the region is visible. */
 	uint32_t version;
 	int32_t cpu; /* where the owner ran when it made the region */
-	uint32_t counts_accesses; /* wants a notice of every direct access */
+
+	/* Whether a counter wants a notice of every direct access. */
+	_Atomic uint32_t counts_accesses;
 
 	/* Set for good once the domain registers memory of the heap. */
 	_Atomic uint32_t has_heap;
@@ -305,6 +318,31 @@ struct smr_key_entry {
 	uint32_t count;
 	struct smr_range ranges[SMR_IOV_LIMIT];
 	uint32_t traits;
+	uint32_t number; /* in the whole table, from 1 */
+
+	/* Only the owner reads these. */
+	uint32_t next_free;	  /* index in the level + 1, or 0 */
+	_Atomic uint32_t sharing; /* enum smr_sharing */
+};
+
+#define SMR_BUCKET_WORDS (CACHE_LINE / sizeof(uint32_t))
+
+/* Each word is 0, or some bits of a key's hash above an entry's index + 1. */
+struct smr_key_bucket {
+	alignas(CACHE_LINE) _Atomic uint32_t words[SMR_BUCKET_WORDS];
+};
+
+/* One level of that table. Its entries follow its buckets. */
+struct smr_key_level {
+	_Atomic uint32_t levels; /* in the first: how many there are */
+
+	/* Only the owner reads these. */
+	uint32_t in_use;
+	_Atomic uint32_t touched; /* entries from here on were never used */
+	uint32_t first_free;	  /* index + 1, or 0 */
+	uint64_t registrations;	  /* in the first: so far, in all levels */
+
+	struct smr_key_bucket buckets[];
 };
 
 static_assert(sizeof(struct smr_slot) == CACHE_LINE, "one line a slot");

@@ -2,7 +2,6 @@
 #include "region/region.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,17 +43,14 @@ static size_t in_file(size_t offset)
 	return SMR_DEEP_SIZE + offset;
 }
 
-static char *map_file(int fd, size_t offset, size_t size, int flags)
+static char *map_file(int fd, size_t offset, size_t size)
 {
-	void *at = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | flags,
-			fd, (off_t) offset);
-
-	return at == MAP_FAILED ? NULL : at;
+	return smr_map_shared(fd, offset, size, PROT_READ | PROT_WRITE);
 }
 
 static char *map(int fd, size_t offset, size_t size)
 {
-	return map_file(fd, in_file(offset), size, 0);
+	return map_file(fd, in_file(offset), size);
 }
 
 static char *map_huge_start(struct smr_region *region)
@@ -66,7 +62,7 @@ static char *map_huge_start(struct smr_region *region)
 	if (!smr_settings.hugepages.bits && !smr_settings.hugepages.mount)
 		return NULL;
 	fd = smr_huge_create("smr-region", 0, &size);
-	base = fd < 0 ? NULL : map_file(fd, 0, size, 0);
+	base = fd < 0 ? NULL : map_file(fd, 0, size);
 	if (!base) {
 		smr_fd_close(fd);
 		return NULL;
@@ -190,14 +186,6 @@ struct smr_channel *smr_region_channel(struct smr_region *region,
 	return (void *) (channels + index % EXTENT_CHANNELS * SMR_CHANNEL_SIZE);
 }
 
-static bool free_pages(const struct smr_region *region, size_t file_offset,
-		       size_t size)
-{
-	return !fallocate(region->fd,
-			  FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			  (off_t) file_offset, (off_t) size);
-}
-
 void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 {
 	struct smr_channel *channel = smr_region_channel(region, index);
@@ -213,8 +201,8 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 							  memory_order_relaxed),
 		memory_order_relaxed);
 	if (is_huge(region->huge_size, index) ||
-	    !free_pages(region, in_file(channel_offset(index)),
-			SMR_CHANNEL_SIZE))
+	    !smr_memfd_decommit(region->fd, in_file(channel_offset(index)),
+				SMR_CHANNEL_SIZE))
 		memset(channel, 0, sizeof(*channel));
 	freestack_push(region->extents[index / EXTENT_CHANNELS].unused,
 		       index % EXTENT_CHANNELS);
@@ -224,11 +212,17 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 int smr_deep_pool_map(struct smr_deep_pool **deep, int fd)
 {
 	size_t size;
+	void *at;
 
 	if (smr_memfd_size(fd, &size) || size < SMR_DEEP_SIZE)
 		return -EPROTO;
-	*deep = (void *) map_file(fd, 0, SMR_DEEP_SIZE, MAP_POPULATE);
-	return *deep ? 0 : -ENOMEM;
+	at = mmap(NULL, SMR_DEEP_SIZE, PROT_READ | PROT_WRITE,
+		  MAP_SHARED | MAP_POPULATE, fd, 0);
+	if (at == MAP_FAILED)
+		return -ENOMEM;
+	madvise(at, SMR_DEEP_SIZE, MADV_DONTDUMP);
+	*deep = at;
+	return 0;
 }
 
 void smr_deep_pool_unmap(struct smr_deep_pool *deep)
@@ -244,7 +238,7 @@ int smr_region_open_deep(struct smr_region *region)
 
 	if (region->is_crowded)
 		return -ENOSPC;
-	err = deep ? 0 : smr_deep_pool_map(&deep, region->fd);
+	err = deep ? 0 : smr_deep_pool_map(&deep, smr_fd_own(region->fd));
 	if (!err)
 		/* Release, to smr_region_deep(). */
 		atomic_store_explicit(&region->deep, deep,
@@ -259,7 +253,7 @@ void smr_region_review_deep(struct smr_region *region)
 	if (!deep || !region->is_crowded || region->deep_closed ||
 	    !smr_deep_pool_seize(deep))
 		return;
-	free_pages(region, 0, sizeof(deep->buffers));
+	smr_memfd_decommit(region->fd, 0, sizeof(deep->buffers));
 	region->deep_closed = true;
 }
 
@@ -314,7 +308,7 @@ int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 
 	if (fstat(huge_fd, &status) || (size_t) status.st_size != size)
 		return -EPROTO;
-	base = map_file(huge_fd, 0, size, 0);
+	base = map_file(huge_fd, 0, size);
 	err = base ? smr_view_map(view, fd, index, false) : -ENOMEM;
 	if (err) {
 		if (base)
