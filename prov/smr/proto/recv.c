@@ -231,10 +231,12 @@ static int create(struct smr_port *port, const struct smr_recv_request *request,
 	struct smr_inbox *inbox = port->inbox;
 	struct smr_recv *recv = bufpool_alloc(&inbox->recvs);
 
-	if (!recv)
-		return bufpool_at_cap(&inbox->recvs) ?
-			       smr_stall_refuse(port, SMR_STALL_RX_SIZE, NULL) :
-			       smr_out_of_memory("a receive");
+	if (!recv && !bufpool_at_cap(&inbox->recvs))
+		return smr_out_of_memory("a receive");
+	if (!recv) {
+		smr_stall_refuse(port, SMR_STALL_RX_SIZE, NULL);
+		return -FI_EAGAIN;
+	}
 	recv->match.tag = request->tag;
 	recv->match.ignore = request->ignore;
 	recv->context = request->context;
