@@ -149,6 +149,51 @@ static void last_message_first(void)
 	receive_all(ep, SENDER);
 }
 
+/* The deep pool lets a burst pass the limit before the receiver can object. */
+static void burst_overshoots_the_limit(void)
+{
+	struct ft_ep *ep = join();
+
+	for (size_t number = 0; number < 2000; number++) {
+		if (ft_rank == RECEIVER) {
+			receive_one(ep, SENDER, number);
+			continue;
+		}
+		FT_POST(try_numbered(ep, RECEIVER, number));
+		ft_drain(&ep->tx, 1);
+	}
+	ft_barrier();
+	if (ft_rank == SENDER) {
+		send_all_then_last(ep);
+		return;
+	}
+	post_last(ep, SENDER);
+	ft_await(&ep->rx, ep);
+	receive_all(ep, SENDER);
+}
+
+/* Only the second endpoint of the context knows that the process waits. */
+static void shared_context_waits(void)
+{
+	struct ft_ep *home = ft_open(0), *members[2];
+	struct fid_ep *srx;
+	size_t len = FT_NAME_SIZE;
+
+	FT_OK(fi_srx_context(home->domain, NULL, &srx, NULL));
+	for (int i = 0; i < 2; i++) {
+		members[i] = ft_open(.sibling = home, .disabled = true);
+		FT_OK(fi_ep_bind(members[i]->fid, &srx->fid, 0));
+		FT_OK(fi_enable(members[i]->fid));
+		FT_OK(fi_getname(&members[i]->fid->fid, members[i]->name,
+				 &len));
+		FT_EQ(ft_insert(home, members[i]->name), i);
+	}
+	start_all(members[1], 0);
+	for (int i = 0; i < 2; i++)
+		ft_close(members[i]);
+	FT_OK(fi_close(&srx->fid));
+}
+
 static void receiver_probes(void)
 {
 	struct ft_ep *ep = join();
@@ -251,18 +296,34 @@ static void receiver_stops_polling(void)
 	ft_barrier_idle();
 }
 
-static void receiver_closes(void)
+static void close_with_one_open(bool is_newest)
 {
 	struct ft_ep *ep = join();
+	size_t failed = 0;
 
-	receive_while_sender_idles(ep, true);
+	if (ft_rank == SENDER && !is_newest)
+		send_unwanted(ep);
+	receive_while_sender_idles(ep, is_newest);
 	if (ft_rank == RECEIVER)
 		ft_close(ep);
 	ft_barrier_idle();
-	if (ft_rank == SENDER) {
-		finish_all(ep);
-		ft_await_error(&ep->tx, pattern, FI_ECONNRESET);
+	for (size_t i = 0; ft_rank == SENDER && i <= FLOOD->count; i++) {
+		struct ft_done done = ft_next(&ep->tx);
+
+		FT_EQ(done.err, done.context ? FI_ECONNRESET : 0);
+		failed += !!done.err;
 	}
+	FT_EQ(failed, ft_rank == SENDER);
+}
+
+static void receiver_closes(void)
+{
+	close_with_one_open(true);
+}
+
+static void receiver_closes_with_oldest_open(void)
+{
+	close_with_one_open(false);
 }
 
 /* One message stays open, so each of the others needs its own response. */
@@ -322,7 +383,10 @@ static void slow_receiver_stays_bounded(void)
 	struct ft_ep *ep = join();
 	size_t before = anonymous_bytes();
 
-	if (ft_rank == SENDER) {
+	/* A second sender's messages stand behind those of the first. */
+	if (ft_rank > SENDER)
+		poll_for(300);
+	if (ft_rank != RECEIVER) {
 		send_until_flag(ep);
 		return;
 	}
@@ -486,6 +550,10 @@ static const struct ft_case cases[] = {
 	{"last_first/tiny", last_message_first, SLOW, .arg = TINY},
 	{"last_first/limited", last_message_first, LIMITED, SLOW,
 	 .arg = MANY_LONG},
+	{FT_CASE(burst_overshoots_the_limit),
+	 .env = "FI_SMR_UNEXPECTED_LIMIT=256k FI_SMR_DEEP_POOL_AFTER=0", SLOW,
+	 .arg = SHORT},
+	{FT_CASE(shared_context_waits), .ranks = 1, SLOW, .arg = INJECTED},
 	{FT_CASE(receiver_probes), SLOW, .arg = INJECTED},
 	{FT_CASE(receiver_sleeps), SLOW, .arg = INJECTED},
 	{FT_CASE(receiver_waits_for_a_third), .ranks = 3, SLOW,
@@ -501,10 +569,14 @@ static const struct ft_case cases[] = {
 	{FT_CASE(receiver_closes),
 	 .env = "FI_SMR_METHOD=cma FI_SMR_UNEXPECTED_LIMIT=40M", SLOW,
 	 .arg = LONG},
+	{FT_CASE(receiver_closes_with_oldest_open), .env = "FI_SMR_METHOD=cma",
+	 SLOW, .arg = LONG},
 	{FT_CASE(oldest_is_received_last), .env = "FI_SMR_METHOD=cma", SLOW,
 	 .arg = LONG},
 	{FT_CASE(more_receives_than_the_default_size), .ranks = 1, SLOW},
 	{FT_CASE(slow_receiver_stays_bounded), SLOW, .arg = INJECTED},
+	{"slow_receiver_stays_bounded/two", slow_receiver_stays_bounded,
+	 .ranks = 3, SLOW, .arg = INJECTED},
 	{FT_CASE(idle_receiver_stays_bounded), SLOW, .arg = LONG},
 	{FT_CASE(chosen_limit_is_hard), LIMITED, .arg = INJECTED},
 	{FT_CASE(chosen_tx_size_is_hard),

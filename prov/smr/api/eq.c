@@ -48,12 +48,18 @@ static bool eq_empty(const struct smr_eq *eq)
 	return dlist_empty(&eq->events) && dlist_empty(&eq->errors);
 }
 
+/* A fork closes the descriptor, and the child may reuse its number. */
+static int eq_fd(const struct smr_eq *eq)
+{
+	return eq->fork_depth == smr_fork_depth() ? eq->fd : -1;
+}
+
 static void eq_push(struct smr_eq *eq, struct dlist *list,
 		    struct smr_event *event)
 {
 	pthread_mutex_lock(&eq->lock);
 	dlist_append(list, &event->link);
-	if (eq->fd >= 0)
+	if (eq_fd(eq) >= 0)
 		smr_eventfd_raise(eq->fd);
 	pthread_mutex_unlock(&eq->lock);
 }
@@ -62,7 +68,7 @@ static void eq_push(struct smr_eq *eq, struct dlist *list,
 static void eq_unlink(struct smr_eq *eq, struct smr_event *event)
 {
 	dlist_remove(&event->link);
-	if (eq->fd >= 0 && eq_empty(eq))
+	if (eq_fd(eq) >= 0 && eq_empty(eq))
 		smr_eventfd_clear(eq->fd);
 }
 
@@ -220,7 +226,7 @@ static int eq_check_waitable(const struct smr_eq *eq)
 /* False after a signal. A closed descriptor wakes nobody, so the sleep ends. */
 static bool eq_sleep(struct smr_eq *eq, int timeout)
 {
-	struct pollfd ready = {.fd = smr_fd_own(eq->fd), .events = POLLIN};
+	struct pollfd ready = {.fd = smr_fd_own(eq_fd(eq)), .events = POLLIN};
 	unsigned most = ready.fd < 0 ? SMR_BLIND_SLEEP_MS : SMR_SLEEP_MS;
 
 	return poll(&ready, 1, (int) MIN((unsigned) timeout, most)) >= 0;
@@ -295,8 +301,7 @@ static int eq_close(struct fid *fid)
 	events_free(&eq->errors);
 	free(eq->last_error);
 	/* A fork has closed it, and the number may be in use again. */
-	if (eq->fork_depth == smr_fork_depth())
-		smr_fd_close(eq->fd);
+	smr_fd_close(eq_fd(eq));
 	pthread_mutex_destroy(&eq->lock);
 	smr_ref_put(&eq->fabric->refs);
 	free(eq);

@@ -44,6 +44,11 @@ static bool has_room(struct smr_conn *conn, uint32_t most)
 	return tail - conn->acks.head < most;
 }
 
+bool smr_ack_has_any_room(struct smr_conn *conn)
+{
+	return has_room(conn, SMR_RESPONSES_OWED);
+}
+
 static void ack_all(struct smr_conn *conn, uint64_t count)
 {
 	conn->acks.held = 0;
@@ -63,14 +68,16 @@ void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost)
 		return;
 	}
 	acks->owed--;
-	acks->has_failed |= !!err;
-	if (likely(has_room(conn, SMR_RESPONSES_TO_MESSAGES))) {
+	if (likely(has_room(conn, SMR_RESPONSES_TO_MESSAGES)) ||
+	    (err && acks->is_closing && smr_ack_has_any_room(conn))) {
 		smr_conn_respond(conn, smr_answer_for(id, err, cost));
 	} else if (!err) {
 		acks->ids[acks->held++] = id;
 		smr_conn_schedule(conn);
+	} else {
+		acks->lost_failure = true;
 	}
-	if (unlikely(acks->held) && !acks->owed && !acks->has_failed)
+	if (unlikely(acks->held) && !acks->owed && !acks->lost_failure)
 		ack_all(conn, acks->messages);
 }
 
@@ -94,22 +101,24 @@ bool smr_ack_flush(struct smr_conn *conn)
 	return true;
 }
 
-/* No access is served from now on, so messages may have that share too. */
-void smr_ack_close(struct smr_conn *conn, uint64_t oldest_open)
+/* The last failure that had room has already acknowledged all the rest. */
+void smr_ack_close(struct smr_conn *conn, uint64_t first_unsure)
 {
 	struct smr_acks *acks = &conn->acks;
 
-	if (acks->fence.state)
-		oldest_open = MIN(oldest_open, acks->fence.number);
+	if (acks->fence.state == SMR_FENCE_MATCHED) {
+		first_unsure = MIN(first_unsure, acks->fence.number);
+		smr_ack_send(conn, acks->fence.id, FI_ECONNRESET, 0);
+	}
 	if (acks->held)
 		send_held(conn, SMR_RESPONSES_OWED);
-	if (acks->held && !acks->has_failed)
-		ack_all(conn, MIN(oldest_open, acks->messages));
-	acks->has_failed = true;
+	if (acks->held)
+		ack_all(conn, MIN(first_unsure, acks->messages));
+	acks->lost_failure = true;
 }
 
 void smr_ack_destroy(struct smr_conn *conn)
 {
 	free(conn->acks.ids);
-	conn->acks = (struct smr_acks){.has_failed = true};
+	conn->acks = (struct smr_acks){.lost_failure = true};
 }

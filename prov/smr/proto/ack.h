@@ -28,8 +28,14 @@ void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost);
 /* Sends held responses. False if there is no room for them yet. */
 bool smr_ack_flush(struct smr_conn *conn);
 
-/* Before a close: acknowledges what it can, up to the oldest open message. */
-void smr_ack_close(struct smr_conn *conn, uint64_t oldest_open);
+/* At a close no access is served, so any response may use that share too. */
+bool smr_ack_has_any_room(struct smr_conn *conn);
+
+/*
+ * Follows the failure of the open messages at a close. If those responses did
+ * not all fit, it acknowledges the messages before the first that failed.
+ */
+void smr_ack_close(struct smr_conn *conn, uint64_t first_unsure);
 
 /* Follows the end of the connection's last transfer. */
 void smr_ack_destroy(struct smr_conn *conn);

@@ -7,7 +7,7 @@
 #include "proto/recv.h"
 #include "proto/stall.h"
 
-#define RESTRAINTS (SMR_GATE_RENDEZVOUS | SMR_GATE_THROTTLED)
+#define RESTRAINTS (SMR_GATE_RENDEZVOUS | SMR_GATE_THROTTLED | SMR_GATE_HEADERS)
 
 /* Every sender may hold this much, however small the limit. */
 #define LEAST_SHARE ((size_t) 16 * 1024)
@@ -21,10 +21,12 @@
 
 /*
  * Ticks in a row that must see a stall before the allowance grows. A sender
- * whose payloads merely stay with it is seldom what the receiver waits for.
+ * whose payloads merely stay with it is seldom what the receiver waits for. And
+ * a receiver that drains another sender's flood is making room already.
  */
 #define PATIENCE_WITH_REFUSALS 2
 #define PATIENCE_WITH_PAYLOADS 8
+#define PATIENCE_WHILE_DRAINING 50
 
 static void reset(struct smr_allowance *allowance)
 {
@@ -77,9 +79,11 @@ static uint32_t restraints_on_floods(const struct smr_allowance *allowance)
 {
 	if (likely(counted(allowance) <= eighths(allowance, 6)))
 		return 0;
-	return counted(allowance) <= eighths(allowance, 7) ?
-		       SMR_GATE_RENDEZVOUS :
-		       RESTRAINTS;
+	if (counted(allowance) <= eighths(allowance, 7))
+		return SMR_GATE_RENDEZVOUS;
+	return allowance->headers < allowance->free_headers ?
+		       RESTRAINTS :
+		       SMR_GATE_RENDEZVOUS | SMR_GATE_THROTTLED;
 }
 
 static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
@@ -109,7 +113,7 @@ static void set_restraints(struct smr_allowance *allowance,
 	if (wanted)
 		enlist(allowance, conn);
 	smr_conn_set_gate(conn, wanted, RESTRAINTS & ~wanted);
-	if (before & ~wanted & SMR_GATE_THROTTLED)
+	if (before & SMR_GATE_THROTTLED)
 		smr_link_notify(&conn->link);
 }
 
@@ -149,6 +153,7 @@ void smr_backpressure_charge(struct smr_conn *conn, struct smr_charge *charge,
 	allowance->headers += (size_t) to.header - charge->header;
 	conn->source->held += to.bytes - charge->bytes;
 	*charge = to;
+	conn->was_admitted = true;
 	check_limit(allowance, 0);
 	set_restraints(allowance, conn);
 }
@@ -188,11 +193,10 @@ static bool has_old_receive(struct smr_recv_queue *queue)
 	return false;
 }
 
-static bool receiver_waits(struct smr_port *port)
+static bool receiver_waits(struct smr_inbox *inbox)
 {
-	struct smr_inbox *inbox = port->inbox;
-	bool waits = inbox->allowance.peek_failed || smr_stall_has_lasted(port);
-	bool has_open_operation = port->ops_open;
+	bool waits = inbox->allowance.call_failed;
+	bool has_open_operation = inbox->allowance.had_open_send;
 
 	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
 		waits |= has_old_receive(&inbox->posted[op]);
@@ -213,15 +217,21 @@ static size_t room_to_grow(const struct smr_port *port, size_t wanted)
 	return room < LEAST_GROWTH ? 0 : MIN(room, wanted);
 }
 
-/* Gives headers more room if they are what throttles, and else everything. */
-static bool grow(struct smr_port *port, bool throttled)
+static bool payloads_overflow(const struct smr_allowance *allowance)
+{
+	return allowance->held - allowance->headers >
+	       eighths(allowance, 7) + LEAST_SHARE * allowance->senders;
+}
+
+/* Gives headers more room if that may be enough, and else everything. */
+static bool grow(struct smr_port *port, bool refused)
 {
 	struct smr_allowance *allowance = &port->inbox->allowance;
 	size_t more = 0;
 
-	if (throttled && allowance->headers > allowance->free_headers &&
-	    allowance->held - allowance->headers <=
-		    eighths(allowance, 7) + LEAST_SHARE * allowance->senders) {
+	if (refused &&
+	    (allowance->is_fixed ||
+	     (allowance->headers && !payloads_overflow(allowance)))) {
 		more = room_to_grow(
 			port, MAX(allowance->headers, FIRST_FREE_HEADERS));
 		allowance->free_headers += more;
@@ -232,22 +242,24 @@ static bool grow(struct smr_port *port, bool throttled)
 	return more;
 }
 
-/* Counts how long a sender has been held up with none of its messages taken. */
+/* Counts how long a sender has been held up, with nothing let in or taken. */
 static void watch_sender(struct smr_conn *conn)
 {
 	bool is_held_up =
 		conn->gate & SMR_GATE_THROTTLED || !dlist_empty(&conn->lazy);
+	bool has_moved = conn->was_admitted || conn->source->was_received;
 
-	conn->stalled_ticks = is_held_up && !conn->source->was_received ?
-				      conn->stalled_ticks + 1 :
-				      0;
-	conn->source->was_received = false;
+	conn->stalled_ticks =
+		is_held_up && !has_moved ? conn->stalled_ticks + 1 : 0;
+	conn->was_admitted = false;
 	if (!is_held_up && !(conn->gate & RESTRAINTS))
 		dlist_detach(&conn->restrained);
 }
 
-static bool patience_is_over(const struct smr_conn *conn)
+static bool patience_is_over(const struct smr_conn *conn, bool is_draining)
 {
+	if (is_draining)
+		return conn->stalled_ticks >= PATIENCE_WHILE_DRAINING;
 	return conn->stalled_ticks >= (conn->gate & SMR_GATE_THROTTLED ?
 					       PATIENCE_WITH_REFUSALS :
 					       PATIENCE_WITH_PAYLOADS);
@@ -257,14 +269,21 @@ static bool patience_is_over(const struct smr_conn *conn)
 static struct smr_conn *find_stalled(struct smr_allowance *allowance)
 {
 	struct smr_conn *stalled = NULL;
+	bool is_draining = false;
 
+	dlist_foreach(&allowance->restrained, struct smr_conn, conn, restrained)
+		is_draining |=
+			conn->gate & RESTRAINTS && conn->source->was_received;
 	dlist_foreach(&allowance->restrained, struct smr_conn, conn,
 		      restrained) {
 		watch_sender(conn);
-		if (patience_is_over(conn) &&
+		if (patience_is_over(conn, is_draining) &&
 		    !(stalled && stalled->gate & SMR_GATE_THROTTLED))
 			stalled = conn;
 	}
+	/* The contexts of a scalable endpoint are one source. */
+	dlist_foreach(&allowance->restrained, struct smr_conn, conn, restrained)
+		conn->source->was_received = false;
 	return stalled;
 }
 
@@ -272,22 +291,22 @@ static void relieve_stall(struct smr_port *port)
 {
 	struct smr_allowance *allowance = &port->inbox->allowance;
 	struct smr_conn *stalled = find_stalled(allowance);
-	bool throttled = stalled && stalled->gate & SMR_GATE_THROTTLED;
+	bool refused = stalled && smr_gate_refuses(stalled->gate, true);
 
-	if (!receiver_waits(port) || !stalled)
+	if (!receiver_waits(port->inbox) || !stalled)
 		return;
-	if (grow(port, throttled)) {
+	if (grow(port, refused)) {
 		dlist_foreach(&allowance->restrained, struct smr_conn, conn,
 			      restrained)
 			conn->stalled_ticks = 0;
-	} else if (!throttled &&
+	} else if (!refused && !dlist_empty(&stalled->lazy) &&
 		   stalled->stalled_ticks * SMR_TICK >= SMR_STALL_TOLD_AFTER) {
 		/* A sender that is refused says so itself. */
 		smr_stall_tell_of_payloads(stalled);
 	}
 }
 
-/* The ports of a shared receive context all tick, and the first one counts. */
+/* The ports of a shared receive context all tick, and the first one decides. */
 void smr_backpressure_tick(struct smr_port *port)
 {
 	struct smr_allowance *allowance = &port->inbox->allowance;
@@ -296,13 +315,16 @@ void smr_backpressure_tick(struct smr_port *port)
 		if (allowance->held <=
 		    MIN(smr_settings.unexpected_limit, UNCHECKED) / 2)
 			reset(allowance);
-		allowance->peek_failed = false;
+		allowance->call_failed = allowance->had_open_send = false;
 		return;
 	}
+	allowance->call_failed |= smr_stall_has_lasted(port);
+	allowance->had_open_send |= port->ops_open > 0;
 	if (smr_now() - allowance->ticked_at < SMR_TICK / 2)
 		return;
 	allowance->ticked_at = smr_now();
 	relieve_stall(port);
 	review_restrained(allowance);
-	allowance->took_message = allowance->peek_failed = false;
+	allowance->took_message = false;
+	allowance->call_failed = allowance->had_open_send = false;
 }

@@ -67,7 +67,8 @@ struct smr_acks {
 	uint32_t head;	   /* of the response queue, as last read */
 	uint64_t messages; /* so far, up to the last that awaits a response */
 	struct smr_match_fence fence;
-	bool has_failed; /* so nothing more is acknowledged cumulatively */
+	bool lost_failure; /* so nothing more is acknowledged cumulatively */
+	bool is_closing;
 };
 
 struct smr_conn {
@@ -139,6 +140,7 @@ struct smr_conn {
 	bool read_failed;      /* our last one of its memory */
 	bool made_room;	       /* for replies, since we last said so */
 	bool short_of_memory;  /* its next command waits for some */
+	bool was_admitted;     /* an unexpected message, since the last tick */
 	bool damaged;
 	bool retired;
 };

@@ -32,7 +32,8 @@ struct smr_allowance {
 	/* What tells a receiver that waits from one that is slow. */
 	uint64_t ticked_at;
 	bool took_message; /* since then */
-	bool peek_failed;
+	bool call_failed;  /* a peek, or a send again and again */
+	bool had_open_send;
 };
 
 struct smr_inbox {

@@ -267,7 +267,7 @@ static int peek(struct smr_port *port, const struct smr_recv_request *request,
 	union smr_completion completion;
 
 	if (!message) {
-		port->inbox->allowance.peek_failed = true;
+		port->inbox->allowance.call_failed = true;
 		report_bare(port, request->context, smr_recv_kind(request->op),
 			    FI_ENOMSG);
 		return 0;

@@ -395,9 +395,10 @@ void smr_roster_dismiss(struct smr_port *port)
 		if (!conn->retired &&
 		    conn->acks.fence.state == SMR_FENCE_MATCHED)
 			smr_messages_lift_fence(conn);
-		if (!conn->retired)
-			smr_transfers_report(conn);
-		smr_transfers_abort(conn);
+		if (conn->retired)
+			smr_transfers_abort(conn);
+		else
+			smr_transfers_close(conn);
 		dlist_detach(&conn->restrained);
 		conn->retired = true;
 	}

@@ -214,11 +214,12 @@ int smr_send_message(struct smr_conn *conn, const struct smr_request *request)
 	struct smr_command command;
 	int err;
 
-	if (smr_gate_load(conn->link.out.channel) & SMR_GATE_THROTTLED)
-		return smr_stall_refuse(conn->port, SMR_STALL_THROTTLED, conn);
 	smr_command_from_request(&command, request);
 	if (is_long(conn, request) || is_held_back(conn, request))
 		command.flags |= SMR_SLOT_LONG;
+	if (smr_gate_refuses(smr_gate_load(conn->link.out.channel),
+			     command.flags & SMR_SLOT_LONG))
+		return smr_stall_refuse(conn->port, SMR_STALL_THROTTLED, conn);
 	if (request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
 	    command.flags & SMR_SLOT_LONG) {
 		err = send_awaited(conn, request, &command);

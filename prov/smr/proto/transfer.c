@@ -88,7 +88,7 @@ static void finish(struct smr_transfer *transfer)
 		return;
 	if (is_message)
 		smr_ack_send(conn, id, err, cost);
-	else
+	else if (!conn->acks.is_closing || smr_ack_has_any_room(conn))
 		smr_conn_respond(conn, smr_answer_for(id, err, cost));
 }
 
@@ -273,14 +273,6 @@ static uint64_t oldest_message(const struct dlist *transfers)
 	return oldest;
 }
 
-void smr_transfers_report(struct smr_conn *conn)
-{
-	uint64_t parked = oldest_message(&conn->parked);
-	uint64_t active = oldest_message(&conn->transfers);
-
-	smr_ack_close(conn, MIN(parked, active));
-}
-
 void smr_transfers_abort(struct smr_conn *conn)
 {
 	dlist_foreach(&conn->parked, struct smr_transfer, transfer, entry)
@@ -292,6 +284,23 @@ void smr_transfers_abort(struct smr_conn *conn)
 		smr_transfer_settle(transfer);
 	}
 	smr_jobs_revoke(conn);
+}
+
+void smr_transfers_close(struct smr_conn *conn)
+{
+	uint64_t parked = oldest_message(&conn->parked);
+	uint64_t active = oldest_message(&conn->transfers);
+	uint64_t oldest = conn->acks.lost_failure ? 0 : MIN(parked, active);
+
+	conn->acks.is_closing = true;
+	smr_transfers_abort(conn);
+	/* These await a job. Their senders hear of a failure, so they fail. */
+	dlist_foreach(&conn->transfers, struct smr_transfer, transfer, entry) {
+		transfer->error = SMR_EGONE;
+		if (transfer->is_message)
+			smr_ack_send(conn, transfer->id, SMR_EGONE, 0);
+	}
+	smr_ack_close(conn, oldest);
 }
 
 void smr_transfers_abandon(struct smr_conn *conn)

@@ -70,7 +70,7 @@ void smr_transfer_take_piece(struct smr_conn *conn,
 bool smr_transfers_advance(struct smr_conn *conn);
 
 /* Before a close: tells the sender of the messages that have arrived. */
-void smr_transfers_report(struct smr_conn *conn);
+void smr_transfers_close(struct smr_conn *conn);
 
 /* Fails all transfers but those that the sender is writing just now. */
 void smr_transfers_abort(struct smr_conn *conn);

@@ -191,7 +191,14 @@ enum smr_gate {
 	SMR_GATE_CLOSED = 1 << 3,     /* the owner is done with this sender */
 	SMR_GATE_BEHIND = 1 << 4,     /* its predecessor has unread commands */
 	SMR_GATE_RENDEZVOUS = 1 << 5, /* little room: send headers if you can */
+	SMR_GATE_HEADERS = 1 << 6,    /* though throttled, headers may come */
 };
+
+static inline bool smr_gate_refuses(uint32_t gate, bool is_header)
+{
+	return gate & SMR_GATE_THROTTLED &&
+	       !(is_header && gate & SMR_GATE_HEADERS);
+}
 
 #define SMR_RING_SLOTS 1024u
 #define SMR_RESPONSE_SLOTS 4368u
