@@ -39,6 +39,14 @@ static void *print_to_closed_stdio(void *unused)
 	return NULL;
 }
 
+/* It reports the misuse of descriptors, and loses track of cancelled threads.
+ */
+static void skip_under_thread_sanitizer(void)
+{
+	if (FT_THREAD_SANITIZER)
+		ft_skip("ThreadSanitizer objects to what this does on purpose");
+}
+
 static void do_nothing(void)
 {
 }
@@ -48,6 +56,7 @@ static void closed_stdio_stays_closed(void)
 	int saved = dup(STDOUT_FILENO);
 	pthread_t printer;
 
+	skip_under_thread_sanitizer();
 	ft_journal_enable();
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		close(fd);
@@ -112,6 +121,7 @@ static void all_descriptors_closed(void)
 	struct ft_ep *ep, *late;
 	double cpu;
 
+	skip_under_thread_sanitizer();
 	ft_journal_enable();
 	ep = heap_open(ft_meet(ft_join(.caps = CAPS, .wait = FI_WAIT_FD,
 				       .progress = FI_PROGRESS_AUTO)));
@@ -127,6 +137,8 @@ static void all_descriptors_closed(void)
 	FT_CHECK(cpu_ms() - cpu < 500);
 	ft_barrier_idle();
 	ft_recv(ep, NULL, 0, !ft_rank);
+	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, 30), -FI_EAGAIN);
+	ft_barrier_idle();
 	FT_POST(fi_tinject(ep->fid, NULL, 0, !ft_rank, 0));
 	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, -1), 1);
 	FT_RETURNS(FT_RETRY(ft_try_send(ep, FT_OP(buf, MIB, !ft_rank))),
@@ -170,6 +182,7 @@ static void waiters_are_cancelled(void)
 		ft_meet(ft_join(.caps = CAPS, .wait = FI_WAIT_UNSPEC));
 	pthread_t waiters[4];
 
+	skip_under_thread_sanitizer();
 	FT_OK(fi_cntr_open(ep->domain, &(struct fi_cntr_attr){0},
 			   &ep->cntr[FT_RECVS], NULL));
 	FT_OK(fi_ep_bind(ep->fid, &ep->cntr[FT_RECVS]->fid, FI_RECV));

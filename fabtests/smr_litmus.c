@@ -23,8 +23,8 @@ enum {
 
 /* In ft_scratch(). Sequentially consistent, between both ranks. */
 struct judge {
-	_Alignas(128) atomic_ulong arrivals;
-	_Alignas(128) atomic_ulong seen[2];
+	_Alignas(64) atomic_ulong arrivals;
+	_Alignas(64) atomic_ulong seen[2];
 	atomic_bool over;
 };
 

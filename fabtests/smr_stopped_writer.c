@@ -73,6 +73,8 @@ static void stop_a_writer(void)
 	struct ft_done done;
 	int status = 0;
 
+	if (FT_THREAD_SANITIZER)
+		ft_skip("ThreadSanitizer allows a forked child no thread");
 	ft_require_cma();
 	faults_arm("stop", ft_arg & SENDS ? "job-taken" : "write-announced", 1);
 	open_target();

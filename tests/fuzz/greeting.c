@@ -30,8 +30,9 @@ static struct smr_fds choose_fds(uint8_t byte)
 {
 	const int fds[] = {region.fd, life.fd, endpoint.port->station.alarm};
 
-	return (struct smr_fds){{fds[byte % 3], fds[(byte / 3 + 1) % 3]},
-				SMR_SOCKET_FDS - byte / 9 % 3};
+	return (struct smr_fds){
+		{fds[byte % 3], fds[(byte / 3 + 1) % 3], fds[byte / 36 % 3]},
+		(byte / 9 + 2) % (SMR_SOCKET_FDS + 1)};
 }
 
 static void call(const void *message, size_t len, struct smr_fds fds)

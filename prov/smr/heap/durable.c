@@ -14,9 +14,9 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <pthread.h>
+#endif
 
 #include "util/cancel.h"
-#endif
 
 struct area {
 	uintptr_t start;

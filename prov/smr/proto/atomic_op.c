@@ -281,12 +281,13 @@ static __uint128_t u128_load(const void *target)
 
 /*
  * C11's form of this swap is a call to libatomic, which may use a private lock.
- * The older builtin is the instruction itself, with a full fence.
+ * The older builtin is the instruction itself, with a full fence. Inlined into
+ * a caller that may not use it, it would become a call too.
  */
 #if defined(__x86_64__)
 __attribute__((target("cx16")))
 #endif
-static void
+static NOINLINE void
 u128_update(const struct update *update, __uint128_t *target, union value *old)
 {
 	__uint128_t found = u128_load(target);

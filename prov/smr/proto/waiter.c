@@ -295,7 +295,8 @@ static int lead(struct smr_waiter *waiter, struct smr_condition condition,
 {
 	int err = arm_locked(waiter, SMR_SLEEPER_INSIDE, condition);
 
-	if (err)
+	/* If the program has closed our descriptors, sleep_on() polls. */
+	if (err && err != -FI_EBADF)
 		return err == -FI_EAGAIN ? 0 : err;
 	waiter->has_leader = true;
 	pthread_mutex_unlock(&waiter->lock);
