@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The latency, rate, bandwidth and fresh tests of smr bench, through MPI.
- * Prints a line of JSON for each row.
+ * The latency, rate, bandwidth and fresh tests of smr bench, and the patterns of
+ * mpi_patterns.c, through MPI. Prints a line of JSON for each row.
  *
  * Usage: mpirun -n 2 mpi_bench [TEST:BYTES | sweep]...
  */
@@ -12,33 +12,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <mpi.h>
-
 #include "bench/cpus.h"
-#include "bench/duet.h"
 #include "bench/pattern.h"
 #include "json.h"
+#include "mpi_bench.h"
 
 #define ROW_TIME_MS 40
+#define PATTERN_TIME_MS 80
 #define SWEEP_TIME_MS 10
 #define SWEEP_LARGEST ((size_t) 16 << 20)
-#define WORLD MPI_COMM_WORLD
 
-enum {
-	TAG_DATA,
-	TAG_REPLY,
-	TAG_UNUSED
-};
-
-struct player {
-	struct spec spec;
-	struct duet duet;
-	char *out;
-	char *in;
-	uint64_t stamp;
-};
-
-static _Noreturn void fail(const char *what, const char *why)
+_Noreturn void fail(const char *what, const char *why)
 {
 	fprintf(stderr, "mpi_bench: %s: %s\n", what, why);
 	MPI_Abort(WORLD, EXIT_FAILURE);
@@ -107,14 +91,14 @@ static void run_stream(void *context, uint64_t rounds)
 	}
 }
 
-static void row_print(const struct spec *spec, const struct reading *readings,
-		      bool sweep)
+static void row_print(const char *name, size_t size,
+		      const struct reading *readings, bool sweep)
 {
 	struct json json = {.out = stdout};
 
 	json_object_begin(&json, NULL);
-	json_string(&json, "test", test_infos[spec->test].name);
-	json_uint(&json, "size", spec->size);
+	json_string(&json, "test", name);
+	json_uint(&json, "size", size);
 	json_bool(&json, "sweep", sweep);
 	for (int place = 0; place < PLACEMENT_COUNT; place++)
 		json_number(&json, placement_names[place],
@@ -153,14 +137,28 @@ static void row_run(struct player *player, enum test test, size_t size,
 		fail(test_infos[test].name,
 		     "a message arrived with wrong data");
 	if (!rank)
-		row_print(spec, readings, sweep);
+		row_print(test_infos[test].name, size, readings, sweep);
 	free(player->in);
 	free(player->out);
 }
 
+static void pattern_row_run(struct player *player, size_t size)
+{
+	struct reading readings[PLACEMENT_COUNT];
+
+	/* Like a put's, the figure is the time of a whole round. */
+	player->spec = (struct spec){.test = TEST_PUT,
+				     .size = size,
+				     .time_ms = PATTERN_TIME_MS,
+				     .far_ns = SPEC_FAR_NS};
+	pattern_measure(player, readings);
+	if (!player->duet.rank)
+		row_print(player->pattern->name, size, readings, false);
+}
+
 static void argument_run(struct player *player, const char *argument)
 {
-	enum test test = TEST_COUNT;
+	enum test test;
 	char name[16], extra;
 	size_t size;
 
@@ -171,12 +169,17 @@ static void argument_run(struct player *player, const char *argument)
 		}
 		return;
 	}
-	if (sscanf(argument, "%15[a-z]:%10zu%c", name, &size, &extra) == 2)
-		test = test_find(name);
-	if (test == TEST_COUNT || !test_infos[test].sized ||
+	if (sscanf(argument, "%15[a-z-]:%10zu%c", name, &size, &extra) != 2 ||
 	    size > SPEC_MAX_SIZE)
 		fail("bad argument", "give sweep, or a row such as latency:8");
-	row_run(player, test, size, false);
+	test = test_find(name);
+	player->pattern = pattern_find(name);
+	if (player->pattern)
+		pattern_row_run(player, size);
+	else if (test != TEST_COUNT && test_infos[test].sized)
+		row_run(player, test, size, false);
+	else
+		fail(name, "no test has this name");
 }
 
 /* Not an MPI window, which some of the configurations compared do not have. */

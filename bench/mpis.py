@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 TOP = Path(__file__).resolve().parent.parent
-SOURCES = ["bench/mpi_bench.c", "util/json.c", "util/escape.c"] + [
+SOURCES = ["bench/mpi_bench.c", "bench/mpi_patterns.c", "util/json.c", "util/escape.c"] + [
     f"util/bench/{name}.c" for name in ("cpus", "duet", "pattern", "spec", "stats")
 ]
 ROWS = ["latency:8", "latency:256", "latency:4096", "rate:8"]
