@@ -21,6 +21,7 @@ PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes],
 	[have_criterion=no
 	 AC_MSG_WARN([Criterion is missing: install it to run make check])])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
+AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_HEADERS([valgrind/memcheck.h])
 
 AC_ARG_ENABLE([werror],

@@ -17,6 +17,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jobs
 import mpis
 import page
 from figures import size_text
@@ -27,7 +28,8 @@ FABRIC_PARTS: dict[str, list[str]] = {
     "sweep": ["--sweep"],
     "sweep-no-cma": ["--sweep", "--no-cma"],
 }
-PARTS = [*FABRIC_PARTS, "mpi", "page"]
+MPI_PARTS = {"mpi": mpis.measure, "jobs": jobs.measure}
+PARTS = [*FABRIC_PARTS, *MPI_PARTS, "page"]
 
 
 def hardware() -> dict[str, str]:
@@ -68,6 +70,8 @@ def section_of(part: str, data: page.Json) -> tuple[str, dict[str, str]]:
     """The text, and the plots by name."""
     if part in ("table", "heap"):
         return page.table_section(data), {}
+    if part == "jobs":
+        return page.jobs_section(data), {}
     if part == "mpi":
         return page.mpi_section(data), page.mpi_plots(data)
     return page.sweep_section(data), page.sweep_plots(data) if part == "sweep" else {}
@@ -103,9 +107,9 @@ def run_part(part: str, arguments: argparse.Namespace) -> list[str]:
     if part == "page":
         write_page(results, arguments.docs)
         return []
-    if part == "mpi":
+    if part in MPI_PARTS:
         prefixes = [prefix for prefix in os.environ.get("MPI_PREFIXES", "").split(":") if prefix]
-        data = mpis.measure(arguments.build / "smr", prefixes, arguments.pairs, results)
+        data = MPI_PARTS[part](arguments.build / "smr", prefixes, arguments.pairs, results)
     else:
         data = measure_fabric(part, arguments)
     (results / f"{part}.json").write_text(json.dumps(data | {"hardware": hardware()}))

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The latency, rate, bandwidth and fresh tests of smr bench, and the patterns of
- * mpi_patterns.c, through MPI. Prints a line of JSON for each row.
+ * The latency, rate, bandwidth and fresh tests of smr bench, and the patterns
+ * of mpi_patterns.c, through MPI. Prints a line of JSON for each row.
  *
- * Usage: mpirun -n 2 mpi_bench [TEST:BYTES | sweep]...
+ * With no argument it is an empty job.
+ *
+ * Usage: mpirun -n 2 mpi_bench [TEST:BYTES | sweep | round-trips]...
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +21,7 @@
 
 #define ROW_TIME_MS 40
 #define PATTERN_TIME_MS 80
+#define ROUND_TRIPS_TIME_S 2
 #define SWEEP_TIME_MS 10
 #define SWEEP_LARGEST ((size_t) 16 << 20)
 
@@ -156,12 +159,38 @@ static void pattern_row_run(struct player *player, size_t size)
 		row_print(player->pattern->name, size, readings, false);
 }
 
+/* Unlike the other rows, this counts the time in which a rank is not running.
+ */
+static void round_trips_run(int rank)
+{
+	double end = MPI_Wtime() + ROUND_TRIPS_TIME_S;
+	long count = 0;
+
+	for (int goes_on = 1; goes_on; count++) {
+		if (!rank) {
+			goes_on = MPI_Wtime() < end;
+			MPI_Send(&goes_on, 1, MPI_INT, 1, TAG_DATA, WORLD);
+		}
+		MPI_Recv(&goes_on, 1, MPI_INT, !rank, TAG_DATA, WORLD,
+			 MPI_STATUS_IGNORE);
+		if (rank)
+			MPI_Send(&goes_on, 1, MPI_INT, 0, TAG_DATA, WORLD);
+	}
+	if (!rank)
+		printf("{\"round_trips_per_s\": %ld}\n",
+		       count / ROUND_TRIPS_TIME_S);
+}
+
 static void argument_run(struct player *player, const char *argument)
 {
 	enum test test;
 	char name[16], extra;
 	size_t size;
 
+	if (!strcmp(argument, "round-trips")) {
+		round_trips_run(player->duet.rank);
+		return;
+	}
 	if (!strcmp(argument, "sweep")) {
 		for (size = 1; size <= SWEEP_LARGEST; size *= 4) {
 			row_run(player, TEST_LATENCY, size, true);
@@ -216,6 +245,8 @@ int main(int argc, char **argv)
 	int ranks, rank, cpus[2];
 
 	MPI_Init(&argc, &argv);
+	if (argc == 1)
+		return MPI_Finalize();
 	MPI_Comm_size(WORLD, &ranks);
 	MPI_Comm_rank(WORLD, &rank);
 	if (ranks != 2)

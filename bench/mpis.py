@@ -66,6 +66,9 @@ class Mpi:
     def prefix(self) -> Path:
         return self.launcher.parent.parent
 
+    def job(self, program: Path) -> list[str]:
+        return [str(self.launcher), *LAUNCH_OPTIONS[self.family], "-n", "2", str(program)]
+
 
 def output_of(command: list[str], env: dict[str, str]) -> subprocess.CompletedProcess[str]:
     # timeout(1) asks first, so that a launcher takes its ranks with it.
@@ -96,6 +99,8 @@ def find(prefixes: list[str]) -> list[Mpi]:
     launchers = [Path(prefix).absolute() / "bin/mpiexec" for prefix in prefixes]
     if not launchers and (on_path := shutil.which("mpiexec")):
         launchers = [Path(on_path)]
+    if not launchers:
+        raise Failure("found no mpiexec; install an MPI, or name some in MPI_PREFIXES")
     return list({mpi.name: mpi for mpi in map(identify, launchers)}.values())
 
 
@@ -133,8 +138,7 @@ def transports(mpi: Mpi) -> dict[str, dict[str, str]]:
         return {"smr": {}, "own": {"UCX_TLS": UCX["UCX_TLS"]}}
     shared_memory = "vader" if int(mpi.version.split(".")[0]) < 5 else "sm"
     own = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": f"{shared_memory},self"}
-    # No window is made, and the ofi BTL takes a second to close.
-    found = {"smr": {"OMPI_MCA_btl": "self"}, "own": own}
+    found = {"smr": {}, "own": own}
     if "mca:pml:ucx:" in output_of([str(mpi.prefix / "bin/ompi_info"), "--parsable"], {}).stdout:
         found["UCX"] = UCX
     return found
@@ -153,8 +157,6 @@ def measure(smr: Path, prefixes: list[str], pairs: int, work: Path) -> dict[str,
     everyone = find(prefixes)
     runs: list[dict[str, Any]] = []
     errors = []
-    if not everyone:
-        raise Failure("found no mpiexec; install an MPI, or name some in MPI_PREFIXES")
     for mpi in everyone:
         try:
             program = build(mpi, everyone, work)
@@ -162,7 +164,7 @@ def measure(smr: Path, prefixes: list[str], pairs: int, work: Path) -> dict[str,
         except Failure as failure:
             errors.append(f"{mpi.name}: {failure}")
             continue
-        job = [str(mpi.launcher), *LAUNCH_OPTIONS[mpi.family], "-n", "2", str(program)]
+        job = mpi.job(program)
         for turn in range(pairs):
             for transport, env in list(remaining.items())[:: -1 if turn % 2 else 1]:
                 print(f"{mpi.name}, {transport}: run {turn + 1} of {pairs}", file=sys.stderr)

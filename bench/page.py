@@ -94,6 +94,16 @@ def sweep_plots(data: Json) -> dict[str, str]:
     return {test: plot(TITLES[test], test, names, panels[test]) for test in panels}
 
 
+def jobs_section(data: Json) -> str:
+    rows = [
+        [row["label"], row["mpi"]]
+        + [value_text(row["test"], row[key]) for key in ("value", "rival_value")]
+        + [ratio_text(row["ratio"])]
+        for row in sorted(data["rows"], key=lambda row: row["label"])
+    ]
+    return table(["Job", "MPI", "With smr run", "Without", "Ratio"], rows)
+
+
 # MPI, transport, test, size and placement give the values in the order of the runs.
 Samples = dict[tuple[str, str, str, int, str], list[float]]
 

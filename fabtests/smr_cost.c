@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "harness/child.h"
 #include "harness/harness.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -23,6 +24,7 @@
 #define HOUSEKEEPING_MS 250 /* in which periodic work falls due */
 #define PATIENCE_MS 5000
 #define POLLS 5000
+#define TURNS 200
 
 static _Thread_local struct {
 	size_t allocations, locks, yields;
@@ -280,6 +282,32 @@ static void keeps_its_core(void)
 	ft_barrier_idle();
 }
 
+static void stay_busy(long unused)
+{
+	for (;;)
+		ft_now_ms();
+}
+
+/* Each yield would cost a time slice, so the rank tries only now and then. */
+static void beside_a_busy_stranger(void)
+{
+	struct ft_ep *ep = join_placed();
+	pid_t stranger = ft_spawn(stay_busy, 0);
+	struct rusage usage = {0};
+
+	for (calls.yields = 0; !calls.yields;)
+		poll_empty(ep);
+	FT_OK(getrusage(RUSAGE_THREAD, &usage));
+	for (long end = usage.ru_nivcsw + TURNS; usage.ru_nivcsw < end;) {
+		poll_empty(ep);
+		FT_OK(getrusage(RUSAGE_THREAD, &usage));
+	}
+	FT_OK(kill(stranger, SIGKILL));
+	ft_reap(stranger, SIGKILL);
+	ft_note("%zu yields in %d turns", calls.yields, TURNS);
+	FT_CHECK(calls.yields < TURNS / 2);
+}
+
 static void told_never_to_yield(void)
 {
 	struct ft_ep *ep = join_placed();
@@ -301,6 +329,7 @@ static const struct ft_case cases[] = {
 	{"two_ranks_on_two_cores", keeps_its_core, .arg = TWO_CORES},
 	{"two_ranks_on_one_core", yields, .arg = ONE_CORE},
 	{"three_ranks_on_two_cores", yields, .ranks = 3, .arg = TWO_CORES},
+	{FT_CASE(beside_a_busy_stranger), .ranks = 1, .arg = ONE_CORE},
 	{"yield_never", told_never_to_yield, NO_YIELD, .arg = ONE_CORE},
 	{"yield_always", yields, .env = "FI_SMR_YIELD=always",
 	 .arg = CORE_EACH},

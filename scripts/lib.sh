@@ -132,8 +132,9 @@ mpi_allow_test_jobs() {
 	export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_if_include=lo
 }
 
-# mpi_run_logged LOG PROGRAM LAUNCHER...: runs a job through $smr. The ranks
-# append to LOG themselves, since a launcher splices the lines that it forwards.
+# mpi_run_logged LOG PROGRAM [OPTION...] LAUNCHER...: runs a job through $smr
+# run. The ranks append to LOG themselves, since a launcher splices the lines
+# that it forwards.
 mpi_run_logged() {
 	# shellcheck disable=SC2016 # for the rank's shell to expand
 	local log=$1 program=$2 rank='FI_LOG_LEVEL=info exec "$0" 2>>"$1"'

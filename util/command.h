@@ -2,6 +2,8 @@
 #ifndef SMR_COMMAND_H
 #define SMR_COMMAND_H
 
+#include <stdbool.h>
+
 /* One subcommand. Each has a row in the table in main.c. */
 struct command {
 	const char *name;
@@ -9,9 +11,11 @@ struct command {
 	const char *help;    /* usage, options and examples */
 	/* argv[0] is the subcommand's name. Returns the exit status. */
 	int (*main)(int argc, char **argv);
+	bool uses_provider; /* in this process or its forks */
 };
 
 extern const struct command run_command;
+extern const struct command env_command;
 extern const struct command bench_command;
 extern const struct command doctor_command;
 extern const struct command top_command;

@@ -3,6 +3,7 @@
 #define SMR_JOURNAL_H
 
 #include "journal/reader.h"
+#include "json.h"
 
 struct journal_options {
 	const char *peer; /* NULL for all */
@@ -37,5 +38,9 @@ bool journal_walk(const char *path, const struct journal_view *view,
 		  const struct journal_options *options);
 
 void journal_print_name(const char *name);
+
+/* These two add the MPI rank, if the endpoint's name carries one. */
+void journal_print_endpoint(const char *name);
+void journal_json_rank(struct json *json, const char *key, const char *name);
 
 #endif

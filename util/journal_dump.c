@@ -7,6 +7,7 @@
 #include "cli.h"
 #include "journal.h"
 #include "json.h"
+#include "peer/name.h"
 
 #define HEX_LINE 32
 
@@ -70,6 +71,8 @@ static bool dump_json(struct journal_file *file,
 	json_uint(&json, "len", message->len);
 	json_uint(&json, "journal", file->reader.incarnation);
 	json_uint(&json, "offset", record->offset);
+	journal_json_rank(&json, "from_rank", file->reader.name);
+	journal_json_rank(&json, "to_rank", to);
 	if (file->options->hex && file->reader.scan.headers_only) {
 		json_null(&json, "payload");
 	} else if (file->options->hex) {
@@ -137,10 +140,13 @@ static void verify_file_end(const struct journal_file *file)
 
 	if (!file->options->json) {
 		journal_print_name(file->path);
-		printf(": %s, %" PRIu64 " good messages%s%s\n",
+		printf(": %s, %" PRIu64 " good messages%s%s",
 		       states[reader->state], file->messages,
 		       reader->scan.headers_only ? ", headers only" : "",
 		       reader->gaps ? ", trimmed" : "");
+		if (smr_name_rank(reader->name) >= 0)
+			printf(", from rank %d", smr_name_rank(reader->name));
+		putchar('\n');
 		return;
 	}
 	json_object_begin(&json, NULL);
@@ -150,6 +156,7 @@ static void verify_file_end(const struct journal_file *file)
 	json_uint(&json, "offset", reader->offset);
 	json_uint(&json, "trimmed_bytes", reader->trimmed_bytes);
 	json_bool(&json, "headers_only", reader->scan.headers_only);
+	journal_json_rank(&json, "rank", reader->name);
 	if (reader->state == SMR_READER_REFUSED)
 		json_string(&json, "cause", reader->cause);
 	json_object_end(&json);

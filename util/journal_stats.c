@@ -72,13 +72,15 @@ static void print_pair(const struct journal_file *file, const char *to,
 		json_string(&json, "to", to);
 		json_uint(&json, "messages", tally->messages);
 		json_uint(&json, "bytes", tally->bytes);
+		journal_json_rank(&json, "from_rank", file->reader.name);
+		journal_json_rank(&json, "to_rank", to);
 		json_object_end(&json);
 		return;
 	}
 	printf("%12" PRIu64 " %16" PRIu64 "  ", tally->messages, tally->bytes);
-	journal_print_name(file->reader.name);
+	journal_print_endpoint(file->reader.name);
 	fputs(" > ", stdout);
-	journal_print_name(to);
+	journal_print_endpoint(to);
 	putchar('\n');
 }
 

@@ -20,6 +20,19 @@ void journal_print_name(const char *name)
 	escape_terminal(stdout, name, strlen(name));
 }
 
+void journal_print_endpoint(const char *name)
+{
+	if (smr_name_rank(name) >= 0)
+		printf("rank %d ", smr_name_rank(name));
+	journal_print_name(name);
+}
+
+void journal_json_rank(struct json *json, const char *key, const char *name)
+{
+	if (smr_name_rank(name) >= 0)
+		json_uint(json, key, (uint64_t) smr_name_rank(name));
+}
+
 static const char *without_prefix(const char *name)
 {
 	return strncmp(name, SMR_NAME_PREFIX, SMR_NAME_PREFIX_LEN) ?

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +11,8 @@
 #include "util/compiler.h"
 
 static const struct command *const commands[] = {
-	&run_command,	&doctor_command,  &top_command,
-	&bench_command, &journal_command,
+	&run_command, &env_command,   &doctor_command,
+	&top_command, &bench_command, &journal_command,
 };
 
 static void print_help(void)
@@ -55,17 +54,12 @@ static const struct command *command_find(const char *name)
 
 static int command_start(int argc, char **argv)
 {
-	int ret;
-
 	cli_command = command_find(argv[0]);
-	ret = plugin_expose();
-	if (ret == -EINVAL)
-		return cli_error("FI_PROVIDER_PATH cannot hold a directory "
-				 "with ':' in its name: move %s",
-				 plugin_directory());
-	if (ret)
-		return cli_error("cannot set FI_PROVIDER_PATH: %s",
-				 strerror(-ret));
+	if (cli_command->uses_provider) {
+		plugin_expose(NULL, false);
+		/* Loads the library here, and not once in each fork. */
+		fi_version();
+	}
 	return cli_command->main(argc, argv);
 }
 

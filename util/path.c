@@ -43,12 +43,16 @@ bool path_list_next(const char **list, char entry[PATH_MAX])
 	return false;
 }
 
-static bool is_program(const char *file)
+bool path_is_file(const char *file)
 {
 	struct stat status;
 
-	return !stat(file, &status) && S_ISREG(status.st_mode) &&
-	       !access(file, X_OK);
+	return !stat(file, &status) && S_ISREG(status.st_mode);
+}
+
+static bool is_program(const char *file)
+{
+	return path_is_file(file) && !access(file, X_OK);
 }
 
 bool path_find_program(const char *name, char file[PATH_MAX])

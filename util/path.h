@@ -15,6 +15,8 @@ bool path_parent(const char *file, char parent[PATH_MAX]);
 /* Takes the next entry off a list such as PATH, which may be NULL. */
 bool path_list_next(const char **list, char entry[PATH_MAX]);
 
+bool path_is_file(const char *file);
+
 /* The file that execvp() would run for this name. */
 bool path_find_program(const char *name, char file[PATH_MAX]);
 

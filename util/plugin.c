@@ -10,11 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ask.h"
+#include "cli.h"
 #include "path.h"
 
 #define PROVIDER_PATH "FI_PROVIDER_PATH"
-
-static bool user_chose_path;
 
 /* Leads from the configured bindir to libdir, so a moved prefix works. */
 static bool libdir_from_bindir(const char *bindir, char libdir[PATH_MAX])
@@ -89,63 +89,89 @@ static bool holds_providers(const char *directory)
 	return found;
 }
 
-static int provider_path_add(const char *directory)
+static bool path_has(const char *wanted)
+{
+	const char *rest = getenv(PROVIDER_PATH);
+	char entry[PATH_MAX], known[PATH_MAX];
+
+	if (rest)
+		rest += *rest == '@';
+	while (path_list_next(&rest, entry))
+		if (!strcmp(entry, wanted) ||
+		    (realpath(entry, known) && !strcmp(known, wanted)))
+			return true;
+	return false;
+}
+
+static void path_append(const char *entry)
 {
 	const char *old = getenv(PROVIDER_PATH);
-	char entry[PATH_MAX], known[PATH_MAX], wanted[PATH_MAX];
-	const char *rest;
 	char *list;
-	int ret;
 
-	if (!realpath(directory, wanted) || !holds_providers(wanted))
-		return 0;
-	if (strchr(wanted, ':'))
-		return -EINVAL;
+	if (strchr(entry, ':'))
+		exit(cli_error(PROVIDER_PATH " cannot hold a directory with "
+					     "':' in its name: move %s",
+			       entry));
+	if (path_has(entry))
+		return;
 	if (!old)
 		old = "";
-	rest = old + (*old == '@');
-	if (asprintf(&list, "%s%s%s", old, *rest ? ":" : "", wanted) < 0)
-		return -ENOMEM;
-	while (path_list_next(&rest, entry)) {
-		if (realpath(entry, known) && !strcmp(known, wanted)) {
-			free(list);
-			return 0;
-		}
-	}
-	ret = setenv(PROVIDER_PATH, list, 1) ? -errno : 0;
+	if (asprintf(&list, "%s%s%s", old, old[*old == '@'] ? ":" : "", entry) <
+		    0 ||
+	    setenv(PROVIDER_PATH, list, 1))
+		exit(cli_error("cannot set " PROVIDER_PATH ": %s",
+			       strerror(errno)));
 	free(list);
-	return ret;
 }
 
-int plugin_keep_providers_of(const char *libdir)
+static void add_directory(const char *parent, const char *child)
 {
-	char directory[PATH_MAX];
-	int ret;
+	char directory[PATH_MAX], real[PATH_MAX];
 
-	if (user_chose_path || !getenv(PROVIDER_PATH) ||
-	    !path_format(directory, "%s/libfabric", libdir))
-		return 0;
-	ret = provider_path_add(directory);
-	return ret ? ret : provider_path_add(libdir);
+	if (path_format(directory, "%s/%s", parent, child) &&
+	    realpath(directory, real) && holds_providers(real))
+		path_append(real);
 }
 
-int plugin_expose(void)
+/* Where the MPI's libfabric, and the plugin's, would have looked by default. */
+static void add_default_directories(const char *plugin, const char *mpi_prefix)
 {
-	const char *old = getenv(PROVIDER_PATH);
 	const char *libraries = getenv("LD_LIBRARY_PATH");
-	const char *directory = plugin_directory();
-	const char *libfabric = plugin_loaded_file("/libfabric.so");
-	char libdir[PATH_MAX];
-	int ret;
+	char libfabric[PATH_MAX], libdir[PATH_MAX];
 
+	if (ask_library(plugin, "libfabric.so", libfabric) &&
+	    path_parent(libfabric, libdir)) {
+		add_directory(libdir, "libfabric");
+		add_directory(libdir, ".");
+	}
+	while (path_list_next(&libraries, libdir))
+		add_directory(libdir, ".");
+	if (mpi_prefix) {
+		add_directory(mpi_prefix, "lib/libfabric");
+		add_directory(mpi_prefix, "lib");
+	}
+}
+
+void plugin_expose(const char *mpi_prefix, bool is_intel)
+{
+	const char *old = getenv(PROVIDER_PATH),
+		   *directory = plugin_directory();
 	/* A lone @ stands for the default directory. */
-	user_chose_path = old && *old && strcmp(old, "@");
-	if (!directory)
-		return 0;
-	ret = provider_path_add(directory);
-	if (!ret && libfabric && path_parent(libfabric, libdir))
-		ret = plugin_keep_providers_of(libdir);
-	while (!ret && !user_chose_path && path_list_next(&libraries, libdir))
-		ret = provider_path_add(libdir);
-	return ret;
+	bool user_chose_path = old && *old && strcmp(old, "@");
+	char entry[PATH_MAX];
+
+	if (!directory || !path_format(entry, "+%s/" PLUGIN_FILE, directory))
+		return;
+	/* Intel's libfabric reads only the first directory, and single files.
+	 */
+	if (is_intel && !user_chose_path) {
+		add_directory(mpi_prefix, "opt/mpi/libfabric/lib/prov");
+		add_directory(mpi_prefix, "libfabric/lib/prov");
+		add_directory(mpi_prefix, "lib");
+	}
+	add_directory(directory, ".");
+	if (!user_chose_path)
+		add_default_directories(entry + 1, mpi_prefix);
+	if (is_intel)
+		path_append(entry);
 }

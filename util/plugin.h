@@ -2,6 +2,8 @@
 #ifndef SMR_PLUGIN_H
 #define SMR_PLUGIN_H
 
+#include <stdbool.h>
+
 #define PLUGIN_PROVIDER "smr"
 #define PLUGIN_FILE "libsmr-fi.so"
 
@@ -14,12 +16,9 @@ const char *plugin_loaded_file(const char *part);
 /*
  * Adds the plugin's directory to FI_PROVIDER_PATH, behind the user's entries.
  * Setting that variable ends libfabric's own search, so where the user has
- * not set it, the directories of that search are added too. main() calls this
- * before any subcommand. Returns 0 or a negative errno.
+ * not set it, the directories of that search are added too, with those of an
+ * MPI that may bring its own libfabric. The prefix may be NULL.
  */
-int plugin_expose(void);
-
-/* Also keeps the providers of a libfabric in another library directory. */
-int plugin_keep_providers_of(const char *libdir);
+void plugin_expose(const char *mpi_prefix, bool is_intel);
 
 #endif

@@ -33,6 +33,19 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* Tells threads apart. gcc has the builtin on x86 only from version 11. */
+static inline void *thread_pointer(void)
+{
+#if defined(__x86_64__)
+	void *pointer;
+
+	__asm__("mov %%fs:0, %0" : "=r"(pointer));
+	return pointer;
+#else
+	return __builtin_thread_pointer();
+#endif
+}
+
 /* Asks for a line in the state that a store needs. */
 static inline void prefetch_for_write(const void *at)
 {

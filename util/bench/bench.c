@@ -151,4 +151,5 @@ const struct command bench_command = {
 	.summary = "measure a provider, alone or against a rival",
 	.help = plan_help,
 	.main = bench_main,
+	.uses_provider = true,
 };

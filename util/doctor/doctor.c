@@ -12,6 +12,11 @@
 #define INDENT 17
 #define LINE_WIDTH 79
 
+enum {
+	OPT_MPI = 256,
+	OPT_AS_RANK_OF,
+};
+
 static const struct check {
 	const char *name;
 	void (*run)(void);
@@ -25,9 +30,12 @@ static const struct check {
 	{"limits", check_limits},
 	{"topology", check_topology},
 	{"mpi", check_mpis},
+	{"job", check_job},
 };
 
 static const char *const verdict_names[] = {"ok", "warn", "fail"};
+
+const char *doctor_launcher;
 
 static const struct check *running;
 static struct json json; /* its stream is NULL without --json */
@@ -96,22 +104,37 @@ const char *finding_read_line(const char *file)
 	return line;
 }
 
-static int doctor_main(int argc, char **argv)
+static void options_parse(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{"json", no_argument, NULL, 'j'},
+		{"mpi", required_argument, NULL, OPT_MPI},
+		{"as-rank-of", required_argument, NULL, OPT_AS_RANK_OF},
 		{0},
 	};
+	int option;
+
+	while ((option = cli_next_option(argc, argv, options, false)) != -1) {
+		if (option == 'j')
+			json.out = stdout;
+		else if (option == OPT_MPI)
+			doctor_launcher = optarg;
+		else
+			exit(cli_finish(doctor_be_rank(optarg)));
+	}
+	if (optind < argc)
+		cli_usage_error("unexpected argument '%s'", argv[optind]);
+}
+
+static int doctor_main(int argc, char **argv)
+{
 	static const char *const conclusions[] = {
 		[VERDICT_OK] = "smr works here.",
 		[VERDICT_WARN] = "smr works here, but see the warnings.",
 		[VERDICT_FAIL] = "smr cannot work here; see the first failure.",
 	};
 
-	while (cli_next_option(argc, argv, options, false) != -1)
-		json.out = stdout;
-	if (optind < argc)
-		cli_usage_error("unexpected argument '%s'", argv[optind]);
+	options_parse(argc, argv);
 	if (json.out) {
 		json_object_begin(&json, NULL);
 		json_array_begin(&json, "findings");
@@ -134,17 +157,19 @@ static int doctor_main(int argc, char **argv)
 const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "check that this machine is ready for smr",
-	.help = "Usage: smr doctor [--json]\n"
+	.help = "Usage: smr doctor [--json] [--mpi LAUNCHER]\n"
 		"\n"
 		"Tries the plugin with a real transfer, and looks at what\n"
 		"could slow it down. Run it where, and as whom, the job runs.\n"
 		"The exit status is 1 if smr cannot work.\n"
 		"\n"
 		"Options:\n"
-		"  -j, --json   print one JSON object\n"
+		"  -j, --json           print one JSON object\n"
+		"      --mpi LAUNCHER   also run a real job of two ranks\n"
 		"\n"
 		"Examples:\n"
 		"  smr doctor\n"
+		"  smr doctor --mpi mpirun\n"
 		"  LD_LIBRARY_PATH=/opt/mpich/lib smr doctor   try that "
 		"libfabric\n",
 	.main = doctor_main,

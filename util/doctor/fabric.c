@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "bench/link.h"
 #include "bench/team.h"
 #include "doctor/finding.h"
@@ -16,7 +17,6 @@
 #include "plugin.h"
 
 #define TIMEOUT_S 10
-#define SETTING_PREFIX "FI_SMR_"
 #define LONGEST ((size_t) 1 << 20)
 
 /* What a child has learnt of the plugin. */
@@ -29,8 +29,8 @@ static struct sighting sighting;
 
 void check_libfabric(void)
 {
-	const char *file = plugin_loaded_file("/libfabric.so");
 	uint32_t version = fi_version();
+	const char *file = plugin_loaded_file("/libfabric.so");
 	bool is_old = version < FI_VERSION(1, 17);
 
 	finding_report(is_old ? VERDICT_FAIL : VERDICT_OK,
@@ -49,10 +49,13 @@ static void plugin_look(int rank, void *is_unaided)
 
 	if (*(bool *) is_unaided)
 		unsetenv("FI_PROVIDER_PATH");
+	else
+		plugin_expose(NULL, false);
+	setenv(SMR_RUN_MARK, "1", 1);
 	link_start_library(PLUGIN_PROVIDER);
 	link_check("fi_getparams", fi_getparams(&params, &count));
 	for (int i = 0; i < count && used < sizeof(seen->settings); i++) {
-		if (strstr(params[i].name, SETTING_PREFIX))
+		if (strstr(params[i].name, SMR_SETTING_PREFIX))
 			used += (size_t) snprintf(seen->settings + used,
 						  sizeof(seen->settings) - used,
 						  "%s=", params[i].name);
@@ -137,7 +140,8 @@ void check_settings(void)
 	for (char **entry = environ; *entry; entry++) {
 		size_t len = strcspn(*entry, "=") + 1;
 
-		if (strncmp(*entry, SETTING_PREFIX, strlen(SETTING_PREFIX)))
+		if (strncmp(*entry, SMR_SETTING_PREFIX,
+			    strlen(SMR_SETTING_PREFIX)))
 			continue;
 		is_default = false;
 		if (!*sighting.file ||
@@ -187,6 +191,8 @@ static void transfer(int rank, void *log)
 	}
 	/* This traffic does not belong among the job's journals. */
 	unsetenv("FI_SMR_JOURNAL_DIR");
+	setenv(SMR_RUN_MARK, "1", 1);
+	plugin_expose(NULL, false);
 	link_open(&link, PLUGIN_PROVIDER, &spec, rank);
 	link_greet(&link, spec.ranks);
 	buffer = link_buffer_alloc(&link, LONGEST);

@@ -31,6 +31,14 @@ void check_cma(void);
 void check_huge_pages(void);
 void check_limits(void);
 void check_topology(void);
+
 void check_mpis(void);
+void check_job(void);
+
+/* The value of --mpi, or NULL. */
+extern const char *doctor_launcher;
+
+/* One rank of check_job()'s job. Returns the exit status. */
+int doctor_be_rank(const char *library);
 
 #endif

@@ -7,8 +7,6 @@
 #include <sys/resource.h>
 
 #include "doctor/finding.h"
-#include "launcher.h"
-#include "path.h"
 #include "util/compiler.h"
 
 #define HUGE_POOLS "/sys/kernel/mm/hugepages/hugepages-"
@@ -17,8 +15,6 @@
 #define MAPPINGS_PER_PEER 3
 #define ENOUGH_MAPPINGS 16384
 #define ENOUGH_DESCRIPTORS 256
-
-#define MPIS_MAX 16
 
 void check_huge_pages(void)
 {
@@ -127,47 +123,4 @@ void check_topology(void)
 		report_cache(topology, HWLOC_OBJ_L3CACHE);
 	}
 	hwloc_topology_destroy(topology);
-}
-
-/* An MPI has several launchers, and PATH may lead to each twice. */
-static void report_mpi_once(const char *file, struct launcher *known,
-			    size_t *count)
-{
-	struct launcher *found = &known[*count];
-
-	if (*count == MPIS_MAX || !launcher_inspect(file, found))
-		return;
-	for (size_t i = 0; i < *count; i++) {
-		if (known[i].mpi == found->mpi &&
-		    !strcmp(known[i].prefix, found->prefix))
-			return;
-	}
-	++*count;
-	if (found->obstacle)
-		finding_report(VERDICT_WARN, NULL,
-			       "%s (%s) cannot use libfabric: %s",
-			       found->mpi_name, file, found->obstacle);
-	else
-		finding_report(VERDICT_OK, NULL, "%s (%s) can use libfabric",
-			       found->mpi_name, file);
-}
-
-void check_mpis(void)
-{
-	static const char *const names[] = {"mpiexec", "mpiexec.openmpi",
-					    "mpiexec.mpich"};
-	static struct launcher known[MPIS_MAX];
-	char directory[PATH_MAX], file[PATH_MAX];
-	const char *list = getenv("PATH");
-	size_t count = 0;
-
-	while (path_list_next(&list, directory)) {
-		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-			if (path_format(file, "%s/%s", directory, names[i]))
-				report_mpi_once(file, known, &count);
-		}
-	}
-	if (!count)
-		finding_report(VERDICT_OK, NULL,
-			       "no Open MPI, MPICH or Intel MPI is on PATH");
 }

@@ -9,6 +9,7 @@
 #include "api/wait.h"
 #include "base/log.h"
 #include "proto/idle.h"
+#include "proto/mpich.h"
 
 static struct smr_cntr *cntr_of(struct fid_cntr *fid)
 {
@@ -47,6 +48,11 @@ static void note_empty_poll(struct smr_cntr *cntr)
 
 static uint64_t poll_count(struct smr_cntr *cntr, _Atomic uint64_t *count)
 {
+	/* Relaxed, with smr_waiter_add(): it was set before the endpoint's use.
+	 */
+	if (unlikely(atomic_load_explicit(&cntr->waiter.serves_mpich,
+					  memory_order_relaxed)))
+		smr_waiter_visit(&cntr->waiter, smr_mpich_note_flush);
 	smr_waiter_progress(&cntr->waiter);
 	if (!has_changed(cntr, total(cntr)))
 		note_empty_poll(cntr);

@@ -40,7 +40,7 @@ static ALWAYS_INLINE ssize_t copy_out(struct smr_cqueue *queue, char *buf,
 	queue->head = head;
 	if (likely(copied) || !smr_cqueue_first(queue)->error)
 		return (ssize_t) copied;
-	return -FI_EAVAIL;
+	return smr_cqueue_take_break(queue) ? -FI_EAGAIN : -FI_EAVAIL;
 }
 
 static NOINLINE ssize_t pause_and_fail(struct smr_cq *cq,
@@ -144,7 +144,8 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 		describe_error(out,
 			       &(union smr_completion){.error = FI_EOVERRUN});
 		queue->overrun = false;
-	} else if (!smr_cqueue_empty(queue) && smr_cqueue_first(queue)->error) {
+	} else if (!smr_cqueue_empty(queue) &&
+		   smr_cqueue_first(queue)->error > 0) {
 		describe_error(out, smr_cqueue_first(queue));
 		queue->head++;
 	} else {

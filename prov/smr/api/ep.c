@@ -13,6 +13,7 @@
 #include "api/shared_ctx.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "proto/mpich.h"
 
 int smr_ep_getname(struct fid *fid, void *addr, size_t *len)
 {
@@ -150,6 +151,9 @@ static void configure(struct smr_ep *ep, const struct fi_info *info)
 	config->tx_size = tx && tx->size ? tx->size : smr_settings.tx_size;
 	config->caps_sends = is_chosen(config->tx_size, &smr_settings.tx_size);
 	config->order = tx ? tx->msg_order : 0;
+	config->serves_mpich =
+		info->ep_attr &&
+		smr_mpich_owns_tag_format(info->ep_attr->mem_tag_format);
 	config->connected = ep->type == FI_EP_MSG;
 	config->datagrams = ep->type == FI_EP_DGRAM;
 	if (!config->connected) {

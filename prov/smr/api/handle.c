@@ -11,6 +11,7 @@
 #include "api/nosys.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "proto/mpich.h"
 #include "proto/send.h"
 #include "proto/trigger.h"
 
@@ -29,6 +30,8 @@ static ssize_t handle_cancel(struct fid *fid, void *context)
 	if (port->state == SMR_PORT_OPEN && !smr_trigger_cancel(port, context))
 		smr_recv_cancel(port, context);
 	smr_unlock(held);
+	if (port->config.serves_mpich && port->state == SMR_PORT_OPEN)
+		smr_mpich_finish_receive(port, context);
 	return 0;
 }
 

@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "base/settings.h"
 #include "peer/line.h"
+#include "proto/mpich.h"
 
 #define MESSAGE_KINDS (FI_MSG | FI_TAGGED)
 #define MEMORY_KINDS (FI_RMA | FI_ATOMIC)
@@ -224,6 +225,9 @@ int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 		     uint32_t api_version)
 {
 	COPY_THROUGH(info->ep_attr, &smr_offer_ep, auth_key_size);
+	if (smr_mpich_owns_tag_format(
+		    ASKED_OR(hints, ep_attr, mem_tag_format, 0)))
+		info->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
 	info->ep_attr->tx_ctx_cnt = ASKED_OR(hints, ep_attr, tx_ctx_cnt, 1);
 	info->ep_attr->rx_ctx_cnt = ASKED_OR(hints, ep_attr, rx_ctx_cnt, 1);
 	narrow_queues(info, hints);

@@ -65,12 +65,12 @@ int smr_huge_create(const char *label, unsigned bits, size_t *size)
 	smr_fd_close(fd);
 	/* Relaxed: the flag guards no data. */
 	if (!atomic_flag_test_and_set_explicit(&told, memory_order_relaxed))
-		SMR_WARN(CORE,
-			 "using ordinary pages, as huge ones are not to be had "
-			 "(%s); reserve some under /sys/kernel/mm/hugepages, "
-			 "and check the size or mount asked for\n",
-			 err == -ENOMEM	     ? "too few are free" :
-			 err == -EMEDIUMTYPE ? "the mount is not hugetlbfs" :
-					       smr_explain(err));
+		smr_log_fallback(
+			"using ordinary pages, as huge ones are not to be had "
+			"(%s); reserve some under /sys/kernel/mm/hugepages, "
+			"and check the size or mount asked for",
+			err == -ENOMEM	    ? "too few are free" :
+			err == -EMEDIUMTYPE ? "the mount is not hugetlbfs" :
+					      smr_explain(err));
 	return err;
 }

@@ -21,9 +21,21 @@ extern struct fi_provider smr_provider;
 #define SMR_WARN(subsystem, ...) SMR_LOG(FI_LOG_WARN, subsystem, __VA_ARGS__)
 #define SMR_INFO(subsystem, ...) SMR_LOG(FI_LOG_INFO, subsystem, __VA_ARGS__)
 
-/* A warning that goes to stderr if logging is off. The line has no newline. */
+/* A warning that goes to stderr if logging is off, and to FI_SMR_REPORT_FILE.
+ * The line has no newline. */
 __attribute__((format(printf, 1, 2))) void smr_tell_user(const char *format,
 							 ...);
+
+/* A warning that a slower way is taken, which FI_SMR_REPORT_FILE gets too. */
+__attribute__((format(printf, 1, 2))) void smr_log_fallback(const char *format,
+							    ...);
+
+/* Adds a line to FI_SMR_REPORT_FILE, if that is set. */
+__attribute__((format(printf, 1, 2))) void smr_log_report(const char *format,
+							  ...);
+
+/* Where smr_log_report() writes, or NULL. */
+extern const char *smr_report_path;
 
 struct smr_quoted {
 	char text[320];

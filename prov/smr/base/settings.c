@@ -1,102 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/settings.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <pthread.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "base/limits.h"
+#include "base/launcher.h"
 #include "base/log.h"
 #include "util/size.h"
-
-#define SETTING(field, type) \
-#field, offsetof(struct smr_settings, field), SMR_SETTING_##type
-
-/* Each word for false is followed by its opposite. */
-static const char *const booleans[] = {
-	"0", "1", "no", "yes", "off", "on", "false", "true", NULL,
-};
-
-static const char *const methods[] = {
-	[SMR_PIN_NONE] = "auto",	   [SMR_PIN_SAR] = "sar",
-	[SMR_PIN_SAR_STREAM] = "sar-nt",   [SMR_PIN_CMA] = "cma",
-	[SMR_PIN_CMA_SPLIT] = "cma-split", NULL,
-};
-
-static const char *const yields[] = {
-	[SMR_YIELD_AUTO] = "auto",
-	[SMR_YIELD_NEVER] = "never",
-	[SMR_YIELD_ALWAYS] = "always",
-	NULL,
-};
-
-const struct smr_setting smr_setting_table[] = {
-	{SETTING(disable_cma, BOOL), "0",
-	 "Never copy directly between processes with cross memory attach",
-	 .choices = booleans},
-	{SETTING(allow_ptrace, BOOL), "0",
-	 "Let the user's other processes attach to this one (PR_SET_PTRACER), "
-	 "so that cross memory attach works under Yama",
-	 .choices = booleans},
-	{SETTING(inline_size, SIZE), "4096",
-	 "Largest payload carried in the command queue; above 768 bytes, not "
-	 "in a burst",
-	 .max = SMR_INJECT_MAX},
-	{SETTING(inject_size, SIZE), "4096",
-	 "Largest payload that the inject calls take", .min = 64,
-	 .max = SMR_INJECT_MAX},
-	{SETTING(eager_size, SIZE), "64k",
-	 "How much of a long payload is sent through the SAR pool before the "
-	 "receiver asks for it",
-	 .max = 1 << 30},
-	{SETTING(cma_size, SIZE), "16k",
-	 "Smallest payload for which cross memory attach is considered",
-	 .max = SSIZE_MAX},
-	{SETTING(deep_pool_after, SIZE), "4M",
-	 "Bytes of longer payloads that a near peer is sent before it is asked "
-	 "for 2 MiB of faster buffers",
-	 .max = SSIZE_MAX},
-	{SETTING(unexpected_limit, SIZE), "256M",
-	 "Most memory that an endpoint spends on messages that no receive has "
-	 "matched; the default grows while the endpoint waits for another",
-	 .max = SSIZE_MAX},
-	{SETTING(tx_size, SIZE), "4096",
-	 "Transmit operations that may be outstanding, unless the hints say; "
-	 "the default leaves out messages",
-	 .min = 1, .max = SMR_TX_SIZE_MAX},
-	{SETTING(rx_size, SIZE), "1M",
-	 "Receives that may be posted, unless the hints say; the default "
-	 "refuses none",
-	 .min = 1, .max = SMR_RX_SIZE_MAX},
-	{SETTING(spin_us, SIZE), "50",
-	 "Microseconds that a blocking call polls before it sleeps",
-	 .max = 10000000},
-	{SETTING(method, CHOICE), "auto",
-	 "How payloads above the inject size travel", .choices = methods},
-	{SETTING(yield, CHOICE), "auto",
-	 "Whether an empty poll gives its core away", .choices = yields},
-	{SETTING(hugepages, PAGES), NULL,
-	 "Huge pages for regions and their pools, and for FI_SMR_HUGE",
-	 .max = PATH_MAX - 1},
-	{SETTING(dir, PATH), NULL,
-	 "Directory for the endpoints' sockets, for containers that do not "
-	 "share a network namespace",
-	 .max = PATH_MAX - 1},
-	{SETTING(journal_dir, PATH), NULL,
-	 "Directory in which each endpoint records every message that it sends",
-	 .max = PATH_MAX - 1},
-	{SETTING(journal_limit, SIZE), "0",
-	 "Most disk space for one endpoint's journal, or 0 for no limit",
-	 .max = SSIZE_MAX},
-	{SETTING(journal_headers_only, BOOL), "0",
-	 "Leave payloads out of the journal, which then cannot be replayed",
-	 .choices = booleans},
-	{0},
-};
 
 struct smr_settings smr_settings;
 
@@ -186,13 +101,12 @@ static void setting_describe(const struct smr_setting *setting, char *buf,
 
 static void setting_refuse(const struct smr_setting *setting, const char *text)
 {
-	char name[32] = "", values[128];
+	char values[128];
 
-	for (size_t i = 0; setting->name[i] && i < sizeof(name) - 1; i++)
-		name[i] = toupper((unsigned char) setting->name[i]);
 	setting_describe(setting, values, sizeof(values));
 	/* With logging off, "no data available" is all the user would see. */
-	smr_tell_user("FI_SMR_%s=%s is not valid: unset it, or give %s", name,
+	smr_tell_user("%s=%s is not valid: unset it, or give %s",
+		      smr_setting_name(setting).text,
 		      smr_quote(text, SIZE_MAX).text, values);
 }
 
@@ -217,11 +131,27 @@ void smr_settings_define(void)
 	}
 }
 
+static void warn_of_misspellings(void)
+{
+	struct smr_setting_name meant;
+
+	for (char **entry = environ; entry && *entry; entry++)
+		if (smr_setting_is_misspelt(*entry, &meant))
+			smr_tell_user(
+				"%s is no setting, and has no effect; %s%s",
+				smr_quote(*entry, strcspn(*entry, "=")).text,
+				*meant.text ? "perhaps you mean " :
+					      "see man fi_smr",
+				meant.text);
+}
+
 static void settings_read(void)
 {
 	struct smr_settings values = smr_settings;
 	char *text;
 
+	if (smr_launcher_rank() <= 0 && !getenv(SMR_RUN_MARK))
+		warn_of_misspellings();
 	for (const struct smr_setting *s = smr_setting_table; s->name; s++) {
 		if (fi_param_get_str(&smr_provider, s->name, &text) || !*text)
 			continue;
@@ -233,10 +163,12 @@ static void settings_read(void)
 	}
 	if (!load_status) {
 		smr_settings = values;
+		smr_report_path = values.report_file;
 	} else {
 		free((char *) values.dir);
 		free((char *) values.hugepages.mount);
 		free((char *) values.journal_dir);
+		free((char *) values.report_file);
 	}
 }
 

@@ -48,6 +48,8 @@ struct smr_settings {
 	const char *journal_dir;
 	size_t journal_limit;
 	bool journal_headers_only;
+	const char *report_file;
+	bool mpich_workarounds;
 
 	uint64_t given; /* a bit for each row of the table that the user set */
 };
@@ -73,6 +75,24 @@ struct smr_setting {
 
 /* Every setting, then one whose name is NULL. */
 extern const struct smr_setting smr_setting_table[];
+
+#define SMR_SETTING_PREFIX "FI_SMR_"
+
+/* Set by the smr command, which warns of misspelt settings for a whole job. */
+#define SMR_RUN_MARK "SMR_RUN"
+
+struct smr_setting_name {
+	char text[48];
+};
+
+/* The setting's variable, such as FI_SMR_METHOD. */
+struct smr_setting_name smr_setting_name(const struct smr_setting *setting);
+
+/*
+ * Whether an entry of the environment looks like a setting and is none. Meant
+ * is then the one that is spelt most like it, or empty.
+ */
+bool smr_setting_is_misspelt(const char *entry, struct smr_setting_name *meant);
 
 /* Holds the defaults until smr_settings_load() has succeeded. */
 extern struct smr_settings smr_settings;

@@ -23,11 +23,11 @@ static void give_up(struct smr_link *link, const char *reason)
 	/* Relaxed: the flag guards no data. */
 	if (!smr_link_is_gone(link) &&
 	    !atomic_flag_test_and_set_explicit(&told, memory_order_relaxed))
-		SMR_WARN(EP_DATA,
-			 "CMA with %s is refused (%s), so long payloads take "
-			 "two copies; under Yama, FI_SMR_ALLOW_PTRACE=1 allows "
-			 "it\n",
-			 link->peer.name.text, reason);
+		smr_log_fallback(
+			"CMA with %s is refused (%s), so long payloads take "
+			"two copies; under Yama, FI_SMR_ALLOW_PTRACE=1 allows "
+			"it",
+			link->peer.name.text, reason);
 }
 
 static int outcome(struct smr_link *link, ssize_t copied, size_t len)

@@ -120,6 +120,7 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		return err;
 	}
 	link->peer = *peer;
+	link->is_own_process = link->pid == getpid();
 	smr_host_note_reached(&peer->name);
 	if (is_behind_predecessor(link))
 		smr_gate_store(link->in, SMR_GATE_BEHIND);

@@ -60,6 +60,7 @@ struct smr_link {
 	uint64_t ticket;
 	uint32_t index;
 	pid_t pid;
+	bool is_own_process;
 	struct smr_identity peer;
 	struct smr_name *alias; /* its messages' source, if not its name */
 	int error;		/* why contact failed */

@@ -138,10 +138,10 @@ void smr_mappings_fail(struct smr_link *link, int err)
 	if (err == -EAGAIN || err == -ENOENT)
 		return;
 	if (!resting_until(&link->mappings) && !smr_link_is_gone(link))
-		SMR_WARN(EP_DATA,
-			 "cannot map the heap of %s, so it is treated as "
-			 "ordinary memory: %s\n",
-			 link->peer.name.text, smr_explain(err));
+		smr_log_fallback(
+			"cannot map the heap of %s, so it is treated as "
+			"ordinary memory: %s",
+			link->peer.name.text, smr_explain(err));
 	/* Relaxed: see resting_until(). */
 	atomic_store_explicit(&link->mappings.resting_until, smr_now() + REST,
 			      memory_order_relaxed);

@@ -13,11 +13,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/launcher.h"
 #include "base/log.h"
 #include "util/cancel.h"
 #include "util/compiler.h"
 
 #define HOST_DIGITS 16
+
+/* With these, a generated name fits its 64 bytes. */
+#define PID_LIMIT 10000000u
+#define RANK_MAX 99999999
 
 static uint64_t host_id;
 
@@ -128,10 +133,16 @@ void smr_name_of_context(struct smr_name *name, const struct smr_name *endpoint,
 
 void smr_name_generate(struct smr_name *name)
 {
+	int rank = smr_launcher_rank();
+	char suffix[16] = "";
+
+	if (rank >= 0 && rank <= RANK_MAX)
+		snprintf(suffix, sizeof(suffix), SMR_NAME_RANK_MARK "%d", rank);
 	memset(name, 0, sizeof(*name));
 	snprintf(name->text, sizeof(name->text),
-		 SMR_NAME_PREFIX "%d-%016" PRIx64 "@%016" PRIx64,
-		 (int) getpid(), smr_unique_id(), smr_host_id());
+		 SMR_NAME_PREFIX "%u-%016" PRIx64 "%.10s@%016" PRIx64,
+		 (unsigned) getpid() % PID_LIMIT, smr_unique_id(), suffix,
+		 smr_host_id());
 }
 
 bool smr_name_is_generated(const struct smr_name *name)

@@ -5,10 +5,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define SMR_NAME_SIZE 64
 #define SMR_NAME_PREFIX "fi_smr://"
 #define SMR_NAME_PREFIX_LEN (sizeof(SMR_NAME_PREFIX) - 1)
+#define SMR_NAME_RANK_MARK "-r"
 
 /*
  * An endpoint's address: "fi_smr://NAME" if somebody chose it, or
@@ -56,6 +59,19 @@ uint64_t smr_name_host(const struct smr_name *name);
 
 /* Whether the name carries a host identity, as generated ones do. */
 bool smr_name_is_generated(const struct smr_name *name);
+
+/* The rank that a generated name carries, or -1. */
+static inline int smr_name_rank(const char *text)
+{
+	const char *mark = strstr(text, SMR_NAME_RANK_MARK);
+	char *end = NULL;
+	long rank =
+		mark ? strtol(mark + strlen(SMR_NAME_RANK_MARK), &end, 10) : -1;
+
+	return end && *end == '@' && rank >= 0 && rank <= INT32_MAX ?
+		       (int) rank :
+		       -1;
+}
 
 /* How a message to the user names an endpoint. The rank is -1 if unknown. */
 struct smr_label {

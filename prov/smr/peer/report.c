@@ -7,29 +7,6 @@
 
 #include "peer/station.h"
 
-int smr_report_find_rank(void)
-{
-	static const char *const variables[] = {
-		"OMPI_COMM_WORLD_RANK",
-		"PMI_RANK",
-		"PMIX_RANK",
-		"SLURM_PROCID",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
-		const char *text = getenv(variables[i]);
-		char *end;
-		long rank;
-
-		if (!text)
-			continue;
-		rank = strtol(text, &end, 10);
-		if (end != text && !*end && rank >= 0 && rank <= INT32_MAX)
-			return (int) rank;
-	}
-	return -1;
-}
-
 void smr_report_begin(struct smr_report *report,
 		      const struct smr_station *station)
 {

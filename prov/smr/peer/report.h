@@ -113,9 +113,6 @@ static inline size_t smr_report_size(size_t item_count)
 
 struct smr_station;
 
-/* Reads the environment, so it is not for the service thread. */
-int smr_report_find_rank(void);
-
 /* Clears a report, and says whose it is. */
 void smr_report_begin(struct smr_report *report,
 		      const struct smr_station *station);

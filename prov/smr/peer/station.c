@@ -5,6 +5,7 @@
 
 #include "base/fault.h"
 #include "base/fd.h"
+#include "base/launcher.h"
 #include "base/log.h"
 #include "peer/cma.h"
 #include "peer/contact.h"
@@ -145,7 +146,7 @@ void smr_station_init(struct smr_station *station, const struct smr_name *name)
 		.link_size = sizeof(struct smr_link),
 		.name = *name,
 		.alias = *name,
-		.rank = smr_report_find_rank(),
+		.rank = smr_launcher_rank(),
 		.alarm = -1,
 		.spare_fd = -1,
 		.upkeep = {.knocker = -1, .relay.fd = -1},

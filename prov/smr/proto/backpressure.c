@@ -89,11 +89,11 @@ static uint32_t restraints_on_floods(const struct smr_allowance *allowance)
 static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
 {
 	if (!allowance->told_of_limit)
-		SMR_WARN(EP_DATA,
-			 "unexpected messages have reached their limit of %zu "
-			 "bytes, so senders wait; post receives sooner, or "
-			 "raise FI_SMR_UNEXPECTED_LIMIT\n",
-			 allowance->limit);
+		smr_log_fallback(
+			"unexpected messages have reached their limit of %zu "
+			"bytes, so senders wait; post receives sooner, or "
+			"raise FI_SMR_UNEXPECTED_LIMIT",
+			allowance->limit);
 	allowance->told_of_limit = true;
 	if (!dlist_empty(&conn->restrained))
 		return;

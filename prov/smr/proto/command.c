@@ -145,6 +145,9 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	conn->pool_mark = conn->tx.pos;
 	conn->starved = 0;
 	conn->port->usage.pooled++;
+	if (command->op < SMR_MESSAGE_OPS)
+		smr_volume_add(&conn->port->usage.pooled_messages,
+			       payload->len);
 	smr_lot_earn(conn, payload->len);
 	return 0;
 }

@@ -102,3 +102,39 @@ void smr_cqueue_append(struct smr_cqueue *queue,
 		queue->head + MAX(high_water(queue), queue->tail - queue->head);
 	smr_signal_raise(&queue->signal);
 }
+
+void smr_cqueue_put_first(struct smr_cqueue *queue, void *context)
+{
+	union smr_completion *ring = queue->ring, found;
+	uint32_t at = queue->head, mask = queue->mask;
+
+	while (at != queue->tail && ring[at & mask].entry.op_context != context)
+		at++;
+	/* The name that follows such an error must stay with it. */
+	if (at == queue->tail || ring[at & mask].error == FI_EADDRNOTAVAIL)
+		return;
+	found = ring[at & mask];
+	for (; at != queue->head; at--)
+		ring[at & mask] = ring[(at - 1) & mask];
+	ring[at & mask] = found;
+}
+
+void smr_cqueue_add_break(struct smr_cqueue *queue)
+{
+	uint32_t before = queue->tail;
+
+	if (queue->has_break)
+		return;
+	smr_cqueue_append(queue, &(union smr_completion){.error = SMR_CQ_BREAK},
+			  1);
+	queue->has_break = queue->tail != before;
+}
+
+bool smr_cqueue_take_break(struct smr_cqueue *queue)
+{
+	if (smr_cqueue_first(queue)->error != SMR_CQ_BREAK)
+		return false;
+	queue->head++;
+	queue->has_break = false;
+	return true;
+}

@@ -64,6 +64,7 @@ struct smr_cqueue {
 	uint32_t tail;
 	uint32_t stop; /* entries before this need no growth and no signal */
 	bool overrun;
+	bool has_break;
 	struct smr_signal signal;
 };
 
@@ -118,6 +119,18 @@ static ALWAYS_INLINE void smr_cqueue_add_plain(struct smr_cqueue *queue,
 /* Appends count entries, all or none. A NULL queue takes anything. */
 void smr_cqueue_append(struct smr_cqueue *queue,
 		       const union smr_completion *entries, uint32_t count);
+
+/* In place of an error: an entry at which one read finds nothing. */
+#define SMR_CQ_BREAK (-1)
+
+/* Does nothing if the queue has one already. */
+void smr_cqueue_add_break(struct smr_cqueue *queue);
+
+/* Takes the first entry if it is a break. The queue is not empty. */
+bool smr_cqueue_take_break(struct smr_cqueue *queue);
+
+/* Moves the entry with this context, if there is one, before all others. */
+void smr_cqueue_put_first(struct smr_cqueue *queue, void *context);
 
 static inline bool smr_cqueue_empty(const struct smr_cqueue *queue)
 {

@@ -66,7 +66,7 @@ static void end_favour(struct smr_guard *root)
 /* Needs the lock. */
 static void count_turn(struct smr_guard *root)
 {
-	void *me = __builtin_thread_pointer();
+	void *me = thread_pointer();
 
 	if (root->streak == FAVOUR_STREAK) {
 		end_favour(root);

@@ -54,7 +54,7 @@ static ALWAYS_INLINE bool smr_guard_favours_me(struct smr_guard *root)
 {
 	/* Relaxed: the favourite was chosen by this thread, under the lock. */
 	return atomic_load_explicit(&root->favourite, memory_order_relaxed) ==
-	       __builtin_thread_pointer();
+	       thread_pointer();
 }
 
 /* Gives what to unlock. */

@@ -34,6 +34,13 @@
 #define LONELY_TIME (25 * SMR_MSEC)
 #define YIELDS_PER_LOOK 512
 
+/* Shorter than any time slice, and longer than a hundred pollers' turns. */
+#define LONG_YIELD (500 * SMR_USEC)
+
+/* How much longer than such a yield the thread then keeps its core. */
+#define ABSTAIN_FACTOR 100
+#define ABSTAIN_MAX SMR_SEC
+
 struct sample {
 	uint64_t wall;
 	uint64_t cpu;
@@ -45,29 +52,35 @@ static _Thread_local struct watch {
 	struct sample last;
 	uint64_t looked;
 	uint64_t yields_from; /* 0 unless we are about to yield */
+	uint64_t abstains_until;
 	unsigned strikes;
 	unsigned yields;
 	bool crowded;
 	bool took_hint;
+	bool has_peer_on_core;
 } thread_watch;
 
 /* Relaxed throughout: a hint. */
 static atomic_bool seems_crowded;
 
-void smr_idle_note_neighbours(size_t neighbours)
+void smr_idle_note_processes(long processes)
 {
 	static atomic_long cores;
 
-	if (neighbours < 2 ||
+	if (processes <= 2 ||
 	    atomic_load_explicit(&seems_crowded, memory_order_relaxed))
 		return;
 	if (!atomic_load_explicit(&cores, memory_order_relaxed))
 		atomic_store_explicit(&cores, sysconf(_SC_NPROCESSORS_ONLN),
 				      memory_order_relaxed);
-	if ((long) neighbours >=
-	    atomic_load_explicit(&cores, memory_order_relaxed))
+	if (processes > atomic_load_explicit(&cores, memory_order_relaxed))
 		atomic_store_explicit(&seems_crowded, true,
 				      memory_order_relaxed);
+}
+
+void smr_idle_note_peer_on_core(bool is_there)
+{
+	thread_watch.has_peer_on_core = is_there;
 }
 
 /* What has changed since the last sample. */
@@ -119,6 +132,25 @@ static bool regained_the_core(struct watch *watch)
 	return !was_preempted(take_sample(watch));
 }
 
+/* False if it has kept the core. */
+static bool yield_if_worthwhile(struct watch *watch)
+{
+	uint64_t start, took;
+
+	if (watch->took_hint || watch->has_peer_on_core ||
+	    smr_settings.yield == SMR_YIELD_ALWAYS)
+		return !sched_yield();
+	start = smr_now();
+	if (start < watch->abstains_until)
+		return false;
+	sched_yield();
+	took = smr_now() - start;
+	if (took >= LONG_YIELD)
+		watch->abstains_until =
+			start + MIN(ABSTAIN_FACTOR * took, ABSTAIN_MAX);
+	return true;
+}
+
 unsigned smr_idle_pause(void)
 {
 	struct watch *watch = &thread_watch;
@@ -131,7 +163,8 @@ unsigned smr_idle_pause(void)
 	if (!watch->crowded && smr_settings.yield == SMR_YIELD_AUTO &&
 	    !(watch->crowded = lost_the_core(watch)))
 		return POLLS_ALONE;
-	sched_yield();
+	if (!yield_if_worthwhile(watch))
+		return POLLS_ALONE;
 	if (regained_the_core(watch)) {
 		watch->crowded = false;
 		watch->strikes = 0;

@@ -103,6 +103,7 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	message->state = SMR_MESSAGE_HERE;
 	message->fate = SMR_MESSAGE_DISCARDED;
 	message->pool = pool;
+	message->misses = 0;
 	envelope->source->refs++;
 	return message;
 }
@@ -398,6 +399,27 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 	conn->traffic.received++;
 	conn->traffic.received_bytes += envelope.len;
 	return 0;
+}
+
+static bool fills(struct smr_transfer *transfer, void *context)
+{
+	struct smr_message *message;
+
+	if (!transfer->is_message)
+		return false;
+	message = owner_of(transfer, struct smr_pull, transfer)->message;
+	return message->fate == SMR_MESSAGE_MATCHED &&
+	       message->placement.recv->context == context;
+}
+
+bool smr_messages_are_filling(struct smr_port *port, void *context)
+{
+	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+		dlist_foreach(&conn->transfers, struct smr_transfer, transfer,
+			      entry)
+			if (fills(transfer, context))
+				return true;
+	return false;
 }
 
 bool smr_message_match(struct smr_message *message, struct smr_recv *recv)

@@ -44,7 +44,8 @@ struct smr_message {
 	uint64_t arrival;
 	uint8_t state;
 	uint8_t fate;
-	uint8_t pool; /* SMR_RECORD_SIZES if it came from malloc */
+	uint8_t pool;	/* SMR_RECORD_SIZES if it came from malloc */
+	uint8_t misses; /* see mpich.h */
 	uint8_t space[];
 };
 
@@ -64,6 +65,9 @@ smr_message_find(struct smr_inbox *inbox, uint8_t op,
 
 struct smr_message *smr_message_find_claimed(struct smr_inbox *inbox,
 					     void *context);
+
+/* Whether a payload is on its way into the receive with this context. */
+bool smr_messages_are_filling(struct smr_port *port, void *context);
 
 /* True if the receive is still posted, and can take another message. */
 bool smr_message_match(struct smr_message *message, struct smr_recv *recv);

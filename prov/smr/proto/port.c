@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
+#include "base/launcher.h"
 #include "base/log.h"
 #include "proto/conn.h"
+#include "proto/idle.h"
 #include "proto/message.h"
 #include "proto/op.h"
 #include "proto/position.h"
@@ -88,6 +90,8 @@ int smr_port_open(struct smr_port *port)
 	smr_port_review_reporters(port);
 	port->state = SMR_PORT_OPEN;
 	smr_position_announce(port);
+	smr_idle_note_processes(smr_launcher_local_size());
+	smr_log_report("opened %d", port->station.rank);
 	return 0;
 }
 
@@ -138,6 +142,35 @@ static void log_summary(const struct smr_port *port)
 		 port->usage.accesses + port->usage.served);
 }
 
+static void report_volume(const char *method, struct smr_volume volume)
+{
+	if (volume.messages)
+		smr_log_report("sent %s %" PRIu64 " %" PRIu64, method,
+			       volume.messages, volume.bytes);
+}
+
+/* The quick path counts no method, so inline is what remains. */
+static void report_summary(const struct smr_port *port)
+{
+	static const char *const methods[SMR_METHOD_COUNT] = {
+		"sar", "sar-nt", "cma", "cma-split", "heap"};
+	struct smr_traffic total = smr_port_traffic(port);
+	const struct smr_usage *usage = &port->usage;
+	struct smr_volume rest = {total.sent - usage->pooled_messages.messages,
+				  total.sent_bytes -
+					  usage->pooled_messages.bytes};
+
+	for (int method = 0; method < SMR_METHOD_COUNT; method++) {
+		report_volume(methods[method], usage->long_messages[method]);
+		rest.messages -= usage->long_messages[method].messages;
+		rest.bytes -= usage->long_messages[method].bytes;
+	}
+	report_volume("inject", usage->pooled_messages);
+	report_volume("inline", rest);
+	smr_log_report("closed %" PRIu64 " %" PRIu64, usage->accesses,
+		       usage->fallbacks);
+}
+
 static bool is_moving_data(const struct smr_port *port, uint64_t direction)
 {
 	if (direction == FI_TRANSMIT)
@@ -177,6 +210,7 @@ void smr_port_destroy(struct smr_port *port)
 		struct smr_guard *held = smr_lock(port->guard);
 
 		log_summary(port);
+		report_summary(port);
 		stop_reporting(port, FI_TRANSMIT);
 		/* A receive that is not ours must be given back. */
 		if (port->inbox == &port->own_inbox)

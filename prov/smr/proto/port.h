@@ -55,10 +55,21 @@ struct smr_traffic {
 struct smr_usage {
 	uint64_t pooled;
 	uint64_t by_method[SMR_METHOD_COUNT];
+	uint64_t fallbacks; /* transfers that began again by SAR */
+	struct smr_volume {
+		uint64_t messages;
+		uint64_t bytes;
+	} long_messages[SMR_METHOD_COUNT], pooled_messages;
 	uint64_t accesses; /* RMA and atomic operations begun */
 	uint64_t direct;   /* those of them that needed nothing of the target */
 	uint64_t served;   /* those that peers sent here */
 };
+
+static inline void smr_volume_add(struct smr_volume *volume, size_t len)
+{
+	volume->messages++;
+	volume->bytes += len;
+}
 
 enum smr_stall_cause {
 	SMR_STALL_NONE,
@@ -88,6 +99,7 @@ struct smr_port_config {
 	bool datagrams;		/* FI_EP_DGRAM */
 	bool directed;		/* FI_DIRECTED_RECV */
 	bool reports_source;	/* FI_SOURCE */
+	bool serves_mpich;	/* see mpich.h */
 	bool refuses_strangers; /* FI_SOURCE_ERR */
 };
 

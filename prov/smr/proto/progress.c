@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/progress.h"
 
+#include <sched.h>
+
 #include "base/fault.h"
 #include "proto/ack.h"
 #include "proto/backpressure.h"
 #include "proto/deliver.h"
+#include "proto/idle.h"
 #include "proto/message.h"
 #include "proto/recovery.h"
 #include "proto/roster.h"
@@ -176,6 +179,23 @@ void smr_progress_forget(struct smr_conn *conn)
 	dlist_detach(&conn->work);
 }
 
+static void compare_cores(struct smr_port *port)
+{
+	int cpu = sched_getcpu();
+	bool has_peer = false, is_shared = false;
+
+	smr_header_set_cpu(port->header, cpu);
+	for (uint32_t i = 0; i < port->hot_count; i++) {
+		const struct smr_link *link = &port->hot[i]->link;
+
+		has_peer |= !link->is_own_process;
+		is_shared |= !link->is_own_process &&
+			     smr_header_cpu(link->out.header) == cpu;
+	}
+	if (has_peer)
+		smr_idle_note_peer_on_core(is_shared);
+}
+
 /*
  * A sender may not have seen its gate clear when it last published, so it is
  * polled for one more period. Should even that miss it, a tick will not.
@@ -186,6 +206,7 @@ static void review(struct smr_port *port)
 
 	port->polls_to_review = REVIEW_POLLS;
 	smr_service_give_way();
+	compare_cores(port);
 	for (uint32_t i = 0; i < port->hot_count; i++)
 		polled += port->hot[i]->gate & SMR_GATE_POLLED;
 	for (uint32_t i = port->hot_count; i--;) {
@@ -230,6 +251,7 @@ static void answer_word(struct smr_port *port, size_t word)
 
 static void tick(struct smr_port *port)
 {
+	compare_cores(port);
 	smr_roster_tick(port);
 	smr_stall_tick(port);
 	smr_backpressure_tick(port);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "proto/message.h"
+#include "proto/mpich.h"
 #include "proto/position.h"
 #include "proto/roster.h"
 #include "proto/stall.h"
@@ -266,7 +267,8 @@ static int peek(struct smr_port *port, const struct smr_recv_request *request,
 		smr_message_find(port->inbox, request->op, &wanted);
 	union smr_completion completion;
 
-	if (!message) {
+	if (!message || (port->config.serves_mpich &&
+			 smr_mpich_hides_from_peek(message, &wanted))) {
 		port->inbox->allowance.call_failed = true;
 		report_bare(port, request->context, smr_recv_kind(request->op),
 			    FI_ENOMSG);

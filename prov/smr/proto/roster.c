@@ -34,18 +34,13 @@
 /* How long a receive posted for a dead peer waits for it to be restarted. */
 #define RESTART_GRACE (2 * SMR_TICK)
 
-static bool is_neighbour(const struct smr_conn *conn)
-{
-	return conn->link.pid != getpid();
-}
-
 static void release(struct smr_conn *conn)
 {
 	struct smr_port *port = conn->port;
 
 	smr_traffic_add(&port->past, &conn->traffic);
 	port->by_channel[conn->link.index] = NULL;
-	port->neighbours -= is_neighbour(conn);
+	port->neighbours -= !conn->link.is_own_process;
 	port->inbox->allowance.senders--;
 	if (port->stall.conn == conn)
 		port->stall.cause = SMR_STALL_NONE;
@@ -190,9 +185,9 @@ static bool adopt(struct smr_port *port, struct smr_link *link)
 	if (link->index == SMR_FIRST_CROWDED)
 		dlist_foreach(&port->conns, struct smr_conn, each, entry)
 			smr_pool_narrow(&each->tx_pool);
-	port->neighbours += is_neighbour(conn);
+	port->neighbours += !conn->link.is_own_process;
 	port->inbox->allowance.senders++;
-	smr_idle_note_neighbours(port->neighbours);
+	smr_idle_note_processes((long) port->neighbours + 1);
 	smr_recovery_begin(conn);
 	/* Its bell may have rung before we knew the channel. */
 	smr_conn_schedule(conn);

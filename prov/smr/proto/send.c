@@ -50,7 +50,8 @@ static bool receiver_may_cma(struct smr_conn *conn)
 /* hwloc's view stands until a measurement says otherwise. */
 static void guess_distance(struct smr_conn *conn)
 {
-	int here = sched_getcpu(), there = conn->link.out.header->cpu;
+	int here = sched_getcpu(),
+	    there = smr_header_cpu(conn->link.out.header);
 
 	if (!conn->distance.beacon)
 		conn->distance.far =
@@ -202,6 +203,10 @@ static int send_awaited(struct smr_conn *conn,
 	SMR_FAULT("op-launched");
 	if (command->flags & SMR_SLOT_LONG) {
 		conn->port->usage.by_method[op->method]++;
+		if (!op->is_access)
+			smr_volume_add(
+				&conn->port->usage.long_messages[op->method],
+				request->len);
 		if (op->stream.end)
 			smr_stream_start(conn, &op->stream);
 	}

@@ -132,6 +132,7 @@ void smr_transfer_fall_back(struct smr_transfer *transfer)
 	transfer->eager = SMR_EAGER_NONE;
 	transfer->asked = false;
 	transfer->cma_failed = true;
+	transfer->conn->port->usage.fallbacks++;
 	transfer->front = 0;
 	transfer->back = transfer->dest.len;
 }

@@ -151,6 +151,10 @@ static int append(struct smr_waiter *waiter, struct smr_port *port)
 		return err;
 	}
 	ports[waiter->count++] = port;
+	/* Relaxed, with poll_count(). */
+	if (port->config.serves_mpich)
+		atomic_store_explicit(&waiter->serves_mpich, true,
+				      memory_order_relaxed);
 	/* Whoever sleeps already must get up and arm this port too. */
 	if (is_open(waiter))
 		smr_alarm_ring(port->station.alarm, port->station.incarnation);
@@ -220,6 +224,21 @@ void smr_waiter_progress(struct smr_waiter *waiter)
 		if (waiter->locking)
 			pthread_mutex_unlock(&waiter->lock);
 	}
+}
+
+void smr_waiter_visit(struct smr_waiter *waiter,
+		      void (*visit)(struct smr_port *port))
+{
+	if (waiter->locking)
+		pthread_mutex_lock(&waiter->lock);
+	for (size_t i = 0; i < waiter->count; i++) {
+		struct smr_guard *held = smr_lock(waiter->ports[i]->guard);
+
+		visit(waiter->ports[i]);
+		smr_unlock(held);
+	}
+	if (waiter->locking)
+		pthread_mutex_unlock(&waiter->lock);
 }
 
 static bool arm_ports(struct smr_waiter *waiter)

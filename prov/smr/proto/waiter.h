@@ -20,6 +20,7 @@ struct smr_waiter {
 	struct smr_signal *signal; /* NULL if it is only ever a parent */
 	struct smr_waiter *_Atomic parent; /* whose ports it drives too */
 	bool locking;
+	atomic_bool serves_mpich;      /* see mpich.h */
 	int epolls[SMR_SLEEPER_COUNT]; /* each -1 until it is needed */
 	pthread_mutex_t lock;
 	pthread_cond_t leader_woke;
@@ -46,6 +47,10 @@ int smr_waiter_adopt(struct smr_waiter *waiter, struct smr_waiter *parent);
 int smr_waiter_fd(struct smr_waiter *waiter, enum smr_sleeper sleeper);
 
 void smr_waiter_progress(struct smr_waiter *waiter);
+
+/* Calls the function for each of the waiter's own ports, under its guard. */
+void smr_waiter_visit(struct smr_waiter *waiter,
+		      void (*visit)(struct smr_port *port));
 
 /* 0 if the caller may sleep outside, else -FI_EAGAIN or an error. */
 int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition);

@@ -19,6 +19,20 @@ struct smr_distance {
 	bool far;
 };
 
+static inline int smr_header_cpu(const struct smr_header *header)
+{
+	/* Relaxed, with smr_header_set_cpu(): a hint. */
+	return atomic_load_explicit(&header->cpu, memory_order_relaxed);
+}
+
+/* Peers read the line often, so it is written only for a change. */
+static inline void smr_header_set_cpu(struct smr_header *header, int cpu)
+{
+	/* Relaxed, with smr_header_cpu(). */
+	if (smr_header_cpu(header) != cpu)
+		atomic_store_explicit(&header->cpu, cpu, memory_order_relaxed);
+}
+
 /* For the owner: takes the beacon's line into its cache. */
 static inline void smr_distance_signal(struct smr_header *header,
 				       uint32_t value)

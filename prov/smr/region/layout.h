@@ -283,7 +283,9 @@ struct smr_deep_pool {
 struct smr_header {
 	/* Constant once the region is visible. */
 	uint32_t version;
-	int32_t cpu; /* where the owner ran when it made the region */
+
+	/* Where the owner ran lately. Relaxed at both ends: it is a hint. */
+	_Atomic int32_t cpu;
 
 	/* Whether a counter wants a notice of every direct access. */
 	_Atomic uint32_t counts_accesses;

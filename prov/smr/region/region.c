@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/huge.h"
 #include "base/settings.h"
+#include "region/distance.h"
 #include "region/pool.h"
 #include "util/freestack.h"
 #include "util/topo.h"
@@ -100,7 +101,7 @@ int smr_region_create(struct smr_region *region)
 	topo_place_here(base, SMR_CHANNELS_OFFSET);
 	region->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
 	region->header->version = SMR_LAYOUT_VERSION;
-	region->header->cpu = sched_getcpu();
+	smr_header_set_cpu(region->header, sched_getcpu());
 	return 0;
 }
 
