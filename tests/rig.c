@@ -54,7 +54,7 @@ void rig_start(struct rig *rig)
 	RIG_CHECK(!fi_ep_bind(rig->ep, &rig->av->fid, 0));
 	RIG_CHECK(!fi_ep_bind(rig->ep, &rig->cq->fid, FI_TRANSMIT | FI_RECV));
 	RIG_CHECK(!fi_enable(rig->ep));
-	rig->port = smr_handle_of(rig->ep)->port;
+	rig->ctx = smr_ep_fid_of(rig->ep)->ctx;
 }
 
 void rig_stop(struct rig *rig)
@@ -86,7 +86,7 @@ struct rig_route rig_connect(struct rig *from, const struct rig *to)
 	int err;
 
 	do
-		err = smr_roster_reach(from->port, route.addr, &route.conn);
+		err = smr_conn_mgr_get(from->ctx, route.addr, &route.conn);
 	while (err == -FI_EAGAIN);
 	RIG_CHECK(!err);
 	return route;

@@ -25,7 +25,7 @@ struct rig {
 	struct fid_av *av;
 	struct fid_cq *cq; /* for both directions */
 	struct fid_ep *ep;
-	struct smr_port *port;
+	struct smr_ep_ctx *ctx;
 	struct smr_name name;
 };
 

@@ -117,51 +117,52 @@ Test(bufpool, at_finds_only_allocated_buffers)
 	cr_assert_null(bufpool_at(&pool, 0));
 }
 
-struct census {
+struct segment_table {
 	int chunks, buffers;
 	bool refuse;
 };
 
-static int census_add_chunk(void *context, void *chunk, size_t len)
+static int segment_table_add_chunk(void *context, void *chunk, size_t len)
 {
-	struct census *census = context;
+	struct segment_table *segment_table = context;
 
 	memset(chunk, 0xff, len);
-	census->chunks += !census->refuse;
-	return census->refuse;
+	segment_table->chunks += !segment_table->refuse;
+	return segment_table->refuse;
 }
 
-static void census_remove_chunk(void *context, void *chunk, size_t len)
+static void segment_table_remove_chunk(void *context, void *chunk, size_t len)
 {
 	memset(chunk, 0, len);
-	((struct census *) context)->chunks--;
+	((struct segment_table *) context)->chunks--;
 }
 
-static void census_add_buffer(void *context, void *buf)
+static void segment_table_add_buffer(void *context, void *buf)
 {
-	*(int *) buf = ++((struct census *) context)->buffers;
+	*(int *) buf = ++((struct segment_table *) context)->buffers;
 }
 
 Test(bufpool, calls_back_once_per_chunk_and_buffer)
 {
-	struct census census = {.refuse = true};
+	struct segment_table segment_table = {.refuse = true};
 	int *buf;
 
-	pool_open((struct bufpool_attr){.size = sizeof(int),
-					.chunk_count = 1,
-					.chunk_alloc = census_add_chunk,
-					.chunk_free = census_remove_chunk,
-					.buf_init = census_add_buffer,
-					.context = &census});
+	pool_open(
+		(struct bufpool_attr){.size = sizeof(int),
+				      .chunk_count = 1,
+				      .chunk_alloc = segment_table_add_chunk,
+				      .chunk_free = segment_table_remove_chunk,
+				      .buf_init = segment_table_add_buffer,
+				      .context = &segment_table});
 	cr_assert_null(bufpool_alloc(&pool));
-	census.refuse = false;
+	segment_table.refuse = false;
 	for (int i = 1; i <= 3; i++) {
 		bufpool_free(&pool, bufpool_alloc(&pool));
 		buf = bufpool_alloc(&pool);
-		cr_assert(*buf == i && census.chunks == i);
+		cr_assert(*buf == i && segment_table.chunks == i);
 	}
 	pool_close();
-	cr_assert(census.chunks == 0 && census.buffers == 3);
+	cr_assert(segment_table.chunks == 0 && segment_table.buffers == 3);
 }
 
 Test(bufpool, survives_the_failure_of_each_allocation)

@@ -37,7 +37,7 @@ static void append(uint32_t count)
 		written += count;
 }
 
-/* As the quick paths do it. */
+/* As the fast paths do it. */
 static void append_quickly(void)
 {
 	if (smr_cqueue_has_room(&queue))

@@ -9,7 +9,7 @@
 #define GUARDS 4
 #define ROUNDS 20000
 
-static struct smr_guard *guards[GUARDS];
+static struct smr_lock *guards[GUARDS];
 static unsigned counts[GUARDS], total;
 
 /* Only a process with an endpoint has the fence that ends a favour. */
@@ -20,41 +20,41 @@ static void setup(void)
 	plugin_setup();
 	rig_open(&endpoint);
 	for (int i = 0; i < GUARDS; i++)
-		cr_assert_not_null(guards[i] = smr_guard_create());
+		cr_assert_not_null(guards[i] = smr_lock_create());
 }
 
 static void teardown(void)
 {
 	for (int i = 0; i < GUARDS; i++)
-		smr_guard_destroy(guards[i]);
+		smr_lock_destroy(guards[i]);
 	rig_close(&endpoint);
 	plugin_teardown();
 }
 
-TestSuite(guard, .init = setup, .fini = teardown);
+TestSuite(lock, .init = setup, .fini = teardown);
 
-static bool is_free(struct smr_guard *guard)
+static bool is_free(struct smr_lock *lock)
 {
-	struct smr_guard *root = smr_guard_root(guard);
+	struct smr_lock *root = smr_lock_root(lock);
 
 	return !atomic_load(&root[0].locked) && !atomic_load(&root[1].locked);
 }
 
-Test(guard, none_means_no_locking)
+Test(lock, none_means_no_locking)
 {
 	cr_expect_null(smr_lock(NULL));
-	cr_expect_not(smr_guard_is_wanted(NULL));
-	smr_guard_merge(guards[0], NULL);
+	cr_expect_not(smr_lock_is_wanted(NULL));
+	smr_lock_merge(guards[0], NULL);
 	cr_expect(is_free(guards[0]));
 }
 
-Test(guard, locks_all_that_were_merged_and_no_other)
+Test(lock, locks_all_that_were_merged_and_no_other)
 {
-	smr_guard_merge(guards[0], guards[1]);
-	smr_guard_merge(guards[2], guards[1]);
-	smr_guard_merge(guards[0], guards[2]);
+	smr_lock_merge(guards[0], guards[1]);
+	smr_lock_merge(guards[2], guards[1]);
+	smr_lock_merge(guards[0], guards[2]);
 	for (int i = 0; i < 3; i++) {
-		struct smr_guard *held = smr_lock(guards[i]);
+		struct smr_lock *held = smr_lock(guards[i]);
 
 		for (int other = 0; other < GUARDS; other++)
 			cr_expect_eq(is_free(guards[other]), other == 3);
@@ -62,15 +62,15 @@ Test(guard, locks_all_that_were_merged_and_no_other)
 	}
 }
 
-Test(guard, works_after_the_one_it_was_merged_into_is_destroyed)
+Test(lock, works_after_the_one_it_was_merged_into_is_destroyed)
 {
-	struct smr_guard *held;
+	struct smr_lock *held;
 
-	smr_guard_merge(guards[0], guards[1]);
-	smr_guard_merge(guards[2], guards[3]);
-	smr_guard_merge(guards[0], guards[2]);
+	smr_lock_merge(guards[0], guards[1]);
+	smr_lock_merge(guards[2], guards[3]);
+	smr_lock_merge(guards[0], guards[2]);
 	for (int i = 0; i < 3; i++) {
-		smr_guard_destroy(guards[i]);
+		smr_lock_destroy(guards[i]);
 		guards[i] = NULL;
 	}
 	held = smr_lock(guards[3]);
@@ -79,47 +79,47 @@ Test(guard, works_after_the_one_it_was_merged_into_is_destroyed)
 	cr_expect(is_free(guards[3]));
 }
 
-static void *lock_once(void *guard)
+static void *lock_once(void *lock)
 {
-	smr_unlock(smr_lock(guard));
+	smr_unlock(smr_lock(lock));
 	return NULL;
 }
 
-Test(guard, the_holder_sees_that_a_thread_waits)
+Test(lock, the_holder_sees_that_a_thread_waits)
 {
-	struct smr_guard *held = smr_lock(guards[0]);
+	struct smr_lock *held = smr_lock(guards[0]);
 	pthread_t thread;
 
-	cr_expect_not(smr_guard_is_wanted(held));
+	cr_expect_not(smr_lock_is_wanted(held));
 	cr_assert(!pthread_create(&thread, NULL, lock_once, guards[0]));
-	while (!smr_guard_is_wanted(held))
+	while (!smr_lock_is_wanted(held))
 		sched_yield();
 	smr_unlock(held);
 	pthread_join(thread, NULL);
-	cr_expect_not(smr_guard_is_wanted(held));
+	cr_expect_not(smr_lock_is_wanted(held));
 }
 
-static void *add_one(void *guard)
+static void *add_one(void *lock)
 {
-	struct smr_guard *held = smr_lock(guard);
+	struct smr_lock *held = smr_lock(lock);
 
 	total++;
 	smr_unlock(held);
 	return NULL;
 }
 
-Test(guard, a_newcomer_waits_for_the_favourite_and_ends_the_favour)
+Test(lock, a_newcomer_waits_for_the_favourite_and_ends_the_favour)
 {
-	struct smr_guard *guard = guards[0], *held;
+	struct smr_lock *lock = guards[0], *held;
 	pthread_t thread;
 
 	if (!smr_service_has_fences())
 		cr_skip_test("membarrier is refused, so nobody is favoured");
-	while (!smr_guard_favours_me(guard))
-		lock_once(guard);
-	held = smr_lock(guard);
-	cr_assert(!pthread_create(&thread, NULL, add_one, guard));
-	while (smr_guard_favours_me(guard))
+	while (!smr_lock_is_biased_to_me(lock))
+		lock_once(lock);
+	held = smr_lock(lock);
+	cr_assert(!pthread_create(&thread, NULL, add_one, lock));
+	while (smr_lock_is_biased_to_me(lock))
 		sched_yield();
 	for (int i = 0; i < 20; i++)
 		sched_yield();
@@ -127,22 +127,22 @@ Test(guard, a_newcomer_waits_for_the_favourite_and_ends_the_favour)
 	smr_unlock(held);
 	pthread_join(thread, NULL);
 	for (int i = 0; i < ROUNDS; i++)
-		add_one(guard);
+		add_one(lock);
 	cr_expect_eq(total, ROUNDS + 1);
-	cr_expect_not(smr_guard_favours_me(guard));
+	cr_expect_not(smr_lock_is_biased_to_me(lock));
 }
 
-/* Only its own guard is ever locked, yet after the merge it covers the total.
+/* Only its own lock is ever locked, yet after the merge it covers the total.
  */
 static void *count_and_merge(void *count)
 {
-	struct smr_guard *own = guards[(unsigned *) count - counts];
+	struct smr_lock *own = guards[(unsigned *) count - counts];
 
 	for (int i = 0; i < 2 * ROUNDS; i++) {
-		struct smr_guard *held;
+		struct smr_lock *held;
 
 		if (i == ROUNDS)
-			smr_guard_merge(own, guards[0]);
+			smr_lock_merge(own, guards[0]);
 		held = smr_lock(own);
 		++*(unsigned *) count;
 		if (i >= ROUNDS)
@@ -152,7 +152,7 @@ static void *count_and_merge(void *count)
 	return NULL;
 }
 
-Test(guard, excludes_threads_that_merge_while_others_lock)
+Test(lock, excludes_threads_that_merge_while_others_lock)
 {
 	pthread_t threads[GUARDS];
 

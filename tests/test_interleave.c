@@ -68,29 +68,29 @@ static struct fid_mr *expose(struct rig *rig, void *memory, size_t len)
 
 static bool is_woken(const struct rig *rig)
 {
-	struct pollfd alarm = {rig->port->station.alarm, POLLIN, 0};
+	struct pollfd wake_fd = {rig->ctx->shm.wake_fd, POLLIN, 0};
 
-	return poll(&alarm, 1, 0) == 1;
+	return poll(&wake_fd, 1, 0) == 1;
 }
 
 static void fall_asleep(struct rig *rig)
 {
-	while (!smr_progress_arm(rig->port))
+	while (!smr_progress_arm(rig->ctx))
 		;
 }
 
 static bool is_polled(const struct smr_conn *conn)
 {
-	return smr_gate_load(conn->link.out.channel) & SMR_GATE_POLLED;
+	return smr_rx_flags_load(conn->link.out.channel) & SMR_RX_FLAG_POLLED;
 }
 
-/* As if the sender had stopped, or had not yet seen its gate clear. */
+/* As if the sender had stopped, or had not yet seen its rx flags clear. */
 static void publish_unrung(struct smr_conn *conn, uint64_t number)
 {
 	cr_assert_not_null(smr_producer_reserve(&conn->tx, 1));
-	smr_send_quick(conn, (struct smr_quick_message){.op = SMR_OP_MSG,
-							.buf = &number,
-							.len = sizeof(number)});
+	smr_send_fast(conn, (struct smr_fast_message){.op = SMR_OP_MSG,
+						      .buf = &number,
+						      .len = sizeof(number)});
 }
 
 Test(interleave, a_polled_sender_rings_again_once_the_owner_sleeps)
@@ -115,7 +115,7 @@ Test(interleave, the_last_look_before_sleep_finds_what_came_unrung)
 	send_number(&sender, route.addr, 1);
 	cr_assert_eq(receive_number(&owner), 1);
 	publish_unrung(route.conn, 2);
-	cr_assert_not(smr_progress_arm(owner.port));
+	cr_assert_not(smr_progress_arm(owner.ctx));
 	cr_assert_eq(receive_number(&owner), 2);
 }
 
@@ -125,7 +125,7 @@ Test(interleave, the_tick_finds_what_a_stopped_sender_did_not_ring_for)
 
 	rig_progress(&owner);
 	publish_unrung(route.conn, 1);
-	smr_roster_tick(owner.port);
+	smr_conn_mgr_tick(owner.ctx);
 	cr_assert_eq(receive_number(&owner), 1);
 }
 
@@ -162,11 +162,11 @@ Test(interleave, closed_incarnations_of_a_name_are_heard_in_order)
 	addr = rig_connect(&sender, &owner).addr;
 	rig_close(&earlier);
 	rig_progress(&owner);
-	for (uint64_t life = 0; life < 2; life++) {
-		send_number(&sender, addr, life);
+	for (uint64_t liveness = 0; liveness < 2; liveness++) {
+		send_number(&sender, addr, liveness);
 		rig_stop(&sender);
 		rig_start(&sender);
-		addr = life ? addr : rig_connect(&sender, &owner).addr;
+		addr = liveness ? addr : rig_connect(&sender, &owner).addr;
 	}
 	cr_assert_eq(receive_number(&owner), 0);
 	cr_assert_eq(receive_number(&owner), 1);
@@ -186,7 +186,7 @@ Test(interleave, a_target_that_sleeps_on_a_full_queue_is_woken_to_reply)
 			     route.addr, 0, KEY, NULL),
 		     0);
 	fall_asleep(&owner);
-	cr_assert_not(dlist_empty(&back.conn->streams));
+	cr_assert_not(dlist_empty(&back.conn->sar_txs));
 	rig_progress(&sender);
 	cr_assert(is_woken(&owner));
 	while (!rig_poll(&sender, &done))
@@ -206,7 +206,7 @@ Test(interleave, no_error_code_from_a_peer_upsets_the_completion_queue)
 
 	for (uint16_t code = 1; code < 2 * FI_ERRNO_OFFSET; code++) {
 		cr_assert_eq(fi_sendmsg(sender.ep, &msg, FI_MATCH_COMPLETE), 0);
-		smr_conn_respond(back.conn, smr_answer_for(0, code, 0));
+		smr_conn_respond(back.conn, smr_resp_for(0, code, 0));
 		cr_assert(rig_poll(&sender, &done));
 		cr_assert_eq(done.err, code);
 		cr_assert_not(rig_poll(&sender, &done), "after code %u", code);
@@ -229,9 +229,9 @@ static struct smr_tuner *tuner_used(struct rig_route route, bool far)
 /* One tuner would start over at each change between a near and a far peer. */
 Test(interleave, only_like_peers_of_a_crowd_share_a_tuner)
 {
-	static struct rig peers[SMR_FIRST_THRIFTY + 3];
+	static struct rig peers[SMR_TIER_COMPACT + 3];
 	struct rig_route routes[ARRAY_SIZE(peers)];
-	struct rig_route *last = routes + SMR_FIRST_THRIFTY;
+	struct rig_route *last = routes + SMR_TIER_COMPACT;
 	struct smr_tuner *near;
 
 	for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
@@ -246,9 +246,9 @@ Test(interleave, only_like_peers_of_a_crowd_share_a_tuner)
 		rig_close(&peers[i]);
 }
 
-Test(interleave, a_failed_job_only_rests_the_sharing_of_copies)
+Test(interleave, a_failed_chunk_only_rests_the_sharing_of_copies)
 {
-	static char payload[1 << 20], inbox[sizeof(payload)];
+	static char payload[1 << 20], srx[sizeof(payload)];
 	struct rig_route route = rig_connect(&sender, &owner);
 	struct smr_conn *back = rig_connect(&owner, &sender).conn;
 	struct fi_cq_err_entry done;
@@ -259,7 +259,7 @@ Test(interleave, a_failed_job_only_rests_the_sharing_of_copies)
 		cr_skip_test("CMA is refused here");
 	route.conn->link.cma = SMR_CMA_REFUSED;
 	do {
-		cr_assert_eq(fi_recv(owner.ep, inbox, sizeof(inbox), NULL,
+		cr_assert_eq(fi_recv(owner.ep, srx, sizeof(srx), NULL,
 				     FI_ADDR_UNSPEC, NULL),
 			     0);
 		cr_assert_eq(fi_send(sender.ep, payload, sizeof(payload), NULL,
@@ -278,17 +278,17 @@ static void *close_region(void *mr)
 	return NULL;
 }
 
-/* An access takes that lock to ask for the deep pool, or for a segment. */
+/* An access takes that lock to ask for the bulk pool, or for a segment. */
 Test(interleave, a_close_leaves_the_service_lock_to_the_access_it_awaits)
 {
-	struct smr_station *station = &owner.port->station;
+	struct smr_shm_ep *shm = &owner.ctx->shm;
 	uint64_t word;
 	struct fid_mr *mr = expose(&owner, &word, sizeof(word));
 	struct smr_key_ref ref;
 	pthread_t closer;
 
-	cr_assert(smr_keys_find(station->keys, KEY, &ref));
-	smr_station_begin_access(station);
+	cr_assert(smr_keys_find(shm->keys, KEY, &ref));
+	smr_shm_ep_begin_access(shm);
 	cr_assert_eq(pthread_create(&closer, NULL, close_region, mr), 0);
 	for (int turns = 0; turns < 100; turns += !smr_key_holds(&ref)) {
 		usleep(100);
@@ -296,7 +296,7 @@ Test(interleave, a_close_leaves_the_service_lock_to_the_access_it_awaits)
 		smr_service_unlock();
 	}
 	cr_assert_eq(pthread_tryjoin_np(closer, NULL), EBUSY);
-	smr_station_end_access(station);
+	smr_shm_ep_end_access(shm);
 	cr_assert_eq(pthread_join(closer, NULL), 0);
 }
 
@@ -307,7 +307,7 @@ Test(interleave, a_past_shortage_of_memory_does_not_hide_a_close)
 	struct fi_msg msg = {.addr = back.addr};
 	struct fi_cq_err_entry done;
 
-	/* The first completion opens the quick way for the second. */
+	/* The first completion opens the fast way for the second. */
 	send_number(&sender, route.addr, 0);
 	cr_assert_eq(receive_number(&owner), 0);
 	cr_assert_eq(fi_sendmsg(owner.ep, &msg, FI_MATCH_COMPLETE), 0);
@@ -332,7 +332,7 @@ static void gather_crowd(struct rig *crowd)
 		rig_start(&crowd[i]);
 		rig_connect(&crowd[i], &owner);
 	}
-	smr_roster_take_news(owner.port);
+	smr_conn_mgr_accept(owner.ctx);
 }
 
 static void dismiss_crowd(struct rig *crowd)
@@ -348,27 +348,27 @@ Test(interleave, one_tick_releases_any_number_that_closed_unrung)
 
 	gather_crowd(crowd);
 	for (size_t i = 0; i < CROWD; i++)
-		smr_gate_store(owner.port->by_channel[i]->link.out.channel,
-			       SMR_GATE_CLOSED);
-	smr_roster_tick(owner.port);
-	cr_assert(dlist_empty(&owner.port->conns));
+		smr_rx_flags_store(owner.ctx->by_channel[i]->link.out.channel,
+				   SMR_RX_FLAG_CLOSED);
+	smr_conn_mgr_tick(owner.ctx);
+	cr_assert(dlist_empty(&owner.ctx->conns));
 	dismiss_crowd(crowd);
 }
 
-Test(interleave, a_hub_asks_only_its_first_peers_for_their_deep_pools)
+Test(interleave, a_hub_asks_only_its_first_peers_for_their_bulk_pools)
 {
 	struct smr_conn *early, *late;
 	struct rig crowd[CROWD];
 
 	gather_crowd(crowd);
-	early = owner.port->by_channel[SMR_FIRST_THRIFTY - 1];
-	late = owner.port->by_channel[SMR_FIRST_THRIFTY];
-	while (!early->tx_pool.deep) {
-		smr_lot_earn(late, smr_settings.deep_pool_after);
-		smr_lot_earn(early, smr_settings.deep_pool_after);
+	early = owner.ctx->by_channel[SMR_TIER_COMPACT - 1];
+	late = owner.ctx->by_channel[SMR_TIER_COMPACT];
+	while (!early->tx_pool.bulk) {
+		smr_buf_ref_count_demand(late, smr_settings.deep_pool_after);
+		smr_buf_ref_count_demand(early, smr_settings.deep_pool_after);
 	}
-	cr_assert_null(smr_region_deep(
-		&crowd[SMR_FIRST_THRIFTY].port->station.region));
+	cr_assert_null(
+		smr_region_bulk(&crowd[SMR_TIER_COMPACT].ctx->shm.region));
 	dismiss_crowd(crowd);
 }
 
@@ -377,11 +377,11 @@ Test(interleave, a_close_that_rang_before_its_link_was_known_is_noticed)
 	rig_connect(&sender, &owner);
 	rig_stop(&sender);
 	rig_start(&sender);
-	smr_bell_take(&owner.port->header->bells[0]);
-	smr_station_take_tick(&owner.port->station);
+	smr_bell_take(&owner.ctx->header->bells[0]);
+	smr_shm_ep_take_tick(&owner.ctx->shm);
 	rig_progress(&owner);
 	rig_progress(&owner);
-	cr_assert(dlist_empty(&owner.port->conns));
+	cr_assert(dlist_empty(&owner.ctx->conns));
 }
 
 Test(interleave, a_send_is_not_taken_for_notices_of_an_earlier_round)
@@ -391,16 +391,16 @@ Test(interleave, a_send_is_not_taken_for_notices_of_an_earlier_round)
 	struct rig_route route = rig_connect(&sender, &owner);
 	struct smr_conn *conn = route.conn;
 
-	sender.port->config.order = FI_ORDER_WAS;
+	sender.ctx->config.order = FI_ORDER_WAS;
 	conn->link.cma = SMR_CMA_WORKS;
 	send_number(&sender, route.addr, 1);
-	/* As notices would have left them, 2^32 positions ago. */
-	conn->notice_from = conn->tx.pos - 1;
-	conn->notice_to = conn->tx.pos;
+	/* As notifications would have left them, 2^32 positions ago. */
+	conn->notify_from = conn->tx.pos - 1;
+	conn->notify_to = conn->tx.pos;
 	while (fi_write(sender.ep, source, sizeof(source), NULL, route.addr, 0,
 			KEY, NULL) == -FI_EAGAIN)
 		;
-	cr_assert_eq(sender.port->usage.accesses, 1);
-	cr_assert_eq(sender.port->usage.direct, 0);
+	cr_assert_eq(sender.ctx->usage.accesses, 1);
+	cr_assert_eq(sender.ctx->usage.direct, 0);
 	cr_assert_eq(fi_close(&mr->fid), 0);
 }

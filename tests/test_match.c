@@ -12,12 +12,12 @@
 
 enum {
 	MODEL_MAX = 400,
-	DEEP = 100000
+	BULK = 100000
 };
 
 static struct smr_recv_queue recvs;
 static struct smr_msg_queue msgs;
-static const char peers[DEEP];
+static const char peers[BULK];
 
 static void queues_open(void)
 {
@@ -209,12 +209,12 @@ Test(match, shallow_queues_allocate_nothing)
 }
 
 /* Thirds that differ in tag, differ only in source, and do not differ. */
-static struct smr_match_entry *deep_entries(void)
+static struct smr_match_entry *bulk_entries(void)
 {
-	struct smr_match_entry *entries = calloc(DEEP, sizeof(*entries));
+	struct smr_match_entry *entries = calloc(BULK, sizeof(*entries));
 
 	cr_assert_not_null(entries);
-	for (size_t i = 0; i < DEEP; i++) {
+	for (size_t i = 0; i < BULK; i++) {
 		entries[i].tag = i % 3 == 0 ? i : 0;
 		entries[i].source = &peers[i % 3 == 1 ? i : 0];
 	}
@@ -237,11 +237,11 @@ static size_t longest_chain(const struct hash_table *table)
 }
 
 /* The cost of a search is its hash chains and the entries past the cursor. */
-Test(match, deep_receives_leave_nothing_to_walk)
+Test(match, bulk_receives_leave_nothing_to_walk)
 {
-	struct smr_match_entry *entries = deep_entries();
+	struct smr_match_entry *entries = bulk_entries();
 
-	for (size_t i = 0; i < DEEP; i++) {
+	for (size_t i = 0; i < BULK; i++) {
 		entries[i].ignore = PROTOCOL_BITS | (i % 5 ? 0 : USER_BITS);
 		if (i % 7 == 0)
 			entries[i].source = NULL;
@@ -263,11 +263,11 @@ static bool msg_view_is_complete(const struct smr_match_entry *recv)
 	return view && view->cursor == msgs.order.prev;
 }
 
-Test(match, deep_messages_leave_nothing_to_walk)
+Test(match, bulk_messages_leave_nothing_to_walk)
 {
-	struct smr_match_entry *entries = deep_entries();
+	struct smr_match_entry *entries = bulk_entries();
 
-	for (size_t i = 0; i < DEEP; i++)
+	for (size_t i = 0; i < BULK; i++)
 		smr_msg_queue_add(&msgs, &entries[i]);
 	for (int i = 0; i < 4; i++)
 		cr_assert(msg_view_is_complete(&(struct smr_match_entry){
@@ -280,7 +280,7 @@ Test(match, deep_messages_leave_nothing_to_walk)
 
 Test(match, a_busy_view_replaces_a_stale_one)
 {
-	struct smr_match_entry *entries = deep_entries();
+	struct smr_match_entry *entries = bulk_entries();
 	struct smr_match_entry recv = {.tag = UINT64_MAX};
 
 	for (size_t i = 0; i < 100; i++)

@@ -14,9 +14,9 @@
 #include "region/region.h"
 #include "region/ring.h"
 
-/* The first and the last share a bank. */
-#define SENDERS (SMR_BANKS + 1)
-#define RIVAL SMR_BANKS
+/* The first and the last share a pool. */
+#define SENDERS (SMR_POOLS + 1)
+#define RIVAL SMR_POOLS
 
 static struct smr_region region;
 
@@ -42,7 +42,7 @@ static void teardown(void)
 {
 	for (int i = 0; i < SENDERS; i++) {
 		smr_view_unmap(&senders[i].view);
-		smr_deep_pool_unmap(senders[i].pool.deep);
+		smr_bulk_pool_unmap(senders[i].pool.bulk);
 	}
 	smr_region_destroy(&region);
 }
@@ -50,7 +50,7 @@ static void teardown(void)
 TestSuite(region, .init = setup, .fini = teardown);
 TestSuite(pool, .init = setup, .fini = teardown);
 TestSuite(doorbell, .init = setup, .fini = teardown);
-TestSuite(job, .init = setup, .fini = teardown);
+TestSuite(chunk, .init = setup, .fini = teardown);
 
 static int take_all(int sender, enum smr_pool_kind kind)
 {
@@ -138,16 +138,16 @@ Test(region, can_grow_again_after_running_out_of_memory)
 	cr_expect_eq(smr_region_add_channel(&region), next);
 }
 
-Test(pool, a_narrow_sender_keeps_to_the_shelf_that_it_maps)
+Test(pool, a_narrow_sender_keeps_to_the_half_that_it_maps)
 {
-	for (int i = 0; i < SMR_BANKS; i++) {
+	for (int i = 0; i < SMR_POOLS; i++) {
 		struct smr_pool pool, *at_owner = &senders[i].at_owner;
 		struct smr_view view;
 		int buffer, count = 0;
 
 		cr_assert_eq(smr_view_map(&view, region.fd, i, true), 0);
 		smr_pool_init(&pool, view.header, i);
-		smr_pool_narrow(&pool);
+		smr_pool_use_half(&pool);
 		while ((buffer = smr_pool_take(&pool, SMR_POOL_SAR)) >= 0 ||
 		       (buffer = smr_pool_take(&pool, SMR_POOL_INJECT)) >= 0) {
 			size_t last = smr_pool_buffer_size(buffer) - 1;
@@ -155,22 +155,22 @@ Test(pool, a_narrow_sender_keeps_to_the_shelf_that_it_maps)
 			smr_pool_buffer(&pool, buffer)[last] = 1;
 			count += smr_pool_buffer(at_owner, buffer)[last];
 		}
-		cr_expect_eq(count, SMR_BANK_BUFFERS / SMR_SHELVES);
+		cr_expect_eq(count, SMR_POOL_BUFFERS / SMR_POOL_HALVES);
 		smr_view_unmap(&view);
 	}
 }
 
 Test(pool, buffers_do_not_overlap_and_the_owner_sees_them)
 {
-	for (int i = 0; i < SMR_BANKS; i++)
-		for (int buffer = 0; buffer < SMR_BANK_BUFFERS; buffer++)
+	for (int i = 0; i < SMR_POOLS; i++)
+		for (int buffer = 0; buffer < SMR_POOL_BUFFERS; buffer++)
 			memset(smr_pool_buffer(&senders[i].pool, buffer),
-			       i * SMR_BANK_BUFFERS + buffer,
+			       i * SMR_POOL_BUFFERS + buffer,
 			       smr_pool_buffer_size(buffer));
-	for (int i = 0; i < SMR_BANKS * SMR_BANK_BUFFERS; i++) {
-		unsigned buffer = i % SMR_BANK_BUFFERS;
+	for (int i = 0; i < SMR_POOLS * SMR_POOL_BUFFERS; i++) {
+		unsigned buffer = i % SMR_POOL_BUFFERS;
 		uint8_t *bytes = smr_pool_buffer(
-			&senders[i / SMR_BANK_BUFFERS].at_owner, buffer);
+			&senders[i / SMR_POOL_BUFFERS].at_owner, buffer);
 
 		cr_assert_eq(bytes[0], i);
 		cr_assert_eq(bytes[smr_pool_buffer_size(buffer) - 1], i);
@@ -178,7 +178,7 @@ Test(pool, buffers_do_not_overlap_and_the_owner_sees_them)
 	cr_expect_eq(region.header->version, SMR_LAYOUT_VERSION);
 }
 
-Test(pool, a_sender_can_exhaust_only_its_own_bank)
+Test(pool, a_sender_can_exhaust_only_its_own_mem)
 {
 	cr_expect_eq(take_all(0, SMR_POOL_INJECT), SMR_INJECT_BUFFERS);
 	cr_expect_eq(take_all(RIVAL, SMR_POOL_INJECT), 0);
@@ -205,33 +205,33 @@ Test(pool, reclaiming_frees_the_buffers_of_one_sender_alone)
 	cr_expect_eq(take_all(RIVAL, SMR_POOL_SAR), 3);
 }
 
-static void map_deep(int sender)
+static void map_bulk(int sender)
 {
-	cr_assert_eq(smr_region_open_deep(&region), 0);
-	cr_assert_eq(smr_deep_pool_map(&senders[sender].pool.deep, region.fd),
+	cr_assert_eq(smr_region_open_bulk(&region), 0);
+	cr_assert_eq(smr_bulk_pool_map(&senders[sender].pool.bulk, region.fd),
 		     0);
-	senders[sender].at_owner.deep = smr_region_deep(&region);
+	senders[sender].at_owner.bulk = smr_region_bulk(&region);
 }
 
-static int take_all_deep(int sender)
+static int take_all_bulk(int sender)
 {
 	uint16_t turn = 0;
 	int count = 0;
 
-	while (smr_pool_take_deep(&senders[sender].pool, &turn) >= 0)
+	while (smr_pool_take_bulk(&senders[sender].pool, &turn) >= 0)
 		count++;
 	return count;
 }
 
-Test(pool, the_deep_pool_is_shared_and_outlives_a_sender)
+Test(pool, the_bulk_pool_is_shared_and_outlives_a_sender)
 {
-	map_deep(0);
-	map_deep(1);
-	cr_expect_eq(take_all_deep(0), SMR_DEEP_BUFFERS);
-	cr_expect_eq(take_all_deep(1), 0);
+	map_bulk(0);
+	map_bulk(1);
+	cr_expect_eq(take_all_bulk(0), SMR_BULK_BUFFERS);
+	cr_expect_eq(take_all_bulk(1), 0);
 	cr_expect_eq(take_all(1, SMR_POOL_SAR), SMR_SAR_BUFFERS);
 	smr_region_remove_channel(&region, 0);
-	cr_expect_eq(take_all_deep(1), SMR_DEEP_BUFFERS);
+	cr_expect_eq(take_all_bulk(1), SMR_BULK_BUFFERS);
 }
 
 static size_t bytes_in_use(void)
@@ -242,24 +242,24 @@ static size_t bytes_in_use(void)
 	return (size_t) status.st_blocks * 512;
 }
 
-Test(pool, a_crowd_closes_the_deep_pool_once_its_buffers_are_back)
+Test(pool, a_crowd_closes_the_bulk_pool_once_its_buffers_are_back)
 {
 	struct smr_pool *pool = &senders[0].pool;
 	uint16_t turn = 0;
 	int held;
 
-	map_deep(0);
-	held = smr_pool_take_deep(pool, &turn);
+	map_bulk(0);
+	held = smr_pool_take_bulk(pool, &turn);
 	smr_pool_buffer(pool, held)[0] = 7;
-	while (smr_region_add_channel(&region) < (int) SMR_FIRST_THRIFTY)
-		smr_region_review_deep(&region);
-	cr_expect_eq(smr_region_open_deep(&region), -ENOSPC);
-	smr_region_review_deep(&region);
-	cr_expect_eq(smr_pool_take_deep(pool, &turn), SMR_POOL_CLOSED);
+	while (smr_region_add_channel(&region) < (int) SMR_TIER_COMPACT)
+		smr_region_review_bulk(&region);
+	cr_expect_eq(smr_region_open_bulk(&region), -ENOSPC);
+	smr_region_review_bulk(&region);
+	cr_expect_eq(smr_pool_take_bulk(pool, &turn), SMR_POOL_CLOSED);
 	cr_expect_eq(smr_pool_buffer(&senders[0].at_owner, held)[0], 7);
 	smr_pool_free(&senders[0].at_owner, held);
-	smr_region_review_deep(&region);
-	cr_expect_lt(bytes_in_use(), SMR_DEEP_SIZE / 4);
+	smr_region_review_bulk(&region);
+	cr_expect_lt(bytes_in_use(), SMR_BULK_SIZE / 4);
 }
 
 Test(doorbell, the_summary_leads_to_each_channel_that_rang)
@@ -287,16 +287,17 @@ Test(doorbell, a_ring_between_the_two_takes_rings_again)
 	cr_expect(smr_bell_rang(region.header));
 }
 
-Test(doorbell, only_a_polled_gate_spares_the_bell)
+Test(doorbell, only_a_polled_rx_flags_spares_the_bell)
 {
-	for (uint32_t gate = 0; gate < 2 * SMR_GATE_CLOSED; gate++) {
+	for (uint32_t rx_flags = 0; rx_flags < 2 * SMR_RX_FLAG_CLOSED;
+	     rx_flags++) {
 		struct smr_channel *channel = senders[0].view.channel;
 
-		smr_gate_store(smr_region_channel(&region, 0), gate);
-		cr_expect_eq(smr_gate_is_polled(channel),
-			     gate == SMR_GATE_POLLED);
-		cr_expect_eq(smr_gate_wants_bell(channel),
-			     !(gate & SMR_GATE_POLLED));
+		smr_rx_flags_store(smr_region_channel(&region, 0), rx_flags);
+		cr_expect_eq(smr_rx_flags_are_polled(channel),
+			     rx_flags == SMR_RX_FLAG_POLLED);
+		cr_expect_eq(smr_rx_flags_want_bell(channel),
+			     !(rx_flags & SMR_RX_FLAG_POLLED));
 	}
 }
 
@@ -314,17 +315,17 @@ Test(doorbell, a_late_waker_does_not_end_the_next_sleep)
 	cr_expect_eq(smr_sleep_current(region.header), 0);
 }
 
-Test(job, goes_to_whichever_side_claims_it_first)
+Test(chunk, goes_to_whichever_side_claims_it_first)
 {
-	struct smr_job *owners = smr_region_channel(&region, 0)->jobs;
-	struct smr_job *helpers = senders[0].view.channel->jobs;
+	struct smr_copy_chunk *owners = smr_region_channel(&region, 0)->chunks;
+	struct smr_copy_chunk *helpers = senders[0].view.channel->chunks;
 
-	cr_expect_not(smr_job_claim(helpers, SMR_JOB_TAKEN));
-	smr_job_set(owners, SMR_JOB_OFFERED);
-	cr_expect(smr_job_claim(owners, SMR_JOB_FREE));
-	cr_expect_not(smr_job_claim(helpers, SMR_JOB_TAKEN));
-	smr_job_set(owners, SMR_JOB_OFFERED);
-	cr_expect(smr_job_claim(helpers, SMR_JOB_TAKEN));
-	cr_expect_not(smr_job_claim(owners, SMR_JOB_FREE));
-	cr_expect_eq(smr_job_state(owners), SMR_JOB_TAKEN);
+	cr_expect_not(smr_chunk_claim(helpers, SMR_CHUNK_TAKEN));
+	smr_chunk_set(owners, SMR_CHUNK_OFFERED);
+	cr_expect(smr_chunk_claim(owners, SMR_CHUNK_FREE));
+	cr_expect_not(smr_chunk_claim(helpers, SMR_CHUNK_TAKEN));
+	smr_chunk_set(owners, SMR_CHUNK_OFFERED);
+	cr_expect(smr_chunk_claim(helpers, SMR_CHUNK_TAKEN));
+	cr_expect_not(smr_chunk_claim(owners, SMR_CHUNK_FREE));
+	cr_expect_eq(smr_chunk_state(owners), SMR_CHUNK_TAKEN);
 }

@@ -20,21 +20,21 @@ static uint32_t id_of(uint64_t number)
 static void put(void)
 {
 	smr_response_put(&channel, &tail,
-			 (struct smr_answer){id_of(given), ~given % 4, given});
+			 (struct smr_resp){id_of(given), ~given % 4, given});
 	given++;
 }
 
 /* Assertions are slow, so only a failure makes one. */
 static bool take(void)
 {
-	struct smr_answer answer;
-	bool found = smr_response_take(&channel, &head, &answer);
+	struct smr_resp resp;
+	bool found = smr_response_take(&channel, &head, &resp);
 
 	if (found != (taken < given))
 		cr_assert_fail("wrongly %s at count %u",
 			       found ? "ready" : "empty", head.count);
-	if (found && (answer.value != taken || answer.id != id_of(taken) ||
-		      answer.code != ~taken % 4))
+	if (found && (resp.value != taken || resp.id != id_of(taken) ||
+		      resp.code != ~taken % 4))
 		cr_assert_fail("the wrong response at count %u", head.count);
 	taken += found;
 	return found;
@@ -95,14 +95,14 @@ Test(response, stays_in_its_first_page_when_kept_up_with)
 
 Test(response, keeps_order_when_thrifty)
 {
-	head.thrifty = tail.thrifty = true;
+	head.compact = tail.compact = true;
 	set_count(UINT32_MAX - 1000);
 	play(2, 20000);
 }
 
 Test(response, leaves_its_first_page_only_for_depth_when_thrifty)
 {
-	head.thrifty = tail.thrifty = true;
+	head.compact = tail.compact = true;
 	for (unsigned round = 0; round < 1000; round++) {
 		for (unsigned i = 0; i <= round % (SMR_RESPONSE_TURN - 1); i++)
 			put();

@@ -44,10 +44,10 @@ static uint32_t stamp_of(struct smr_slot *slot)
 	return atomic_load_explicit(&slot->stamp, memory_order_relaxed);
 }
 
-/* Takes the quick way whenever a send would. */
+/* Takes the fast way whenever a send would. */
 static bool produce(uint32_t count)
 {
-	bool quick = count == 1 && smr_producer_has(&producer, 1);
+	bool fast = count == 1 && smr_producer_has(&producer, 1);
 	struct smr_slot *slot = smr_producer_reserve(&producer, count);
 
 	if (!slot)
@@ -59,7 +59,7 @@ static bool produce(uint32_t count)
 		atomic_store_explicit(&slot[i].stamp,
 				      payload_word(producer.pos + i, sent),
 				      memory_order_relaxed);
-	if (quick)
+	if (fast)
 		smr_producer_publish_one(&producer, slot);
 	else
 		smr_producer_publish(&producer, count);
@@ -221,7 +221,7 @@ Test(ring, never_takes_stale_payload_for_a_stamp_in_one_page)
 	play(4);
 }
 
-Test(ring, returns_to_the_quick_way_after_a_forged_stamp_has_passed)
+Test(ring, returns_to_the_fast_way_after_a_forged_stamp_has_passed)
 {
 	forging = true;
 	cr_assert(produce(2));

@@ -53,7 +53,7 @@ Test(settings, every_kind_is_read_once)
 	cr_expect_eq(smr_settings.inline_size, 0);
 	cr_expect_eq(smr_settings.cma_size, 64 << 10);
 	cr_expect_eq(smr_settings.tx_size, 4096);
-	cr_expect_eq(smr_settings.method, SMR_PIN_SAR_STREAM);
+	cr_expect_eq(smr_settings.method, SMR_PIN_SAR_NT);
 	cr_expect_str_eq(smr_settings.dir, "/run/smr");
 }
 

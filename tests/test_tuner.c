@@ -11,16 +11,16 @@
 #define WATCHED 40000
 
 static const size_t lengths[] = {16 * KIB, 100 * KIB, 1024 * KIB, 65536 * KIB};
-static const enum smr_method candidates[] = {
-	SMR_METHOD_SAR, SMR_METHOD_SAR_STREAM, SMR_METHOD_CMA_SPLIT};
+static const enum smr_method candidates[] = {SMR_METHOD_SAR, SMR_METHOD_SAR_NT,
+					     SMR_METHOD_CMA_SPLIT};
 
 static struct smr_tuner tuner;
 static uint64_t seed = 1;
 
-static struct smr_outlook outlook = {.may_cma = true, .idle = true};
+static struct smr_tuner_input input = {.may_cma = true, .idle = true};
 static uint64_t ns_per_kib[SMR_METHOD_COUNT];
 
-struct tally {
+struct cntr_type {
 	unsigned uses[SMR_METHOD_COUNT];
 	unsigned changes; /* of the method used most, in each thousand */
 };
@@ -32,9 +32,9 @@ static void favour(enum smr_method winner, uint64_t best, uint64_t others)
 }
 
 /* Costs vary by 3% either way, and now and then by an interruption. */
-static enum smr_method transfer(size_t len)
+static enum smr_method rndv(size_t len)
 {
-	enum smr_method method = smr_tuner_choose(&tuner, len, outlook);
+	enum smr_method method = smr_tuner_choose(&tuner, len, input);
 	uint64_t ns = ns_per_kib[method] * (len / KIB) *
 		      (970 + random_below(&seed, 61)) / 1000;
 
@@ -43,23 +43,23 @@ static enum smr_method transfer(size_t len)
 	return method;
 }
 
-static struct tally run(size_t len, unsigned count)
+static struct cntr_type run(size_t len, unsigned count)
 {
-	struct tally tally = {0};
+	struct cntr_type cntr_type = {0};
 	unsigned leader = 0;
 
 	for (unsigned round = 0; round < count / 1000; round++) {
 		unsigned uses[SMR_METHOD_COUNT] = {0}, before = leader;
 
 		for (int i = 0; i < 1000; i++)
-			uses[transfer(len)]++;
+			uses[rndv(len)]++;
 		for (unsigned method = 0; method < SMR_METHOD_COUNT; method++) {
-			tally.uses[method] += uses[method];
+			cntr_type.uses[method] += uses[method];
 			leader = uses[method] > uses[leader] ? method : leader;
 		}
-		tally.changes += round && leader != before;
+		cntr_type.changes += round && leader != before;
 	}
-	return tally;
+	return cntr_type;
 }
 
 static void expect_to_settle_on(enum smr_method winner, size_t len)
@@ -84,7 +84,7 @@ Test(tuner, converges_on_the_cheapest_method)
 
 Test(tuner, converges_with_never_an_idle_moment)
 {
-	outlook.idle = false;
+	input.idle = false;
 	favour(SMR_METHOD_SAR, 100, 150);
 	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
 }
@@ -104,8 +104,8 @@ Test(tuner, follows_when_only_a_loser_gets_faster)
 	for (size_t size = 0; size < ARRAY_SIZE(lengths); size++) {
 		favour(SMR_METHOD_SAR, 100, 150);
 		run(lengths[size], SETTLING);
-		favour(SMR_METHOD_SAR_STREAM, 50, 100);
-		expect_to_settle_on(SMR_METHOD_SAR_STREAM, lengths[size]);
+		favour(SMR_METHOD_SAR_NT, 50, 100);
+		expect_to_settle_on(SMR_METHOD_SAR_NT, lengths[size]);
 	}
 }
 
@@ -113,9 +113,9 @@ Test(tuner, follows_when_the_cores_move_apart_and_back)
 {
 	for (int move = 0; move < 3; move++) {
 		enum smr_method winner =
-			move % 2 ? SMR_METHOD_SAR_STREAM : SMR_METHOD_SAR;
+			move % 2 ? SMR_METHOD_SAR_NT : SMR_METHOD_SAR;
 
-		outlook.far = move % 2;
+		input.far = move % 2;
 		favour(winner, 100, 200);
 		expect_to_settle_on(winner, 1024 * KIB);
 	}
@@ -143,16 +143,16 @@ Test(tuner, never_chooses_cma_once_it_is_refused)
 {
 	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
 	for (int before = 0; before < 100; before++) {
-		struct tally tally;
+		struct cntr_type cntr_type;
 
 		memset(&tuner, 0, sizeof(tuner));
-		outlook.may_cma = true;
+		input.may_cma = true;
 		for (int i = 0; i < before; i++)
-			transfer(lengths[1 + before % 2]);
-		outlook.may_cma = false;
-		tally = run(lengths[1 + before % 2], 2000);
-		cr_assert_eq(tally.uses[SMR_METHOD_CMA_SPLIT], 0);
-		cr_assert_eq(tally.uses[SMR_METHOD_CMA], 0);
+			rndv(lengths[1 + before % 2]);
+		input.may_cma = false;
+		cntr_type = run(lengths[1 + before % 2], 2000);
+		cr_assert_eq(cntr_type.uses[SMR_METHOD_CMA_SPLIT], 0);
+		cr_assert_eq(cntr_type.uses[SMR_METHOD_CMA], 0);
 	}
 }
 
@@ -162,12 +162,12 @@ Test(tuner, a_method_that_fails_is_seldom_tried_again)
 		unsigned failures = 0;
 
 		memset(&tuner, 0, sizeof(tuner));
-		outlook.idle = idle;
+		input.idle = idle;
 		for (int i = 0; i < 2000; i++) {
 			enum smr_method method =
-				smr_tuner_choose(&tuner, 1024 * KIB, outlook);
+				smr_tuner_choose(&tuner, 1024 * KIB, input);
 
-			if (method <= SMR_METHOD_SAR_STREAM) {
+			if (method <= SMR_METHOD_SAR_NT) {
 				smr_tuner_record(&tuner, 1024 * KIB, method,
 						 99999);
 			} else {
@@ -181,7 +181,7 @@ Test(tuner, a_method_that_fails_is_seldom_tried_again)
 
 Test(tuner, distance_only_sets_the_first_guess)
 {
-	outlook.far = true;
+	input.far = true;
 	favour(SMR_METHOD_SAR, 100, 200);
 	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
 }
@@ -190,7 +190,7 @@ Test(tuner, recovers_from_costs_that_a_damaged_peer_made_up)
 {
 	for (int i = 0; i < 300; i++)
 		smr_tuner_record(&tuner, 1024 * KIB,
-				 smr_tuner_choose(&tuner, 1024 * KIB, outlook),
+				 smr_tuner_choose(&tuner, 1024 * KIB, input),
 				 random_below(&seed, 2) ? 1 : UINT64_MAX);
 	favour(SMR_METHOD_SAR, 100, 200);
 	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
@@ -209,29 +209,29 @@ Test(tuner, cores_that_move_back_find_the_method_that_they_left)
 {
 	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
 	run(100 * KIB, 1000);
-	outlook.far = true;
-	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_SAR_STREAM);
-	outlook.far = false;
-	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_CMA_SPLIT);
+	input.far = true;
+	cr_expect_eq(rndv(100 * KIB), SMR_METHOD_SAR_NT);
+	input.far = false;
+	cr_expect_eq(rndv(100 * KIB), SMR_METHOD_CMA_SPLIT);
 }
 
 Test(tuner, a_first_burst_to_a_far_peer_goes_by_cma)
 {
-	outlook.far = true;
-	cr_expect_eq(smr_tuner_choose(&tuner, 1024 * KIB, outlook),
-		     SMR_METHOD_SAR_STREAM);
-	outlook.idle = false;
-	cr_expect_eq(smr_tuner_choose(&tuner, 1024 * KIB, outlook),
+	input.far = true;
+	cr_expect_eq(smr_tuner_choose(&tuner, 1024 * KIB, input),
+		     SMR_METHOD_SAR_NT);
+	input.idle = false;
+	cr_expect_eq(smr_tuner_choose(&tuner, 1024 * KIB, input),
 		     SMR_METHOD_CMA_SPLIT);
 }
 
-Test(tuner, the_deep_pool_is_not_judged_while_it_is_cold)
+Test(tuner, the_bulk_pool_is_not_judged_while_it_is_cold)
 {
 	favour(SMR_METHOD_CMA_SPLIT, 100, 150);
 	run(16 * KIB, 1000);
-	outlook.deep = true;
-	for (size_t sent = 0; sent < SMR_DEEP_SIZE; sent += 16 * KIB)
-		cr_assert_eq(transfer(16 * KIB), SMR_METHOD_SAR);
+	input.bulk = true;
+	for (size_t sent = 0; sent < SMR_BULK_SIZE; sent += 16 * KIB)
+		cr_assert_eq(rndv(16 * KIB), SMR_METHOD_SAR);
 	ns_per_kib[SMR_METHOD_SAR] = 50;
 	cr_expect_gt(run(16 * KIB, 1000).uses[SMR_METHOD_SAR], 900);
 }
@@ -240,11 +240,11 @@ Test(tuner, follows_a_sharp_rise_in_cost_within_a_few_trials)
 {
 	unsigned uses = 0;
 
-	outlook.far = true;
+	input.far = true;
 	favour(SMR_METHOD_CMA_SPLIT, 40, 100);
 	run(1024 * KIB, 1000);
-	favour(SMR_METHOD_SAR_STREAM, 100, 400);
+	favour(SMR_METHOD_SAR_NT, 100, 400);
 	for (int i = 0; i < 200; i++)
-		uses += transfer(1024 * KIB) == SMR_METHOD_SAR_STREAM;
+		uses += rndv(1024 * KIB) == SMR_METHOD_SAR_NT;
 	cr_expect_gt(uses, 100);
 }

@@ -13,18 +13,18 @@ static int count_in(struct smr_header *header)
 {
 	int held = 0;
 
-	for (int bank = 0; bank < SMR_BANKS; bank++)
-		for (int i = 0; i < SMR_BANK_BUFFERS; i++)
-			held += !!LOAD(header->leases[bank][i].holder);
+	for (int mem = 0; mem < SMR_POOLS; mem++)
+		for (int i = 0; i < SMR_POOL_BUFFERS; i++)
+			held += !!LOAD(header->owners[mem][i].holder);
 	return held;
 }
 
-static int count_deep(struct smr_deep_pool *deep)
+static int count_bulk(struct smr_bulk_pool *bulk)
 {
 	int held = 0;
 
-	for (int i = 0; i < SMR_DEEP_BUFFERS; i++)
-		held += !!LOAD(deep->leases[i].holder);
+	for (int i = 0; i < SMR_BULK_BUFFERS; i++)
+		held += !!LOAD(bulk->owners[i].holder);
 	return held;
 }
 
@@ -54,15 +54,15 @@ static bool next_region_mapping(FILE *maps, struct mapping *mapping)
 /* Only its owner maps the start of a region with both banks. */
 static char *own_front(const struct mapping *mapping)
 {
-	uintptr_t front = mapping->start + SMR_DEEP_SIZE - mapping->offset;
+	uintptr_t front = mapping->start + SMR_BULK_SIZE - mapping->offset;
 
-	return mapping->offset <= SMR_DEEP_SIZE &&
+	return mapping->offset <= SMR_BULK_SIZE &&
 			       mapping->end >= front + SMR_CHANNELS_OFFSET ?
 		       (char *) front :
 		       NULL;
 }
 
-static int count_deep_of(unsigned long inode)
+static int count_bulk_of(unsigned long inode)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	struct mapping mapping;
@@ -71,7 +71,7 @@ static int count_deep_of(unsigned long inode)
 	FT_CHECK(maps);
 	while (next_region_mapping(maps, &mapping))
 		if (mapping.inode == inode && !mapping.offset)
-			held = count_deep((void *) mapping.start);
+			held = count_bulk((void *) mapping.start);
 	fclose(maps);
 	return held;
 }
@@ -89,7 +89,7 @@ int leases_held(void)
 		if (!front)
 			continue;
 		held += count_in((void *) (front + SMR_HEADER_OFFSET)) +
-			count_deep_of(mapping.inode);
+			count_bulk_of(mapping.inode);
 		regions++;
 	}
 	fclose(maps);

@@ -35,7 +35,7 @@ static struct {
 	const struct action *action; /* NULL if there is no plan */
 	char name[48];
 	unsigned first;
-	atomic_uint passages; /* relaxed: it guards no data */
+	atomic_uint passages; /* relaxed: it locks no data */
 } plan;
 
 __attribute__((constructor)) static void rearm(void)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The line of a connection: a mock sends a damaged note, with or without
+ * The CM socket of a connection: a mock sends a damaged note, with or without
  * descriptors, as a request or as the answer to one. Only a sound note becomes
  * an event, which has its data, and nothing is left behind.
  */
@@ -17,8 +17,8 @@
 
 struct message {
 	union {
-		struct smr_note note;
-		uint8_t bytes[2 * sizeof(struct smr_note)];
+		struct smr_cm_msg msg;
+		uint8_t bytes[2 * sizeof(struct smr_cm_msg)];
 	};
 	size_t len;
 	struct smr_fds fds;
@@ -29,7 +29,7 @@ static const struct smr_name mock_name = {SMR_NAME_PREFIX "mock"};
 static struct rig home;
 static struct fid_eq *eq;
 static struct fid_pep *pep;
-static struct smr_socket_address door;
+static struct smr_socket_address export_sock;
 static int eq_fd, mock_listener;
 
 static void open_once(void)
@@ -48,21 +48,21 @@ static void open_once(void)
 	RIG_CHECK(!fi_pep_bind(pep, &eq->fid, 0));
 	RIG_CHECK(!fi_listen(pep));
 	RIG_CHECK(!fi_getname(&pep->fid, &name, &(size_t){sizeof(name)}));
-	smr_address_of_name(&door, &name);
+	smr_address_of_name(&export_sock, &name);
 	smr_address_of_name(&address, &mock_name);
 	mock_listener = smr_socket_bind(&address, SOCK_SEQPACKET);
 	RIG_CHECK(mock_listener >= 0);
 }
 
-static bool is_sound(const struct message *message, enum smr_note_kind kind)
+static bool is_sound(const struct message *message, enum smr_cm_msg_kind kind)
 {
-	const struct smr_note *note = &message->note;
+	const struct smr_cm_msg *msg = &message->msg;
 
-	return message->len >= sizeof(*note) && note->magic == SMR_NOTE_MAGIC &&
-	       note->version == SMR_LAYOUT_VERSION && note->kind == kind &&
-	       note->data_len <= SMR_CM_DATA_MAX &&
-	       smr_name_is_valid(&note->station) &&
-	       smr_name_is_valid(&note->addr.name);
+	return message->len >= sizeof(*msg) && msg->magic == SMR_CM_MSG_MAGIC &&
+	       msg->version == SMR_LAYOUT_VERSION && msg->kind == kind &&
+	       msg->data_len <= SMR_CM_DATA_MAX &&
+	       smr_name_is_valid(&msg->shm) &&
+	       smr_name_is_valid(&msg->addr.name);
 }
 
 /* Until an event is queued, or fd has something to read. */
@@ -89,15 +89,15 @@ static struct fi_info *expect_event(uint32_t type, const void *data, size_t len)
 
 static void request(const struct message *message)
 {
-	const struct smr_note *note = &message->note;
-	int fd = smr_socket_connect(&door, SOCK_SEQPACKET);
+	const struct smr_cm_msg *msg = &message->msg;
+	int fd = smr_socket_connect(&export_sock, SOCK_SEQPACKET);
 	struct fi_info *info;
 
-	RIG_CHECK(!smr_socket_send(fd, note, message->len, &message->fds));
+	RIG_CHECK(!smr_socket_send(fd, msg, message->len, &message->fds));
 	await(fd);
-	if (is_sound(message, SMR_NOTE_REQUEST)) {
-		info = expect_event(FI_CONNREQ, note->data, note->data_len);
-		RIG_CHECK(smr_name_equal(info->dest_addr, &note->addr.name));
+	if (is_sound(message, SMR_CM_MSG_REQUEST)) {
+		info = expect_event(FI_CONNREQ, msg->data, msg->data_len);
+		RIG_CHECK(smr_name_equal(info->dest_addr, &msg->addr.name));
 		RIG_CHECK(!fi_reject(pep, info->handle, NULL, 0));
 		fi_freeinfo(info);
 	}
@@ -106,21 +106,21 @@ static void request(const struct message *message)
 
 static void expect_refusal(const struct message *message)
 {
-	const struct smr_note *note = &message->note;
+	const struct smr_cm_msg *msg = &message->msg;
 	struct fi_eq_err_entry error = {0};
 
 	RIG_CHECK(fi_eq_readerr(eq, &error, 0) == sizeof(error));
 	RIG_CHECK(error.err == FI_ECONNREFUSED);
-	if (is_sound(message, SMR_NOTE_REJECT))
-		RIG_CHECK(error.err_data_size == note->data_len);
+	if (is_sound(message, SMR_CM_MSG_REJECT))
+		RIG_CHECK(error.err_data_size == msg->data_len);
 	RIG_CHECK(error.err_data_size <= SMR_CM_DATA_MAX);
 	RIG_CHECK(!error.err_data_size ||
-		  !memcmp(error.err_data, note->data, error.err_data_size));
+		  !memcmp(error.err_data, msg->data, error.err_data_size));
 }
 
 static void answer(const struct message *message)
 {
-	const struct smr_note *note = &message->note;
+	const struct smr_cm_msg *msg = &message->msg;
 	struct fid_ep *ep;
 	int fd;
 
@@ -129,11 +129,11 @@ static void answer(const struct message *message)
 	RIG_CHECK(!fi_ep_bind(ep, &home.cq->fid, FI_TRANSMIT | FI_RECV));
 	RIG_CHECK(!fi_connect(ep, &mock_name, NULL, 0));
 	fd = smr_socket_accept(mock_listener);
-	RIG_CHECK(!smr_socket_send(fd, note, message->len, &message->fds));
+	RIG_CHECK(!smr_socket_send(fd, msg, message->len, &message->fds));
 	await(-1);
 	smr_fd_close(fd);
-	if (is_sound(message, SMR_NOTE_ACCEPT)) {
-		expect_event(FI_CONNECTED, note->data, note->data_len);
+	if (is_sound(message, SMR_CM_MSG_ACCEPT)) {
+		expect_event(FI_CONNECTED, msg->data, msg->data_len);
 		await(-1);
 		expect_event(FI_SHUTDOWN, "", 0);
 	} else {
@@ -152,18 +152,18 @@ void fuzz_one(struct fuzz_input *input)
 	open_once();
 	message.fds = (struct smr_fds){{eq_fd, mock_listener, eq_fd},
 				       choice / 8 % (SMR_SOCKET_FDS + 1)};
-	message.len = (sizeof(message.note) + fuzz_number(input)) %
+	message.len = (sizeof(message.msg) + fuzz_number(input)) %
 		      sizeof(message.bytes);
-	message.note = (struct smr_note){
-		.magic = SMR_NOTE_MAGIC,
+	message.msg = (struct smr_cm_msg){
+		.magic = SMR_CM_MSG_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
-		.kind = is_answer ? SMR_NOTE_ACCEPT + choice / 128 :
-				    SMR_NOTE_REQUEST,
+		.kind = is_answer ? SMR_CM_MSG_ACCEPT + choice / 128 :
+				    SMR_CM_MSG_REQUEST,
 		.data_len = fuzz_number(input),
-		.station = mock_name,
+		.shm = mock_name,
 		.addr.name = mock_name,
 	};
-	fuzz_damage(input, message.bytes, sizeof(message.note));
+	fuzz_damage(input, message.bytes, sizeof(message.msg));
 	before = fuzz_count_fds();
 	(is_answer ? answer : request)(&message);
 	RIG_CHECK(fuzz_count_fds() == before);

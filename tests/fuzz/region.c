@@ -40,7 +40,7 @@ struct party {
 	struct fid_mr *mr;
 	struct iovec memory[2];
 	struct fid_mr *words_mr;
-	void *words; /* one buffer, as the quick path wants */
+	void *words; /* one buffer, as the fast path wants */
 };
 
 static struct party victim, rogue;
@@ -156,12 +156,12 @@ static void victim_initiate(struct fuzz_input *input)
 
 static void victim_doze(struct fuzz_input *input)
 {
-	smr_progress_arm(victim.rig.port);
+	smr_progress_arm(victim.rig.ctx);
 }
 
 static void victim_tick(struct fuzz_input *input)
 {
-	smr_roster_tick(victim.rig.port);
+	smr_conn_mgr_tick(victim.rig.ctx);
 }
 
 /* The first damage ends the peer, so most choices keep to what is sound. */
@@ -176,7 +176,7 @@ static uint16_t open_id(struct fuzz_input *input)
 	unsigned first = fuzz_byte(input);
 
 	for (unsigned i = 0; i < IDS; i++)
-		if (bufpool_at(&victim.rig.port->ops, (first + i) % IDS))
+		if (bufpool_at(&victim.rig.ctx->ops, (first + i) % IDS))
 			return (first + i) % IDS;
 	return IDS;
 }
@@ -205,16 +205,16 @@ static void read_access(struct fuzz_input *input, struct smr_command *command)
 			mostly(input, KEY)};
 }
 
-/* Now and then names the deep pool while it is not open. */
-static void read_lot(struct fuzz_input *input, struct smr_detail *detail)
+/* Now and then names the bulk pool while it is not open. */
+static void read_buf_ref(struct fuzz_input *input, struct smr_detail *detail)
 {
-	bool deep = smr_region_deep(&victim.rig.port->station.region) ||
+	bool bulk = smr_region_bulk(&victim.rig.ctx->shm.region) ||
 		    !(fuzz_byte(input) % 8);
-	unsigned count = SMR_BANK_BUFFERS + (deep ? SMR_DEEP_BUFFERS : 0);
+	unsigned count = SMR_POOL_BUFFERS + (bulk ? SMR_BULK_BUFFERS : 0);
 	size_t places;
 
 	detail->buffer = mostly(input, fuzz_byte(input) % count);
-	places = smr_pool_buffer_size(detail->buffer) / SMR_LOT_UNIT;
+	places = smr_pool_buffer_size(detail->buffer) / SMR_BUF_REF_UNIT;
 	detail->buffer_kib = mostly(input, fuzz_byte(input) % places);
 }
 
@@ -235,8 +235,8 @@ static void read_command(struct fuzz_input *input, struct smr_command *command)
 	detail->method = mostly(input, fuzz_byte(input) % SMR_METHOD_COUNT);
 	detail->eager = mostly(input, fuzz_byte(input) % 4);
 	if (command->flags & SMR_SLOT_POOLED)
-		read_lot(input, detail);
-	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_NOTICE)
+		read_buf_ref(input, detail);
+	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_RMA_NOTIFY)
 		read_access(input, command);
 	if (command->op == SMR_OP_DATA && !(fuzz_byte(input) % 4))
 		command->op = SMR_OP_REPLY;
@@ -265,7 +265,7 @@ static void forge_command(struct fuzz_input *input)
 
 	read_command(input, &command);
 	range = (struct smr_range){4096, command.detail.len};
-	tail = command.op == SMR_OP_READ || command.op == SMR_OP_NOTICE ?
+	tail = command.op == SMR_OP_READ || command.op == SMR_OP_RMA_NOTIFY ?
 		       0 :
 		       command.detail.len;
 	if (command.flags & SMR_SLOT_LONG)
@@ -316,33 +316,33 @@ static void forge_word(struct fuzz_input *input)
 }
 
 /* What the victim's service thread does for a busy sender, and in a crowd. */
-static void change_deep_pool(struct fuzz_input *input)
+static void change_bulk_pool(struct fuzz_input *input)
 {
-	struct smr_region *region = &victim.rig.port->station.region;
+	struct smr_region *region = &victim.rig.ctx->shm.region;
 
 	smr_service_lock();
-	region->is_crowded |= !(fuzz_byte(input) % 4);
-	smr_region_open_deep(region);
-	smr_region_review_deep(region);
+	region->has_many_peers |= !(fuzz_byte(input) % 4);
+	smr_region_open_bulk(region);
+	smr_region_review_bulk(region);
 	smr_service_unlock();
 }
 
-/* Has a buffer of the deep pool held by the rogue, or by anybody. */
-static void forge_lease(struct fuzz_input *input)
+/* Has a buffer of the bulk pool held by the rogue, or by anybody. */
+static void forge_owner(struct fuzz_input *input)
 {
-	struct smr_deep_pool *deep =
-		smr_region_deep(&victim.rig.port->station.region);
-	unsigned buffer = fuzz_byte(input) % SMR_DEEP_BUFFERS;
+	struct smr_bulk_pool *bulk =
+		smr_region_bulk(&victim.rig.ctx->shm.region);
+	unsigned buffer = fuzz_byte(input) % SMR_BULK_BUFFERS;
 	uint32_t holder = mostly(input, rogue.to_other.conn->tx_pool.holder);
 
-	if (deep)
-		atomic_store_explicit(&deep->leases[buffer].holder, holder,
+	if (bulk)
+		atomic_store_explicit(&bulk->owners[buffer].holder, holder,
 				      memory_order_relaxed);
 }
 
 static void forge_response(struct fuzz_input *input)
 {
-	struct smr_answer answer = {.id = open_id(input)};
+	struct smr_resp answer = {.id = open_id(input)};
 	uint8_t code = fuzz_byte(input);
 
 	answer.code = code % 4;
@@ -355,18 +355,19 @@ static void forge_response(struct fuzz_input *input)
 }
 
 /* Offers the victim a job, or reports on one that the victim has offered. */
-static void forge_job(struct fuzz_input *input)
+static void forge_chunk(struct fuzz_input *input)
 {
 	struct smr_link *link = &rogue.to_other.conn->link;
 	uint8_t which = fuzz_byte(input);
 	struct smr_channel *channel =
 		which & 128 ? link->in : link->out.channel;
-	struct smr_job *job = &channel->jobs[which % SMR_JOBS];
+	struct smr_copy_chunk *chunk =
+		&channel->chunks[which % SMR_COPY_CHUNKS];
 
-	job->id = open_id(input);
-	job->offset = fuzz_number(input);
-	job->dest = (struct smr_range){4096, fuzz_number(input)};
-	smr_job_set(job, fuzz_byte(input) % (SMR_JOB_FAILED + 2));
+	chunk->id = open_id(input);
+	chunk->offset = fuzz_number(input);
+	chunk->dest = (struct smr_range){4096, fuzz_number(input)};
+	smr_chunk_set(chunk, fuzz_byte(input) % (SMR_CHUNK_FAILED + 2));
 	smr_link_notify(link);
 }
 
@@ -374,14 +375,14 @@ static void scribble(struct fuzz_input *input)
 {
 	struct smr_link *link = &rogue.to_other.conn->link;
 	const size_t control = offsetof(struct smr_channel, slots) -
-			       offsetof(struct smr_channel, gate);
+			       offsetof(struct smr_channel, rx_flags);
 	const struct iovec areas[] = {
 		{link->out.channel->slots, 4 * sizeof(struct smr_slot)},
 		{link->out.channel, sizeof(struct smr_channel)},
-		{&link->out.channel->gate, control},
+		{&link->out.channel->rx_flags, control},
 		{link->out.header, sizeof(struct smr_header)},
-		{&link->in->gate, control},
-		{rogue.rig.port->header, sizeof(struct smr_header)},
+		{&link->in->rx_flags, control},
+		{rogue.rig.ctx->header, sizeof(struct smr_header)},
 		{rogue_key, sizeof(*rogue_key)},
 	};
 	struct iovec area = areas[fuzz_byte(input) % ARRAY_SIZE(areas)];
@@ -403,8 +404,8 @@ static void break_cma(struct fuzz_input *input)
 static void (*const steps[])(struct fuzz_input *input) = {
 	victim_poll,	victim_receive, victim_initiate, victim_doze,
 	victim_tick,	forge_command,	forge_command,	 forge_command,
-	forge_response, forge_job,	scribble,	 break_cma,
-	forge_word,	forge_word,	forge_lease,	 change_deep_pool,
+	forge_response, forge_chunk,	scribble,	 break_cma,
+	forge_word,	forge_word,	forge_owner,	 change_bulk_pool,
 };
 
 static void party_open(struct party *party)
@@ -434,7 +435,7 @@ static void play(struct fuzz_input *input)
 	struct smr_key_entry sound;
 	struct smr_key_ref ref;
 
-	RIG_CHECK(smr_keys_find(rogue.rig.port->station.keys, KEY, &ref));
+	RIG_CHECK(smr_keys_find(rogue.rig.ctx->shm.keys, KEY, &ref));
 	rogue_key = ref.entry;
 	memcpy(&sound, rogue_key, sizeof(sound));
 	cma_error = 0;
@@ -451,10 +452,10 @@ static void check_aftermath(fi_addr_t from_bystander)
 {
 	struct buffer *buffer;
 
-	smr_roster_take_news(victim.rig.port);
-	smr_roster_tick(victim.rig.port);
+	smr_conn_mgr_accept(victim.rig.ctx);
+	smr_conn_mgr_tick(victim.rig.ctx);
 	victim_poll(NULL);
-	RIG_CHECK(!victim.rig.port->ops_open);
+	RIG_CHECK(!victim.rig.ctx->ops_open);
 	dlist_foreach(&buffers, struct buffer, posted, entry)
 		fi_cancel(&victim.rig.ep->fid, posted);
 	buffer = buffer_create(0);
@@ -486,5 +487,5 @@ void fuzz_one(struct fuzz_input *input)
 	check_aftermath(from_bystander);
 	party_stop(&victim);
 	RIG_CHECK(!fi_av_remove(bystander.av, &from_bystander, 1, 0));
-	smr_roster_tick(bystander.port);
+	smr_conn_mgr_tick(bystander.ctx);
 }

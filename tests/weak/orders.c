@@ -88,7 +88,7 @@ static void respond_and_ack_all(void)
 {
 	weak_write(&data, 1);
 	smr_response_put(&channel, &(struct smr_response_cursor){0},
-			 smr_answer_for(0, 0, 0));
+			 smr_resp_for(0, 0, 0));
 	smr_response_ack_all(&channel, 1);
 }
 
@@ -97,7 +97,7 @@ static void respond_and_ack_all(void)
 static void hear_responses(void)
 {
 	uint64_t acked = smr_response_acked(&channel);
-	struct smr_answer answer;
+	struct smr_resp answer;
 
 	if (smr_response_take(&channel, &(struct smr_response_cursor){0},
 			      &answer))
@@ -109,13 +109,13 @@ static void hear_responses(void)
 static void prepare_held_buffer(void)
 {
 	prepare();
-	atomic_store_explicit(&header.leases[0][SMR_INJECT_BUFFERS].holder, 1,
+	atomic_store_explicit(&header.owners[0][SMR_INJECT_BUFFERS].holder, 1,
 			      memory_order_relaxed);
 }
 
 static void read_and_free_buffer(void)
 {
-	struct smr_pool pool = {.leases = header.leases[0], .holder = 1};
+	struct smr_pool pool = {.owners = header.owners[0], .holder = 1};
 
 	weak_read(&data);
 	smr_pool_free(&pool, SMR_INJECT_BUFFERS);
@@ -124,7 +124,7 @@ static void read_and_free_buffer(void)
 static void take_and_fill_buffer(void)
 {
 	struct smr_pool pool = {
-		.leases = header.leases[0], .holder = 3, .shelves = 1};
+		.owners = header.owners[0], .holder = 3, .halves = 1};
 
 	if (smr_pool_take(&pool, SMR_POOL_SAR) == SMR_INJECT_BUFFERS)
 		weak_write(&data, 1);
@@ -133,19 +133,19 @@ static void take_and_fill_buffer(void)
 static void offer_and_collect(void)
 {
 	weak_write(&offer, 1);
-	smr_job_set(channel.jobs, SMR_JOB_OFFERED);
-	if (smr_job_state(channel.jobs) == SMR_JOB_DONE)
+	smr_chunk_set(channel.chunks, SMR_CHUNK_OFFERED);
+	if (smr_chunk_state(channel.chunks) == SMR_CHUNK_DONE)
 		weak_assert(weak_read(&data) == 1);
-	else if (smr_job_claim(channel.jobs, SMR_JOB_FREE))
+	else if (smr_chunk_claim(channel.chunks, SMR_CHUNK_FREE))
 		weak_write(&data, 1);
 }
 
-static void take_and_do_job(void)
+static void take_and_do_chunk(void)
 {
-	if (!smr_job_claim(channel.jobs, SMR_JOB_TAKEN))
+	if (!smr_chunk_claim(channel.chunks, SMR_CHUNK_TAKEN))
 		return;
 	weak_write(&data, weak_read(&offer));
-	smr_job_set(channel.jobs, SMR_JOB_DONE);
+	smr_chunk_set(channel.chunks, SMR_CHUNK_DONE);
 }
 
 static void publish_and_ring(void)
@@ -168,21 +168,21 @@ static void answer_word_alone(void)
 		weak_assert(has_command(&(struct smr_consumer){0}));
 }
 
-static void prepare_polled_gate(void)
+static void prepare_polled_rx_flags(void)
 {
 	prepare();
-	smr_gate_store(&channel, SMR_GATE_POLLED | SMR_GATE_FENCE);
+	smr_rx_flags_store(&channel, SMR_RX_FLAG_POLLED | SMR_RX_FLAG_FENCE);
 }
 
-static void publish_and_look_at_gate(void)
+static void publish_and_look_at_rx_flags(void)
 {
 	publish_data(&(struct smr_producer){0});
-	seen[0] = smr_gate_wants_bell(&channel);
+	seen[0] = smr_rx_flags_want_bell(&channel);
 }
 
 static void stop_polling(void)
 {
-	smr_gate_store(&channel, 0);
+	smr_rx_flags_store(&channel, 0);
 	full_fence();
 	seen[1] = has_command(&(struct smr_consumer){0});
 }
@@ -228,16 +228,16 @@ static void find_key(void)
 
 static void announce_and_write(void)
 {
-	smr_access_announce(&channel, key.entry->number);
+	smr_access_set_hazard(&channel, key.entry->number);
 	if (smr_access_check(&key))
 		weak_write(&data, 1);
-	smr_access_announce(&channel, 0);
+	smr_access_set_hazard(&channel, 0);
 }
 
 static void close_and_reuse(void)
 {
 	smr_keys_revoke(&keys, key.entry);
-	if (!smr_access_announced(&channel))
+	if (!smr_access_hazard(&channel))
 		weak_write(&data, 2);
 }
 
@@ -320,7 +320,7 @@ static const struct {
 	  NULL},
 	 {"smr_pool_free", "try_lease"}},
 	{"split copy",
-	 {prepare, {offer_and_collect, take_and_do_job}, NULL},
+	 {prepare, {offer_and_collect, take_and_do_chunk}, NULL},
 	 {"smr_job_set", "smr_job_state"}},
 	{"doorbell summary",
 	 {prepare, {publish_and_ring, answer_bell}, NULL},
@@ -329,8 +329,8 @@ static const struct {
 	 {prepare, {publish_and_ring, answer_word_alone}, NULL},
 	 {"smr_bell_ring", "smr_bell_take"}},
 	{"gate",
-	 {prepare_polled_gate,
-	  {publish_and_look_at_gate, stop_polling},
+	 {prepare_polled_rx_flags,
+	  {publish_and_look_at_rx_flags, stop_polling},
 	  one_must_see},
 	 {"smr_gate_wants_bell"}},
 	{"registration",

@@ -121,10 +121,10 @@ static void forget_unlisted(struct survey *survey)
 
 static enum endpoint_state call(struct endpoint *endpoint, bool is_abstract)
 {
-	static const struct smr_greeting greeting = {
-		.magic = SMR_GREETING_MAGIC,
+	static const struct smr_ctrl_msg greeting = {
+		.magic = SMR_CTRL_MSG_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
-		.errand = SMR_ERRAND_REPORT,
+		.ctrl_op = SMR_CTRL_OP_REPORT,
 		.from.name = {SMR_NAME_PREFIX "top"},
 		.alias = {SMR_NAME_PREFIX "top"},
 	};

@@ -64,8 +64,9 @@ const void *smr_addr_next(uint32_t format, const void *buf);
 /* As snprintf. The address need not be valid; the text is fit to print. */
 int smr_addr_print(uint32_t format, const void *buf, char *text, size_t room);
 
-/* Has the station take the name. For any name, finds one and reports it. */
+/* Has the shm endpoint take the name. For any name, finds one and reports it.
+ */
 int smr_addr_claim(uint32_t format, struct smr_addr *addr,
-		   struct smr_station *station);
+		   struct smr_shm_ep *shm);
 
 #endif

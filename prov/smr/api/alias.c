@@ -7,18 +7,18 @@
 #include "base/log.h"
 #include "util/fork_mutex.h"
 
-/* Guards every handle's list of aliases. */
+/* Locks every ep_fid's list of aliases. */
 DEFINE_FORK_MUTEX(aliases)
 
 struct alias {
-	struct smr_handle handle;
-	struct smr_handle *origin; /* never an alias itself */
+	struct smr_ep_fid ep_fid;
+	struct smr_ep_fid *origin; /* never an alias itself */
 	struct dlist entry;
 };
 
 static struct alias *alias_of(struct fid *fid)
 {
-	return owner_of(fid, struct alias, handle.fid.fid);
+	return owner_of(fid, struct alias, ep_fid.fid.fid);
 }
 
 static struct fid *origin_of(struct fid *fid)
@@ -44,7 +44,7 @@ static int alias_control(struct fid *fid, int command, void *arg)
 {
 	if (command == FI_ENABLE)
 		return fi_control(origin_of(fid), command, arg);
-	return smr_handle_control(&alias_of(fid)->handle, command, arg);
+	return smr_ep_fid_control(&alias_of(fid)->ep_fid, command, arg);
 }
 
 static int alias_ops_open(struct fid *fid, const char *name, uint64_t flags,
@@ -61,45 +61,45 @@ static struct fi_ops alias_fid_ops = {
 	.ops_open = alias_ops_open,
 };
 
-int smr_alias_open(struct smr_handle *handle, const struct fi_alias *attr)
+int smr_alias_open(struct smr_ep_fid *ep_fid, const struct fi_alias *attr)
 {
 	struct alias *alias = smr_calloc_lines(sizeof(*alias));
-	struct fid *fid = &handle->fid.fid;
+	struct fid *fid = &ep_fid->fid.fid;
 	uint64_t flags = attr->flags;
 	int err;
 
 	if (!alias)
 		return smr_out_of_memory("an alias");
 	alias->origin =
-		fid->ops == &alias_fid_ops ? alias_of(fid)->origin : handle;
+		fid->ops == &alias_fid_ops ? alias_of(fid)->origin : ep_fid;
 	aliases_lock();
-	alias->handle = *handle;
+	alias->ep_fid = *ep_fid;
 	dlist_append(&alias->origin->aliases, &alias->entry);
 	aliases_unlock();
-	dlist_init(&alias->handle.aliases);
-	alias->handle.fid.fid.ops = &alias_fid_ops;
-	err = smr_handle_control(&alias->handle, FI_SETOPSFLAG, &flags);
+	dlist_init(&alias->ep_fid.aliases);
+	alias->ep_fid.fid.fid.ops = &alias_fid_ops;
+	err = smr_ep_fid_control(&alias->ep_fid, FI_SETOPSFLAG, &flags);
 	if (err)
-		alias_close(&alias->handle.fid.fid);
+		alias_close(&alias->ep_fid.fid.fid);
 	else
-		*attr->fid = &alias->handle.fid.fid;
+		*attr->fid = &alias->ep_fid.fid.fid;
 	return err;
 }
 
-void smr_aliases_follow(struct smr_handle *origin)
+void smr_aliases_follow(struct smr_ep_fid *origin)
 {
 	aliases_lock();
 	dlist_foreach(&origin->aliases, struct alias, alias, entry) {
-		alias->handle.tx.forced = origin->tx.forced;
-		alias->handle.rx.forced = origin->rx.forced;
-		alias->handle.directions = origin->directions;
-		alias->handle.dormant = origin->dormant;
-		smr_handle_configure(&alias->handle);
+		alias->ep_fid.tx.forced = origin->tx.forced;
+		alias->ep_fid.rx.forced = origin->rx.forced;
+		alias->ep_fid.directions = origin->directions;
+		alias->ep_fid.dormant = origin->dormant;
+		smr_ep_fid_configure(&alias->ep_fid);
 	}
 	aliases_unlock();
 }
 
-int smr_aliases_check_none(struct smr_handle *origin)
+int smr_aliases_check_none(struct smr_ep_fid *origin)
 {
 	bool none;
 

@@ -2,16 +2,16 @@
 #ifndef SMR_API_ALIAS_H
 #define SMR_API_ALIAS_H
 
-/* An alias is one more handle on a port, with default flags of its own. */
+/* An alias is one more ep_fid on a context, with default flags of its own. */
 
 #include "api/handle.h"
 
-int smr_alias_open(struct smr_handle *handle, const struct fi_alias *attr);
+int smr_alias_open(struct smr_ep_fid *ep_fid, const struct fi_alias *attr);
 
-/* Passes on what has changed about a handle. */
-void smr_aliases_follow(struct smr_handle *origin);
+/* Passes on what has changed about a ep_fid. */
+void smr_aliases_follow(struct smr_ep_fid *origin);
 
-/* For close: -FI_EBUSY while the handle has aliases. */
-int smr_aliases_check_none(struct smr_handle *origin);
+/* For close: -FI_EBUSY while the ep_fid has aliases. */
+int smr_aliases_check_none(struct smr_ep_fid *origin);
 
 #endif

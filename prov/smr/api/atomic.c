@@ -113,10 +113,10 @@ static ssize_t submit_with_compare(struct fid_ep *ep,
 	iov_gather(packed + len, compare, 0, len, copy_cached);
 	iov_list_single(&request->payload, packed, 2 * len);
 	request->flags |= FI_INJECT;
-	return smr_handle_send(smr_handle_of(ep), request);
+	return smr_ep_fid_send(smr_ep_fid_of(ep), request);
 }
 
-static bool try_window(struct fid_ep *ep, const struct call *call)
+static bool try_mr_cache(struct fid_ep *ep, const struct call *call)
 {
 	const struct vector *compare = &call->compare, *result = &call->result;
 
@@ -125,8 +125,8 @@ static bool try_window(struct fid_ep *ep, const struct call *call)
 	    (call->kind == SMR_ATOMIC_COMPARE &&
 	     (compare->count != 1 || !compare->iov)))
 		return false;
-	return smr_window_atomic(ep, call->msg, compare->iov, result->iov,
-				 call->flags);
+	return smr_mr_cache_atomic(ep, call->msg, compare->iov, result->iov,
+				   call->flags);
 }
 
 static bool is_one_element(struct vector vector)
@@ -148,9 +148,9 @@ static ALWAYS_INLINE bool try_word(struct fid_ep *ep, const struct call *call)
 	    (fetches && !is_one_element(call->result)) ||
 	    (compares && !is_one_element(call->compare)))
 		return false;
-	return smr_handle_try_word(
-		smr_handle_of(ep),
-		&(struct smr_word){
+	return smr_ep_fid_try_word(
+		smr_ep_fid_of(ep),
+		&(struct smr_rma_word){
 			.op = SMR_OP_ATOMIC,
 			.datatype = msg->datatype,
 			.atomic_op = msg->op,
@@ -178,7 +178,8 @@ static ssize_t submit(struct fid_ep *ep, const struct call *call)
 			 msg->op, msg->datatype);
 		return -FI_EOPNOTSUPP;
 	}
-	if ((smr_has_windows(ep) && try_window(ep, call)) || try_word(ep, call))
+	if ((smr_has_mr_cache(ep) && try_mr_cache(ep, call)) ||
+	    try_word(ep, call))
 		return 0;
 	smr_request_init(
 		&request, SMR_OP_ATOMIC,
@@ -204,7 +205,7 @@ static ssize_t submit(struct fid_ep *ep, const struct call *call)
 	}
 	if (call->kind == SMR_ATOMIC_COMPARE)
 		return submit_with_compare(ep, &request, &compare);
-	return smr_handle_send(smr_handle_of(ep), &request);
+	return smr_ep_fid_send(smr_ep_fid_of(ep), &request);
 }
 
 /* The arguments of a call with one span at the target. */
@@ -240,12 +241,12 @@ static ssize_t submit_to(struct fid_ep *ep, struct vector operands,
 
 static uint64_t defaults(struct fid_ep *ep)
 {
-	return smr_default_flags(&smr_handle_of(ep)->tx);
+	return smr_default_flags(&smr_ep_fid_of(ep)->tx);
 }
 
 static ssize_t submit_msg(struct fid_ep *ep, struct call call)
 {
-	call.flags |= smr_handle_of(ep)->tx.forced;
+	call.flags |= smr_ep_fid_of(ep)->tx.forced;
 	return submit(ep, &call);
 }
 
@@ -313,12 +314,12 @@ static ssize_t atomic_fetch(struct fid_ep *ep, const void *buf, size_t count,
 			    enum fi_datatype datatype, enum fi_op op,
 			    void *context)
 {
-	if (smr_has_windows(ep) && count == 1 && op == FI_SUM &&
+	if (smr_has_mr_cache(ep) && count == 1 && op == FI_SUM &&
 	    (datatype == FI_UINT64 || datatype == FI_INT64) &&
-	    smr_window_fetch_add(ep,
-				 &(struct smr_fetch_add){peer, addr, key, buf,
-							 result, context},
-				 defaults(ep)))
+	    smr_mr_cache_fetch_add(ep,
+				   &(struct smr_fetch_add){peer, addr, key, buf,
+							   result, context},
+				   defaults(ep)))
 		return 0;
 	return atomic_fetchv(ep, IOC(buf), NULL, 1, IOC(result), NULL, 1, peer,
 			     addr, key, datatype, op, context);

@@ -31,9 +31,9 @@ struct smr_cm {
 
 	/* Written under the service lock. */
 	_Atomic int state;
-	struct smr_line line;
+	struct smr_cm_sock sock;
 	struct smr_addr peer;
-	struct smr_name peer_station;
+	struct smr_name peer_shm_ep;
 	/* Room for its two events, as a lost one would be awaited for ever. */
 	struct smr_event *outcome;
 	struct smr_event *farewell;
@@ -84,38 +84,37 @@ static struct smr_event *use_up(struct smr_event **room)
 }
 
 static void report(struct smr_cm *cm, uint32_t event,
-		   const struct smr_note *note)
+		   const struct smr_cm_msg *msg)
 {
-	struct fi_eq_cm_entry entry = {.fid = &cm->ep->handle.fid.fid};
+	struct fi_eq_cm_entry entry = {.fid = &cm->ep->ep_fid.fid.fid};
 
 	smr_eq_write_cm(
 		eq_of(cm->ep),
 		use_up(event == FI_SHUTDOWN ? &cm->farewell : &cm->outcome),
-		event, &entry, note ? note->data : NULL,
-		note ? note->data_len : 0);
+		event, &entry, msg ? msg->data : NULL, msg ? msg->data_len : 0);
 }
 
-static void fail(struct smr_cm *cm, int err, const struct smr_note *note)
+static void fail(struct smr_cm *cm, int err, const struct smr_cm_msg *msg)
 {
-	struct fid *fid = &cm->ep->handle.fid.fid;
+	struct fid *fid = &cm->ep->ep_fid.fid.fid;
 	struct fi_eq_err_entry entry = {
 		.fid = fid,
 		.context = fid->context,
 		.err = err,
 		.prov_errno = err,
-		.err_data = note ? (void *) note->data : NULL,
-		.err_data_size = note ? note->data_len : 0,
+		.err_data = msg ? (void *) msg->data : NULL,
+		.err_data_size = msg ? msg->data_len : 0,
 	};
 
-	smr_line_close(&cm->line);
+	smr_cm_sock_close(&cm->sock);
 	enter(cm, ENDED);
 	smr_eq_write_error(eq_of(cm->ep), use_up(&cm->outcome), &entry);
 }
 
-static void establish(struct smr_cm *cm, const struct smr_note *acceptance)
+static void establish(struct smr_cm *cm, const struct smr_cm_msg *acceptance)
 {
 	fi_addr_t addr;
-	int err = smr_addr_table_insert(&cm->table, &cm->peer_station, NULL,
+	int err = smr_addr_table_insert(&cm->table, &cm->peer_shm_ep, NULL,
 					&addr);
 
 	if (err) {
@@ -134,35 +133,35 @@ static void explain_refusal(const struct smr_cm *cm)
 		 cm->peer.name.text);
 }
 
-static void hear(struct smr_line *line, const struct smr_note *note)
+static void on_message(struct smr_cm_sock *sock, const struct smr_cm_msg *msg)
 {
-	struct smr_cm *cm = owner_of(line, struct smr_cm, line);
+	struct smr_cm *cm = owner_of(sock, struct smr_cm, sock);
 
 	if (state_of(cm) == CONNECTED) {
-		smr_line_ignore(line);
-		smr_port_part(&cm->ep->port);
+		smr_cm_sock_ignore(sock);
+		smr_ep_ctx_disconnect(&cm->ep->ctx);
 		enter(cm, ENDED);
 		report(cm, FI_SHUTDOWN, NULL);
-	} else if (note && note->kind == SMR_NOTE_ACCEPT) {
-		cm->peer_station = note->station;
-		establish(cm, note);
+	} else if (msg && msg->kind == SMR_CM_MSG_ACCEPT) {
+		cm->peer_shm_ep = msg->shm;
+		establish(cm, msg);
 	} else {
-		if (!note)
+		if (!msg)
 			explain_refusal(cm);
-		fail(cm, FI_ECONNREFUSED, note);
+		fail(cm, FI_ECONNREFUSED, msg);
 	}
 }
 
-static int say(struct smr_cm *cm, enum smr_note_kind kind, const void *data,
+static int say(struct smr_cm *cm, enum smr_cm_msg_kind kind, const void *data,
 	       size_t len)
 {
-	struct smr_note note = {.kind = kind,
-				.tie = cm->ep->port.station.tie,
-				.station = cm->ep->port.station.name,
-				.addr = cm->ep->addr};
-	int err = smr_line_listen(&cm->line);
+	struct smr_cm_msg msg = {.kind = kind,
+				 .cm_cookie = cm->ep->ctx.shm.cm_cookie,
+				 .shm = cm->ep->ctx.shm.name,
+				 .addr = cm->ep->addr};
+	int err = smr_cm_sock_listen(&cm->sock);
 
-	return err ? err : smr_line_say(&cm->line, &note, data, len);
+	return err ? err : smr_cm_sock_send(&cm->sock, &msg, data, len);
 }
 
 /* What fi_connect and fi_accept begin with. */
@@ -181,7 +180,7 @@ static int prepare(struct smr_ep *ep, enum state from, const void *data,
 	if (!eq_of(ep))
 		return smr_refuse(-FI_ENOEQ,
 				  "bind an event queue before connecting");
-	return smr_ep_enable(&ep->handle);
+	return smr_ep_enable(&ep->ep_fid);
 }
 
 /* What the other end has caused is an event; a local shortage is returned. */
@@ -192,8 +191,8 @@ static int request(struct smr_cm *cm, const void *data, size_t len)
 
 	smr_address_of_name(&address, &cm->peer.name);
 	fd = smr_socket_connect(&address, SOCK_SEQPACKET);
-	cm->line.watch.fd = MAX(fd, -1);
-	err = fd < 0 ? fd : say(cm, SMR_NOTE_REQUEST, data, len);
+	cm->sock.watch.fd = MAX(fd, -1);
+	err = fd < 0 ? fd : say(cm, SMR_CM_MSG_REQUEST, data, len);
 	if (!err) {
 		enter(cm, CONNECTING);
 	} else if (err == -ECONNREFUSED || err == -EPIPE ||
@@ -201,7 +200,7 @@ static int request(struct smr_cm *cm, const void *data, size_t len)
 		explain_refusal(cm);
 		fail(cm, FI_ECONNREFUSED, NULL);
 	} else {
-		smr_line_close(&cm->line);
+		smr_cm_sock_close(&cm->sock);
 		return smr_refuse(err, smr_explain(err));
 	}
 	return 0;
@@ -234,10 +233,9 @@ static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 	if (err)
 		return err;
 	/* If this fails, the first send tries again, and says why. */
-	smr_contact_link(&ep->port.station, &cm->peer_station,
-			 smr_now() + LINK_WAIT);
+	smr_ctrl_link(&ep->ctx.shm, &cm->peer_shm_ep, smr_now() + LINK_WAIT);
 	smr_service_lock();
-	if (say(cm, SMR_NOTE_ACCEPT, data, len))
+	if (say(cm, SMR_CM_MSG_ACCEPT, data, len))
 		fail(cm, FI_ECONNABORTED, NULL);
 	else
 		establish(cm, NULL);
@@ -247,17 +245,17 @@ static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 
 static void cancel_all(struct smr_ep *ep)
 {
-	struct smr_port *port = &ep->port;
-	struct smr_guard *held = smr_lock(port->guard);
+	struct smr_ep_ctx *ctx = &ep->ctx;
+	struct smr_lock *held = smr_lock(ctx->lock);
 
 	/* Relaxed: see is_shut(). */
 	atomic_store_explicit(&ep->cm->shut, true, memory_order_relaxed);
-	smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
-	smr_roster_hang_up(port);
-	smr_recv_fail_all(port, FI_ECANCELED);
-	port->plain_recvs = false;
+	smr_triggers_cancel_all(ctx, FI_TRANSMIT | FI_RECV);
+	smr_conn_mgr_disconnect_all(ctx);
+	smr_recv_fail_all(ctx, FI_ECANCELED);
+	ctx->plain_recvs = false;
 	smr_unlock(held);
-	smr_roster_await_writers(port);
+	smr_conn_mgr_await_writers(ctx);
 }
 
 static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
@@ -272,7 +270,7 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 		return smr_refuse(-FI_ENOTCONN,
 				  "the endpoint has no connection "
 				  "to shut down; close it instead");
-	err = smr_port_check(&ep->port);
+	err = smr_ep_ctx_check(&ep->ctx);
 	if (err)
 		return err;
 	cancel_all(ep);
@@ -280,7 +278,7 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 	if (state_of(cm) == CONNECTING)
 		fail(cm, FI_ECANCELED, NULL);
 	else
-		smr_line_finish(&cm->line);
+		smr_cm_sock_finish(&cm->sock);
 	smr_service_unlock();
 	return 0;
 }
@@ -333,31 +331,32 @@ int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 		return err;
 	}
 	cm->ep = ep;
-	cm->line = (struct smr_line){.watch.fd = bequest.fd, .heard = hear};
+	cm->sock = (struct smr_cm_sock){.watch.fd = bequest.fd,
+					.received = on_message};
 	cm->peer = bequest.request.addr;
-	cm->peer_station = bequest.request.station;
+	cm->peer_shm_ep = bequest.request.shm;
 	enter(cm, bequest.fd < 0 ? IDLE : INVITED);
 	smr_addr_table_init(&cm->table);
 	ep->cm = cm;
 	ep->addr = bequest.addr;
-	ep->port.map.table = &cm->table;
-	ep->port.station.tie =
-		bequest.fd < 0 ? smr_unique_id() : bequest.request.tie;
+	ep->ctx.map.table = &cm->table;
+	ep->ctx.shm.cm_cookie =
+		bequest.fd < 0 ? smr_unique_id() : bequest.request.cm_cookie;
 	return 0;
 }
 
 void smr_cm_stop(struct smr_ep *ep)
 {
 	smr_service_lock();
-	smr_line_ignore(&ep->cm->line);
+	smr_cm_sock_ignore(&ep->cm->sock);
 	smr_service_unlock();
-	smr_eq_forget(eq_of(ep), &ep->handle.fid.fid);
+	smr_eq_forget(eq_of(ep), &ep->ep_fid.fid.fid);
 }
 
 void smr_cm_close(struct smr_cm *cm)
 {
 	smr_service_lock();
-	smr_line_close(&cm->line);
+	smr_cm_sock_close(&cm->sock);
 	smr_service_unlock();
 	smr_addr_table_destroy(&cm->table);
 	destroy(cm);

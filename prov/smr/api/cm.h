@@ -3,8 +3,9 @@
 #define SMR_API_CM_H
 
 /*
- * Connection management. A connected endpoint is a port whose address table
- * has one entry, and a line by which it learns that entry and hears the end.
+ * Connection management. A connected endpoint is a context whose address table
+ * has one entry, and a CM socket by which it learns that entry and hears the
+ * end.
  */
 
 #include "api/ep.h"
@@ -17,8 +18,8 @@ extern struct fi_ops_cm smr_cm_ops;
 int smr_cm_open(struct smr_ep *ep, const struct fid *handle);
 
 /*
- * The port is destroyed between these two. The line must not be heard after
- * that, and the peer must not see it end while it can still send.
+ * The context is destroyed between these two. The CM socket must not be heard
+ * after that, and the peer must not see it end while it can still send.
  */
 void smr_cm_stop(struct smr_ep *ep);
 void smr_cm_close(struct smr_cm *cm);

@@ -155,7 +155,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	return load(&counter->errors) != goal.errors ? -FI_EAVAIL : 0;
 }
 
-static bool has_news(void *arg)
+static bool has_pending(void *arg)
 {
 	return has_changed(arg, total(arg));
 }
@@ -166,7 +166,7 @@ int smr_cntr_trywait(struct smr_cntr *cntr)
 
 	return err ? err :
 		     smr_waiter_arm(&cntr->waiter,
-				    (struct smr_condition){has_news, cntr});
+				    (struct smr_condition){has_pending, cntr});
 }
 
 static int cntr_control(struct fid *fid, int command, void *arg)

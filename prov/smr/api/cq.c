@@ -43,11 +43,10 @@ static ALWAYS_INLINE ssize_t copy_out(struct smr_cqueue *queue, char *buf,
 	return smr_cqueue_take_break(queue) ? -FI_EAGAIN : -FI_EAVAIL;
 }
 
-static NOINLINE ssize_t pause_and_fail(struct smr_cq *cq,
-				       struct smr_guard *held)
+static NOINLINE ssize_t pause_and_fail(struct smr_cq *cq, struct smr_lock *held)
 {
 	ssize_t err = cq->queue.overrun ? -FI_EAVAIL : -FI_EAGAIN;
-	bool wanted = smr_guard_is_wanted(held);
+	bool wanted = smr_lock_is_wanted(held);
 	unsigned polls;
 
 	cq->waiter.polls_to_pause = UINT32_MAX;
@@ -55,7 +54,7 @@ static NOINLINE ssize_t pause_and_fail(struct smr_cq *cq,
 	if (wanted)
 		sched_yield();
 	polls = smr_idle_pause();
-	held = smr_lock(cq->guard);
+	held = smr_lock(cq->lock);
 	cq->waiter.polls_to_pause = cq->queue.overrun ? 1 : polls;
 	smr_unlock(held);
 	return err;
@@ -64,17 +63,17 @@ static NOINLINE ssize_t pause_and_fail(struct smr_cq *cq,
 static ALWAYS_INLINE ssize_t read_entries(struct smr_cq *cq, void *buf,
 					  size_t count, size_t size,
 					  fi_addr_t *sources,
-					  struct smr_guard *guard)
+					  struct smr_lock *lock)
 {
-	struct smr_guard *held = smr_lock(guard);
+	struct smr_lock *held = smr_lock(lock);
 	ssize_t got = -FI_EAGAIN;
 
 	for (size_t i = 0; i < cq->waiter.count; i++)
-		smr_progress(cq->waiter.ports[i]);
+		smr_progress(cq->waiter.ctxs[i]);
 	if (!smr_cqueue_empty(&cq->queue))
 		got = copy_out(&cq->queue, buf, count, size, sources);
 	else if (unlikely(!--cq->waiter.polls_to_pause ||
-			  smr_guard_is_wanted(held)))
+			  smr_lock_is_wanted(held)))
 		return pause_and_fail(cq, held);
 	smr_unlock(held);
 	return got;
@@ -92,7 +91,7 @@ static ALWAYS_INLINE ssize_t read_entries(struct smr_cq *cq, void *buf,
 					      size_t count)                    \
 	{                                                                      \
 		return read_entries(cq_of(cq), buf, count, sizeof(type), NULL, \
-				    cq_of(cq)->guard);                         \
+				    cq_of(cq)->lock);                          \
 	}
 
 DEFINE_READ(context, struct fi_cq_entry)
@@ -105,7 +104,7 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count,
 {
 	struct smr_cq *cq = cq_of(fid);
 
-	return read_entries(cq, buf, count, cq->entry_size, sources, cq->guard);
+	return read_entries(cq, buf, count, cq->entry_size, sources, cq->lock);
 }
 
 /* The entry may be shorter than ours, so its fields are set one by one. */
@@ -170,7 +169,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 			  uint64_t flags)
 {
 	struct smr_cq *cq = cq_of(fid);
-	struct smr_guard *held = smr_lock(cq->guard);
+	struct smr_lock *held = smr_lock(cq->lock);
 	ssize_t got = take_error(cq, out);
 
 	if (got == 1 && out->err == FI_ENOMSG && !--cq->waiter.polls_to_pause)
@@ -200,7 +199,7 @@ static bool is_readable(void *arg)
 {
 	const struct reading *reading = arg;
 	struct smr_cq *cq = reading->cq;
-	struct smr_guard *held = smr_lock(cq->guard);
+	struct smr_lock *held = smr_lock(cq->lock);
 	bool readable = !smr_cqueue_empty(&cq->queue) || cq->queue.overrun;
 
 	if (smr_signal_is_armed(&cq->queue.signal))
@@ -221,7 +220,7 @@ static bool take_signal(const struct reading *reading)
 
 	if (!was_signalled(reading))
 		return false;
-	/* Relaxed: the count guards no data. */
+	/* Relaxed: the count locks no data. */
 	atomic_store_explicit(&cq->signals_seen, load_signals(&cq->signals),
 			      memory_order_relaxed);
 	return true;
@@ -294,7 +293,7 @@ static int cq_control(struct fid *fid, int command, void *arg)
 static void destroy(struct smr_cq *cq)
 {
 	smr_waiter_destroy(&cq->waiter);
-	smr_guard_destroy(cq->guard);
+	smr_lock_destroy(cq->lock);
 	smr_cqueue_destroy(&cq->queue);
 	free(cq);
 }
@@ -377,7 +376,7 @@ int smr_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr,
 		return smr_out_of_memory("a completion queue");
 	err = smr_cqueue_init(&cq->queue);
 	smr_waiter_init(&cq->waiter, &cq->queue.signal, domain->model.locking);
-	if (!err && domain->model.locking && !(cq->guard = smr_guard_create()))
+	if (!err && domain->model.locking && !(cq->lock = smr_lock_create()))
 		err = -FI_ENOMEM;
 	if (!err)
 		err = smr_wait_open(&cq->waiter, attr->wait_obj);

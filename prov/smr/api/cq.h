@@ -8,7 +8,7 @@
 struct smr_cq {
 	struct fid_cq fid;
 	struct smr_cqueue queue;
-	struct smr_guard *guard;
+	struct smr_lock *lock;
 	struct smr_waiter waiter;
 	struct smr_member member;
 	size_t entry_size;

@@ -14,21 +14,21 @@ static int refuse(int err, const char *reason)
 	return err;
 }
 
-static int check(const struct smr_handle *handle, uint64_t direction)
+static int check(const struct smr_ep_fid *ep_fid, uint64_t direction)
 {
 	int err;
 
-	if (!(handle->directions & direction))
+	if (!(ep_fid->directions & direction))
 		return refuse(-FI_EOPNOTSUPP,
 			      direction == FI_TRANSMIT ?
 				      "a receive context cannot transmit" :
 				      "post receives to the receive context");
-	if (handle->dormant)
+	if (ep_fid->dormant)
 		return refuse(-FI_EOPBADSTATE, "the context is not enabled; "
 					       "call fi_enable first");
-	err = smr_port_check(handle->port);
-	if (!err && handle->ep && handle->ep->cm)
-		err = smr_cm_check(handle->ep->cm, direction);
+	err = smr_ep_ctx_check(ep_fid->ctx);
+	if (!err && ep_fid->ep && ep_fid->ep->cm)
+		err = smr_cm_check(ep_fid->ep->cm, direction);
 	return err;
 }
 
@@ -57,71 +57,72 @@ static int read_threshold(const struct smr_ep *ep,
 	err = smr_member_check_pair(&ep->member, &cntr->member);
 	/* Whoever waits on the counter must also drive what it releases. */
 	return err ? err :
-		     smr_waiter_adopt(&cntr->waiter, &ep->member.domain->ports);
+		     smr_waiter_adopt(&cntr->waiter, &ep->member.domain->ctxs);
 }
 
 /* Leaves the threshold without a counter unless the call is triggered. */
-static int admit(const struct smr_handle *handle, uint64_t direction,
+static int admit(const struct smr_ep_fid *ep_fid, uint64_t direction,
 		 uint64_t flags, const void *context,
 		 struct smr_threshold *threshold)
 {
-	int err = check(handle, direction);
+	int err = check(ep_fid, direction);
 
 	threshold->counter = NULL;
 	if (err || !(flags & FI_TRIGGER))
 		return err;
-	return read_threshold(handle->ep, context, threshold);
+	return read_threshold(ep_fid->ep, context, threshold);
 }
 
-static int send_now(struct smr_port *port, const struct smr_request *request)
+static int send_now(struct smr_ep_ctx *ctx, const struct smr_request *request)
 {
-	return smr_send_excuse(port, request, smr_send(port, request));
+	return smr_send_dgram_drop(ctx, request, smr_send(ctx, request));
 }
 
-ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request)
+ssize_t smr_slowpath_send(struct smr_ep_fid *ep_fid,
+			  struct smr_request *request)
 {
 	struct smr_threshold threshold;
-	struct smr_guard *held;
-	int err = admit(handle, FI_TRANSMIT, request->flags, request->context,
+	struct smr_lock *held;
+	int err = admit(ep_fid, FI_TRANSMIT, request->flags, request->context,
 			&threshold);
 
 	if (err)
 		return err;
-	if (handle->ep->cm)
+	if (ep_fid->ep->cm)
 		request->addr = SMR_CM_PEER;
-	held = smr_lock(handle->port->guard);
+	held = smr_lock(ep_fid->ctx->lock);
 	err = threshold.counter ?
-		      smr_trigger_send(handle->port, threshold, request) :
-		      send_now(handle->port, request);
+		      smr_trigger_send(ep_fid->ctx, threshold, request) :
+		      send_now(ep_fid->ctx, request);
 	smr_unlock(held);
 	return err;
 }
 
-ssize_t smr_detour_recv(struct smr_handle *handle,
-			const struct smr_recv_request *request)
+ssize_t smr_slowpath_recv(struct smr_ep_fid *ep_fid,
+			  const struct smr_recv_request *request)
 {
 	struct smr_threshold threshold;
-	struct smr_guard *held;
-	int err = admit(handle, FI_RECV, request->flags, request->context,
+	struct smr_lock *held;
+	int err = admit(ep_fid, FI_RECV, request->flags, request->context,
 			&threshold);
 
 	if (err)
 		return err;
-	held = smr_lock(handle->port->guard);
+	held = smr_lock(ep_fid->ctx->lock);
 	err = threshold.counter ?
-		      smr_trigger_recv(handle->port, threshold, request) :
-		      smr_recv_post(handle->port, request);
+		      smr_trigger_recv(ep_fid->ctx, threshold, request) :
+		      smr_recv_post(ep_fid->ctx, request);
 	smr_unlock(held);
 	return err;
 }
 
-/* Defines a call that passes the one peer on to the call with a quick path. */
-#define PIN(family, call, params, args)                       \
-	static ssize_t family##_##call params                 \
-	{                                                     \
-		bool locked = smr_handle_of(ep)->port->guard; \
-                                                              \
-		return smr_##family##_ops[locked].call args;  \
+/* Defines a call that passes the one peer on to the call with a fast path. */
+#define PIN(family, call, params, args)                      \
+	static ssize_t family##_##call params                \
+	{                                                    \
+		bool locked = smr_ep_fid_of(ep)->ctx->lock;  \
+                                                             \
+		return smr_##family##_ops[locked].call args; \
 	}
 
 /* clang-format off */
@@ -180,11 +181,11 @@ static void fill_tables(void)
 	}
 }
 
-void smr_detour_pin_calls(struct smr_handle *handle)
+void smr_slowpath_pin_calls(struct smr_ep_fid *ep_fid)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, fill_tables);
-	handle->fid.msg = &pinned_msg_ops[!!handle->port->guard];
-	handle->fid.tagged = &pinned_tagged_ops[!!handle->port->guard];
+	ep_fid->fid.msg = &pinned_msg_ops[!!ep_fid->ctx->lock];
+	ep_fid->fid.tagged = &pinned_tagged_ops[!!ep_fid->ctx->lock];
 }

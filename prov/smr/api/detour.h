@@ -3,17 +3,18 @@
 #define SMR_API_DETOUR_H
 
 /*
- * The way into the port for what a plain RDM endpoint never sees: triggers,
- * connections, datagrams, and handles that serve one direction.
+ * The way into the context for what a plain RDM endpoint never sees: triggers,
+ * connections, datagrams, and ep_fids that serve one direction.
  */
 
 #include "api/handle.h"
 
-ssize_t smr_detour_send(struct smr_handle *handle, struct smr_request *request);
-ssize_t smr_detour_recv(struct smr_handle *handle,
-			const struct smr_recv_request *request);
+ssize_t smr_slowpath_send(struct smr_ep_fid *ep_fid,
+			  struct smr_request *request);
+ssize_t smr_slowpath_recv(struct smr_ep_fid *ep_fid,
+			  const struct smr_recv_request *request);
 
-/* Gives a connected handle calls that ignore the destination address. */
-void smr_detour_pin_calls(struct smr_handle *handle);
+/* Gives a connected ep_fid calls that ignore the destination address. */
+void smr_slowpath_pin_calls(struct smr_ep_fid *ep_fid);
 
 #endif

@@ -26,7 +26,7 @@ SMR_NOSYS(int, no_poll_open, struct fid_domain *domain,
 
 static void stop(struct smr_domain *domain)
 {
-	smr_waiter_destroy(&domain->ports);
+	smr_waiter_destroy(&domain->ctxs);
 	smr_keys_destroy(&domain->keys);
 	pthread_mutex_destroy(&domain->lock);
 }
@@ -37,9 +37,9 @@ static int start(struct smr_domain *domain)
 
 	if (!err) {
 		pthread_mutex_init(&domain->lock, NULL);
-		smr_waiter_init(&domain->ports, NULL, true);
+		smr_waiter_init(&domain->ctxs, NULL, true);
 		if (domain->model.auto_progress)
-			err = smr_driver_start(&domain->driver, &domain->ports);
+			err = smr_driver_start(&domain->driver, &domain->ctxs);
 		if (err)
 			stop(domain);
 	}
@@ -165,7 +165,7 @@ static SMR_WITH_SPARE(fi_ops_domain) domain_ops = {
 	.ops.cntr_open = smr_cntr_open,
 	.ops.poll_open = no_poll_open,
 	.ops.stx_ctx = smr_stx_open,
-	.ops.srx_ctx = smr_srx_open,
+	.ops.srx_ctx = smr_shared_rx_open,
 	.ops.query_atomic = smr_query_atomic,
 	.spare = smr_no_spare,
 };

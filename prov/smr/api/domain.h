@@ -25,7 +25,7 @@ struct smr_domain {
 	pthread_mutex_t lock; /* for changes to the keys */
 	struct smr_keys keys;
 	uint64_t last_key;
-	struct smr_waiter ports; /* of all its enabled endpoints */
+	struct smr_waiter ctxs; /* of all its enabled endpoints */
 	struct smr_driver driver;
 	unsigned fork_depth;
 };

@@ -28,71 +28,71 @@ int smr_ep_setname(struct fid *fid, void *buf, size_t len)
 	struct smr_addr addr;
 	int err;
 
-	if (ep->port.state != SMR_PORT_NEW) {
+	if (ep->ctx.state != SMR_EP_CTX_NEW) {
 		SMR_WARN(EP_CTRL, "call fi_setname before fi_enable\n");
 		return -FI_EOPBADSTATE;
 	}
-	/* Port 0 asks for any port, but the bare prefix is a mistake. */
+	/* Context 0 asks for any context, but the bare prefix is a mistake. */
 	err = smr_format_is_socket(ep->addr_format) ?
 		      smr_addr_read(ep->addr_format, buf, len, &addr) :
 		      smr_addr_read_peer(ep->addr_format, buf, len, &addr);
 	if (!err)
-		err = smr_addr_claim(ep->addr_format, &addr, &ep->port.station);
+		err = smr_addr_claim(ep->addr_format, &addr, &ep->ctx.shm);
 	if (!err)
 		ep->addr = addr;
 	return err;
 }
 
-/* The other context of a lane may have opened the port, and be using it. */
-static int open_port(struct smr_ep *ep)
+/* The other context of a lane may have opened the context, and be using it. */
+static int open_ctx(struct smr_ep *ep)
 {
 	int err = smr_ep_check_bindings(ep);
-	struct smr_guard *held;
+	struct smr_lock *held;
 
 	if (err)
 		return err;
-	if (ep->port.state == SMR_PORT_NEW) {
-		err = smr_port_open(&ep->port);
-		if (!err && ep->srx)
-			smr_srx_join(ep);
+	if (ep->ctx.state == SMR_EP_CTX_NEW) {
+		err = smr_ep_ctx_open(&ep->ctx);
+		if (!err && ep->shared_rx)
+			smr_shared_rx_join(ep);
 		return err;
 	}
-	held = smr_lock(ep->port.guard);
-	smr_port_review_reporters(&ep->port);
+	held = smr_lock(ep->ctx.lock);
+	smr_ep_ctx_update_bindings(&ep->ctx);
 	smr_unlock(held);
 	return 0;
 }
 
 /* After a failure to attach, a second call takes up where this one stopped. */
-int smr_ep_enable(struct smr_handle *handle)
+int smr_ep_enable(struct smr_ep_fid *ep_fid)
 {
-	struct smr_ep *ep = handle->ep;
+	struct smr_ep *ep = ep_fid->ep;
 	int err = smr_member_check_pair(&ep->member, &ep->member);
 
-	if (!err && !smr_handle_is_enabled(handle)) {
-		err = open_port(ep);
+	if (!err && !smr_ep_fid_is_enabled(ep_fid)) {
+		err = open_ctx(ep);
 		if (err)
 			return err;
-		handle->dormant = false;
-		smr_handle_configure(handle);
-		smr_aliases_follow(handle);
+		ep_fid->dormant = false;
+		smr_ep_fid_configure(ep_fid);
+		smr_aliases_follow(ep_fid);
 	}
 	return err ? err : smr_ep_attach(ep);
 }
 
 static int ep_control(struct fid *fid, int command, void *arg)
 {
-	struct smr_handle *handle = smr_handle_at(fid);
+	struct smr_ep_fid *ep_fid = smr_ep_fid_at(fid);
 
-	return command == FI_ENABLE ? smr_ep_enable(handle) :
-				      smr_handle_control(handle, command, arg);
+	return command == FI_ENABLE ? smr_ep_enable(ep_fid) :
+				      smr_ep_fid_control(ep_fid, command, arg);
 }
 
 static int ep_close(struct fid *fid)
 {
 	struct smr_ep *ep = smr_ep_of(fid);
 	bool inherited = smr_member_is_inherited(&ep->member);
-	int err = smr_aliases_check_none(&ep->handle);
+	int err = smr_aliases_check_none(&ep->ep_fid);
 
 	if (err)
 		return err;
@@ -100,15 +100,15 @@ static int ep_close(struct fid *fid)
 		smr_ep_detach(ep);
 		if (ep->cm)
 			smr_cm_stop(ep);
-		if (ep->srx)
-			smr_srx_leave(ep);
-		smr_port_destroy(&ep->port);
+		if (ep->shared_rx)
+			smr_shared_rx_leave(ep);
+		smr_ep_ctx_destroy(&ep->ctx);
 		if (ep->cm)
 			smr_cm_close(ep->cm);
 	}
 	smr_ep_release_bindings(ep);
 	smr_member_leave(&ep->member, "endpoint");
-	/* Inherited queues still list the port. */
+	/* Inherited queues still list the context. */
 	if (!inherited)
 		free(ep);
 	return 0;
@@ -138,7 +138,7 @@ static bool is_chosen(size_t size, const size_t *setting)
 static void configure(struct smr_ep *ep, const struct fi_info *info)
 {
 	const struct fi_tx_attr *tx = info->tx_attr;
-	struct smr_port_config *config = &ep->port.config;
+	struct smr_ep_ctx_config *config = &ep->ctx.config;
 	uint64_t caps = smr_info_caps(info->caps);
 
 	ep->caps = caps;
@@ -146,8 +146,8 @@ static void configure(struct smr_ep *ep, const struct fi_info *info)
 	ep->addr_format = info->addr_format ?
 				  info->addr_format :
 				  ep->member.domain->model.addr_format;
-	ep->addr.name = ep->port.station.name;
-	dlist_init(&ep->srx_entry);
+	ep->addr.name = ep->ctx.shm.name;
+	dlist_init(&ep->shared_rx_entry);
 	config->tx_size = tx && tx->size ? tx->size : smr_settings.tx_size;
 	config->caps_sends = is_chosen(config->tx_size, &smr_settings.tx_size);
 	config->order = tx ? tx->msg_order : 0;
@@ -159,18 +159,18 @@ static void configure(struct smr_ep *ep, const struct fi_info *info)
 	if (!config->connected) {
 		config->directed = caps & FI_DIRECTED_RECV;
 		config->reports_source = caps & FI_SOURCE;
-		config->refuses_strangers = caps & FI_SOURCE_ERR;
+		config->reports_unknown_source = caps & FI_SOURCE_ERR;
 	}
-	ep->port.station.keys = &ep->member.domain->keys;
-	smr_handle_init(&ep->handle, &ep->port, FI_TRANSMIT | FI_RECV, info);
-	smr_fid_init(&ep->handle.fid.fid, FI_CLASS_EP, &ep_fid_ops, NULL);
-	ep->handle.fid.cm = config->connected ? &smr_cm_ops : &ep_cm_ops;
-	ep->handle.ep = ep;
-	smr_handle_configure(&ep->handle);
+	ep->ctx.shm.keys = &ep->member.domain->keys;
+	smr_ep_fid_init(&ep->ep_fid, &ep->ctx, FI_TRANSMIT | FI_RECV, info);
+	smr_fid_init(&ep->ep_fid.fid.fid, FI_CLASS_EP, &ep_fid_ops, NULL);
+	ep->ep_fid.fid.cm = config->connected ? &smr_cm_ops : &ep_cm_ops;
+	ep->ep_fid.ep = ep;
+	smr_ep_fid_configure(&ep->ep_fid);
 }
 
-int smr_ep_init_port(struct smr_port *port, struct smr_member *member,
-		     struct fid_domain *domain, const struct fi_info *info)
+int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
+		    struct fid_domain *domain, const struct fi_info *info)
 {
 	size_t rx_size = info->rx_attr ? info->rx_attr->size : 0;
 	int err = smr_member_join(member,
@@ -184,12 +184,12 @@ int smr_ep_init_port(struct smr_port *port, struct smr_member *member,
 		rx_size = 0;
 	else if (!rx_size)
 		rx_size = smr_settings.rx_size;
-	err = smr_port_init(port, &name, rx_size,
-			    member->domain->model.locking);
+	err = smr_ep_ctx_init(ctx, &name, rx_size,
+			      member->domain->model.locking);
 	if (err)
 		smr_member_leave(member, "endpoint");
 	else
-		port->config.inject_size = smr_settings.inject_size;
+		ctx->config.inject_size = smr_settings.inject_size;
 	return err;
 }
 
@@ -201,7 +201,7 @@ int smr_ep_create(struct fid_domain *domain, const struct fi_info *info,
 
 	if (!ep)
 		return smr_out_of_memory("an endpoint");
-	err = smr_ep_init_port(&ep->port, &ep->member, domain, info);
+	err = smr_ep_init_ctx(&ep->ctx, &ep->member, domain, info);
 	if (err) {
 		free(ep);
 		return err;
@@ -211,10 +211,11 @@ int smr_ep_create(struct fid_domain *domain, const struct fi_info *info,
 	return 0;
 }
 
-/* A chosen name is claimed by fi_enable; a free port has to be, to be known. */
+/* A chosen name is claimed by fi_enable; a free context has to be, to be known.
+ */
 static int take_source(struct smr_ep *ep, const struct fi_info *info)
 {
-	struct smr_station *station = &ep->port.station;
+	struct smr_shm_ep *shm = &ep->ctx.shm;
 	struct smr_addr addr;
 	int err = smr_addr_read(ep->addr_format, info->src_addr,
 				info->src_addrlen, &addr);
@@ -222,10 +223,10 @@ static int take_source(struct smr_ep *ep, const struct fi_info *info)
 	if (err)
 		return err;
 	if (!smr_addr_is_any(&addr))
-		station->name = station->alias = addr.name;
+		shm->name = shm->alias = addr.name;
 	else if (smr_format_is_socket(ep->addr_format))
-		err = smr_addr_claim(ep->addr_format, &addr, station);
-	ep->addr = (struct smr_addr){station->name, addr.host};
+		err = smr_addr_claim(ep->addr_format, &addr, shm);
+	ep->addr = (struct smr_addr){shm->name, addr.host};
 	return err;
 }
 
@@ -244,10 +245,10 @@ int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
 	if (!err && ep->type == FI_EP_MSG)
 		err = smr_cm_open(ep, info->handle);
 	if (err) {
-		ep_close(&ep->handle.fid.fid);
+		ep_close(&ep->ep_fid.fid.fid);
 		return err;
 	}
-	ep->handle.fid.fid.context = context;
-	*out = &ep->handle.fid;
+	ep->ep_fid.fid.fid.context = context;
+	*out = &ep->ep_fid.fid;
 	return 0;
 }

@@ -8,8 +8,8 @@
 #include "api/handle.h"
 
 struct smr_ep {
-	struct smr_handle handle;
-	struct smr_port port;
+	struct smr_ep_fid ep_fid;
+	struct smr_ep_ctx ctx;
 	struct smr_member member;
 	uint64_t caps;
 	enum fi_ep_type type;
@@ -22,17 +22,17 @@ struct smr_ep {
 	struct smr_eq *eq;
 	struct smr_cq *tx_cq;
 	struct smr_cq *rx_cq;
-	struct smr_cntr *cntrs[SMR_TALLY_COUNT];
-	struct smr_srx *srx;
-	struct dlist srx_entry;
+	struct smr_cntr *cntrs[SMR_CNTR_TYPE_COUNT];
+	struct smr_shared_rx *shared_rx;
+	struct dlist shared_rx_entry;
 
 	bool has_stx; /* which it does not use, and so does not hold */
 };
 
-/* The endpoint behind any of its handles. */
+/* The endpoint behind any of its ep_fids. */
 static inline struct smr_ep *smr_ep_of(struct fid *fid)
 {
-	return smr_handle_at(fid)->ep;
+	return smr_ep_fid_at(fid)->ep;
 }
 
 int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
@@ -42,12 +42,12 @@ int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
 int smr_ep_create(struct fid_domain *domain, const struct fi_info *info,
 		  struct smr_ep **ep);
 
-/* Joins the domain, and prepares a port to receive as the info says. */
-int smr_ep_init_port(struct smr_port *port, struct smr_member *member,
-		     struct fid_domain *domain, const struct fi_info *info);
+/* Joins the domain, and prepares a context to receive as the info says. */
+int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
+		    struct fid_domain *domain, const struct fi_info *info);
 
-/* For the endpoint's own handle, or a context's. */
-int smr_ep_enable(struct smr_handle *handle);
+/* For the endpoint's own ep_fid, or a context's. */
+int smr_ep_enable(struct smr_ep_fid *ep_fid);
 
 int smr_ep_getname(struct fid *fid, void *addr, size_t *len);
 int smr_ep_setname(struct fid *fid, void *addr, size_t len);
@@ -60,7 +60,8 @@ void smr_ep_release_bindings(struct smr_ep *ep);
 /* Ends FI_TRANSMIT or FI_RECV, and lets go of its queue and counters. */
 void smr_ep_close_direction(struct smr_ep *ep, uint64_t direction);
 
-/* Makes the bound queues and counters, and the domain, drive the open port. */
+/* Makes the bound queues and counters, and the domain, drive the open context.
+ */
 int smr_ep_attach(struct smr_ep *ep);
 void smr_ep_detach(struct smr_ep *ep);
 

@@ -9,11 +9,11 @@
 #include "peer/line.h"
 
 /* False if the option is not a size. */
-static bool size_option(const struct smr_port *port, int name, size_t *size)
+static bool size_option(const struct smr_ep_ctx *ctx, int name, size_t *size)
 {
 	switch (name) {
 	case FI_OPT_MIN_MULTI_RECV:
-		*size = port->inbox->min_multi_recv;
+		*size = ctx->srx->min_multi_recv;
 		return true;
 	case SMR_OPT_MAX_MSG_SIZE:
 	case SMR_OPT_MAX_TAGGED_SIZE:
@@ -27,7 +27,7 @@ static bool size_option(const struct smr_port *port, int name, size_t *size)
 	case SMR_OPT_INJECT_TAGGED_SIZE:
 	case SMR_OPT_INJECT_RMA_SIZE:
 	case SMR_OPT_INJECT_ATOMIC_SIZE:
-		*size = port->config.inject_size;
+		*size = ctx->config.inject_size;
 		return true;
 	default:
 		return false;
@@ -48,22 +48,22 @@ int smr_option_give(size_t size, void *value, size_t *len)
 int smr_ep_getopt(struct fid *fid, int level, int name, void *value,
 		  size_t *len)
 {
-	struct smr_port *port = smr_handle_at(fid)->port;
+	struct smr_ep_ctx *ctx = smr_ep_fid_at(fid)->ctx;
 	size_t size;
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
-	if (name == FI_OPT_CM_DATA_SIZE && port->config.connected)
+	if (name == FI_OPT_CM_DATA_SIZE && ctx->config.connected)
 		return smr_option_give(SMR_CM_DATA_MAX, value, len);
-	return size_option(port, name, &size) ?
+	return size_option(ctx, name, &size) ?
 		       smr_option_give(size, value, len) :
 		       -FI_ENOPROTOOPT;
 }
 
 /* A lower limit costs nothing to exceed, so ours stay as they are. */
-static int set_size(struct smr_port *port, int name, size_t size, size_t limit)
+static int set_size(struct smr_ep_ctx *ctx, int name, size_t size, size_t limit)
 {
-	struct smr_guard *held;
+	struct smr_lock *held;
 
 	if (name != FI_OPT_MIN_MULTI_RECV) {
 		if (size <= limit)
@@ -71,8 +71,8 @@ static int set_size(struct smr_port *port, int name, size_t size, size_t limit)
 		SMR_WARN(EP_CTRL, "option %d is at most %zu\n", name, limit);
 		return -FI_EINVAL;
 	}
-	held = smr_lock(port->guard);
-	port->inbox->min_multi_recv = size;
+	held = smr_lock(ctx->lock);
+	ctx->srx->min_multi_recv = size;
 	smr_unlock(held);
 	return 0;
 }
@@ -80,7 +80,7 @@ static int set_size(struct smr_port *port, int name, size_t size, size_t limit)
 int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
 		  size_t len)
 {
-	struct smr_port *port = smr_handle_at(fid)->port;
+	struct smr_ep_ctx *ctx = smr_ep_fid_at(fid)->ctx;
 	size_t size, limit;
 
 	if (level != FI_OPT_ENDPOINT)
@@ -90,12 +90,12 @@ int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
 		return 0;
 	if (name == SMR_OPT_SHARED_MEMORY_PERMITTED && len == sizeof(bool))
 		return *(const bool *) value ? 0 : -FI_EOPNOTSUPP;
-	if (!size_option(port, name, &limit))
+	if (!size_option(ctx, name, &limit))
 		return -FI_ENOPROTOOPT;
 	if (len != sizeof(size)) {
 		SMR_WARN(EP_CTRL, "option %d takes a size_t\n", name);
 		return -FI_EINVAL;
 	}
 	memcpy(&size, value, sizeof(size));
-	return set_size(port, name, size, limit);
+	return set_size(ctx, name, size, limit);
 }

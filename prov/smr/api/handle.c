@@ -22,90 +22,90 @@
 /* A level at which a message must wait for the receiver's answer. */
 #define AWAITED_LEVELS (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
-static ssize_t handle_cancel(struct fid *fid, void *context)
+static ssize_t ep_fid_cancel(struct fid *fid, void *context)
 {
-	struct smr_port *port = smr_handle_at(fid)->port;
-	struct smr_guard *held = smr_lock(port->guard);
+	struct smr_ep_ctx *ctx = smr_ep_fid_at(fid)->ctx;
+	struct smr_lock *held = smr_lock(ctx->lock);
 
-	if (port->state == SMR_PORT_OPEN && !smr_trigger_cancel(port, context))
-		smr_recv_cancel(port, context);
+	if (ctx->state == SMR_EP_CTX_OPEN && !smr_trigger_cancel(ctx, context))
+		smr_recv_cancel(ctx, context);
 	smr_unlock(held);
-	if (port->config.serves_mpich && port->state == SMR_PORT_OPEN)
-		smr_mpich_finish_receive(port, context);
+	if (ctx->config.serves_mpich && ctx->state == SMR_EP_CTX_OPEN)
+		smr_mpich_finish_receive(ctx, context);
 	return 0;
 }
 
-static SMR_WITH_SPARE(fi_ops_ep) handle_ops = {
+static SMR_WITH_SPARE(fi_ops_ep) ep_fid_ops = {
 	.ops = {.size = sizeof(struct fi_ops_ep),
-		.cancel = handle_cancel,
+		.cancel = ep_fid_cancel,
 		.getopt = smr_ep_getopt,
 		.setopt = smr_ep_setopt,
 		SMR_NO_EP_CONTEXTS},
 	.spare = smr_no_spare,
 };
 
-void smr_handle_init(struct smr_handle *handle, struct smr_port *port,
+void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
 		     uint64_t directions, const struct fi_info *info)
 {
-	handle->fid.ops = &handle_ops.ops;
-	handle->port = port;
-	handle->directions = directions;
-	handle->tx.op_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
-	handle->rx.op_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
-	dlist_init(&handle->aliases);
+	ep_fid->fid.ops = &ep_fid_ops.ops;
+	ep_fid->ctx = ctx;
+	ep_fid->directions = directions;
+	ep_fid->tx.op_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
+	ep_fid->rx.op_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
+	dlist_init(&ep_fid->aliases);
 }
 
-/* Turns off the quick paths of what the detour would refuse or put off. */
-static void configure_detours(struct smr_handle *handle)
+/* Turns off the fast paths of what the detour would refuse or put off. */
+static void configure_slowpaths(struct smr_ep_fid *ep_fid)
 {
-	uint64_t served = handle->dormant ? 0 : handle->directions;
-	enum fi_ep_type type = handle->ep ? handle->ep->type : FI_EP_RDM;
+	uint64_t served = ep_fid->dormant ? 0 : ep_fid->directions;
+	enum fi_ep_type type = ep_fid->ep ? ep_fid->ep->type : FI_EP_RDM;
 
-	handle->detours = (FI_TRANSMIT | FI_RECV) & ~served;
+	ep_fid->slowpaths = (FI_TRANSMIT | FI_RECV) & ~served;
 	if (type != FI_EP_RDM)
-		handle->detours = FI_TRANSMIT | FI_RECV;
+		ep_fid->slowpaths = FI_TRANSMIT | FI_RECV;
 	if (type == FI_EP_MSG)
-		smr_detour_pin_calls(handle);
+		smr_slowpath_pin_calls(ep_fid);
 	if (!(served & FI_TRANSMIT))
-		handle->quick_inject_limit = handle->quick_send_limit = 0;
-	if (handle->tx.op_flags & FI_TRIGGER)
-		handle->quick_send_limit = 0;
+		ep_fid->fast_inject_limit = ep_fid->fast_send_limit = 0;
+	if (ep_fid->tx.op_flags & FI_TRIGGER)
+		ep_fid->fast_send_limit = 0;
 	if (!(served & FI_RECV))
-		handle->quick_recvs = false;
+		ep_fid->fast_recvs = false;
 }
 
-void smr_handle_configure(struct smr_handle *handle)
+void smr_ep_fid_configure(struct smr_ep_fid *ep_fid)
 {
-	const struct smr_port *port = handle->port;
+	const struct smr_ep_ctx *ctx = ep_fid->ctx;
 	size_t limit = MIN(SMR_SLOT_BODY, smr_settings.inline_size) + 1;
-	uint64_t tx = smr_default_flags(&handle->tx);
-	bool counted = port->counters[SMR_TALLY_SEND];
+	uint64_t tx = smr_default_flags(&ep_fid->tx);
+	bool counted = ctx->counters[SMR_CNTR_TYPE_SEND];
 
-	handle->fid.msg = &smr_msg_ops[!!port->guard];
-	handle->fid.tagged = &smr_tagged_ops[!!port->guard];
-	handle->fid.rma = &smr_rma_ops;
-	handle->fid.atomic = &smr_atomic_ops;
-	handle->fid.collective = &smr_no_collective_ops;
+	ep_fid->fid.msg = &smr_msg_ops[!!ctx->lock];
+	ep_fid->fid.tagged = &smr_tagged_ops[!!ctx->lock];
+	ep_fid->fid.rma = &smr_rma_ops;
+	ep_fid->fid.atomic = &smr_atomic_ops;
+	ep_fid->fid.collective = &smr_no_collective_ops;
 
 	/* Only a counter can show at which level an inject completes. */
-	handle->inject_flags = FI_INJECT | (counted ? tx & AWAITED_LEVELS : 0);
-	handle->quick_inject_limit = counted ? 0 : limit;
-	handle->quick_send_limit =
-		!counted && port->tx_cq &&
+	ep_fid->inject_flags = FI_INJECT | (counted ? tx & AWAITED_LEVELS : 0);
+	ep_fid->fast_inject_limit = counted ? 0 : limit;
+	ep_fid->fast_send_limit =
+		!counted && ctx->tx_cq &&
 				(tx & (FI_COMPLETION | AWAITED_LEVELS)) ==
 					FI_COMPLETION ?
 			limit :
 			0;
-	handle->quick_recvs = smr_default_flags(&handle->rx) == FI_COMPLETION;
-	configure_detours(handle);
+	ep_fid->fast_recvs = smr_default_flags(&ep_fid->rx) == FI_COMPLETION;
+	configure_slowpaths(ep_fid);
 }
 
-static int control_flags(struct smr_handle *handle, int command,
+static int control_flags(struct smr_ep_fid *ep_fid, int command,
 			 uint64_t *flags)
 {
 	uint64_t side = *flags & (FI_TRANSMIT | FI_RECV);
 	bool transmit = side == FI_TRANSMIT;
-	struct smr_direction *direction = transmit ? &handle->tx : &handle->rx;
+	struct smr_direction *direction = transmit ? &ep_fid->tx : &ep_fid->rx;
 
 	if (!transmit && side != FI_RECV) {
 		SMR_WARN(EP_CTRL,
@@ -124,18 +124,18 @@ static int control_flags(struct smr_handle *handle, int command,
 		return -FI_EBADFLAGS;
 	}
 	direction->op_flags = *flags & ~side;
-	smr_handle_configure(handle);
+	smr_ep_fid_configure(ep_fid);
 	return 0;
 }
 
-int smr_handle_control(struct smr_handle *handle, int command, void *arg)
+int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg)
 {
 	switch (command) {
 	case FI_GETOPSFLAG:
 	case FI_SETOPSFLAG:
-		return control_flags(handle, command, arg);
+		return control_flags(ep_fid, command, arg);
 	case FI_ALIAS:
-		return smr_alias_open(handle, arg);
+		return smr_alias_open(ep_fid, arg);
 	default:
 		return -FI_ENOSYS;
 	}
@@ -161,16 +161,16 @@ static ssize_t refuse_flags(uint64_t flags)
 	return -FI_EBADFLAGS;
 }
 
-ssize_t smr_handle_send(struct smr_handle *handle, struct smr_request *request)
+ssize_t smr_ep_fid_send(struct smr_ep_fid *ep_fid, struct smr_request *request)
 {
 	uint64_t refused =
 		(smr_request_is_access(request) ? 0 : FI_COMMIT_COMPLETE) |
 		FI_MULTICAST;
-	struct smr_port *port = handle->port;
+	struct smr_ep_ctx *ctx = ep_fid->ctx;
 	size_t most = request->flags & FI_INJECT && request->op < SMR_OP_READ ?
-			      port->config.inject_size :
+			      ctx->config.inject_size :
 			      SSIZE_MAX;
-	struct smr_guard *held;
+	struct smr_lock *held;
 	int err;
 
 	if (unlikely(request->flags & refused))
@@ -183,10 +183,10 @@ ssize_t smr_handle_send(struct smr_handle *handle, struct smr_request *request)
 		return -FI_EMSGSIZE;
 	}
 	if (unlikely(request->flags & FI_TRIGGER ||
-		     handle->detours & FI_TRANSMIT))
-		return smr_detour_send(handle, request);
-	held = smr_lock(port->guard);
-	err = smr_send(port, request);
+		     ep_fid->slowpaths & FI_TRANSMIT))
+		return smr_slowpath_send(ep_fid, request);
+	held = smr_lock(ctx->lock);
+	err = smr_send(ctx, request);
 	smr_unlock(held);
 	return err;
 }
@@ -203,18 +203,19 @@ static uint64_t bad_recv_flags(const struct smr_recv_request *request)
 	return 0;
 }
 
-ssize_t smr_handle_recv(struct smr_handle *handle,
+ssize_t smr_ep_fid_recv(struct smr_ep_fid *ep_fid,
 			const struct smr_recv_request *request)
 {
-	struct smr_guard *held;
+	struct smr_lock *held;
 	int err;
 
 	if (unlikely(bad_recv_flags(request)))
 		return refuse_flags(bad_recv_flags(request));
-	if (unlikely(request->flags & FI_TRIGGER || handle->detours & FI_RECV))
-		return smr_detour_recv(handle, request);
-	held = smr_lock(handle->port->guard);
-	err = smr_recv_post(handle->port, request);
+	if (unlikely(request->flags & FI_TRIGGER ||
+		     ep_fid->slowpaths & FI_RECV))
+		return smr_slowpath_recv(ep_fid, request);
+	held = smr_lock(ep_fid->ctx->lock);
+	err = smr_recv_post(ep_fid->ctx, request);
 	smr_unlock(held);
 	return err;
 }

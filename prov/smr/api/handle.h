@@ -2,7 +2,7 @@
 #ifndef SMR_API_HANDLE_H
 #define SMR_API_HANDLE_H
 
-/* What the data calls are made on: a port, and default flags for it. */
+/* What the data calls are made on: a context, and default flags for it. */
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_endpoint.h>
@@ -26,18 +26,19 @@ struct smr_direction {
 	uint64_t forced;   /* FI_COMPLETION, unless completions are selective */
 };
 
-struct smr_handle {
+struct smr_ep_fid {
 	struct fid_ep fid;
-	struct smr_port *port;
+	struct smr_ep_ctx *ctx;
 	struct smr_direction tx;
 	struct smr_direction rx;
 
-	/* Lengths below these may take the quick paths; 0 if none may. */
-	size_t quick_inject_limit;
-	size_t quick_send_limit;
-	bool quick_recvs;
+	/* Lengths below these may take the fast paths; 0 if none may. */
+	size_t fast_inject_limit;
+	size_t fast_send_limit;
+	bool fast_recvs;
 	uint64_t inject_flags;
-	uint64_t detours; /* FI_TRANSMIT, FI_RECV: what api/detour.h must see */
+	uint64_t slowpaths; /* FI_TRANSMIT, FI_RECV: what api/detour.h must see
+			     */
 
 	struct smr_ep *ep;   /* NULL in a shared receive context */
 	uint64_t directions; /* FI_TRANSMIT, FI_RECV: what it serves */
@@ -45,30 +46,30 @@ struct smr_handle {
 	struct dlist aliases;
 };
 
-static inline struct smr_handle *smr_handle_of(struct fid_ep *fid)
+static inline struct smr_ep_fid *smr_ep_fid_of(struct fid_ep *fid)
 {
-	return owner_of(fid, struct smr_handle, fid);
+	return owner_of(fid, struct smr_ep_fid, fid);
 }
 
-static inline struct smr_handle *smr_handle_at(struct fid *fid)
+static inline struct smr_ep_fid *smr_ep_fid_at(struct fid *fid)
 {
-	return owner_of(fid, struct smr_handle, fid.fid);
+	return owner_of(fid, struct smr_ep_fid, fid.fid);
 }
 
-static inline bool smr_handle_is_enabled(const struct smr_handle *handle)
+static inline bool smr_ep_fid_is_enabled(const struct smr_ep_fid *ep_fid)
 {
-	return !handle->dormant && handle->port->state != SMR_PORT_NEW;
+	return !ep_fid->dormant && ep_fid->ctx->state != SMR_EP_CTX_NEW;
 }
 
 /* Takes default flags from the info. The caller sets fid.fid and fid.cm. */
-void smr_handle_init(struct smr_handle *handle, struct smr_port *port,
+void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
 		     uint64_t directions, const struct fi_info *info);
 
-/* Chooses the calls and quick paths; again after any change of flags. */
-void smr_handle_configure(struct smr_handle *handle);
+/* Chooses the calls and fast paths; again after any change of flags. */
+void smr_ep_fid_configure(struct smr_ep_fid *ep_fid);
 
 /* Answers FI_GETOPSFLAG, FI_SETOPSFLAG and FI_ALIAS. */
-int smr_handle_control(struct smr_handle *handle, int command, void *arg);
+int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg);
 
 static inline uint64_t smr_default_flags(const struct smr_direction *direction)
 {
@@ -79,21 +80,21 @@ static inline uint64_t smr_default_flags(const struct smr_direction *direction)
 int smr_vector_init(struct iov_list *list, const struct iovec *iov,
 		    size_t count);
 
-/* These check a request's flags and size, and pass it on under the guard. */
-ssize_t smr_handle_send(struct smr_handle *handle, struct smr_request *request);
-ssize_t smr_handle_recv(struct smr_handle *handle,
+/* These check a request's flags and size, and pass it on under the lock. */
+ssize_t smr_ep_fid_send(struct smr_ep_fid *ep_fid, struct smr_request *request);
+ssize_t smr_ep_fid_recv(struct smr_ep_fid *ep_fid,
 			const struct smr_recv_request *request);
 
-/* True if the quick path has begun the access; else it has done nothing. */
-static ALWAYS_INLINE bool smr_handle_try_word(struct smr_handle *handle,
-					      const struct smr_word *word)
+/* True if the fast path has begun the access; else it has done nothing. */
+static ALWAYS_INLINE bool smr_ep_fid_try_word(struct smr_ep_fid *ep_fid,
+					      const struct smr_rma_word *word)
 {
 	return !(word->flags & ~SMR_PLAIN_ACCESS_FLAGS) &&
-	       !(handle->detours & FI_TRANSMIT) &&
-	       smr_word_send(handle->port, word);
+	       !(ep_fid->slowpaths & FI_TRANSMIT) &&
+	       smr_rma_word_send(ep_fid->ctx, word);
 }
 
-/* By whether the port has a guard. */
+/* By whether the context has a lock. */
 extern struct fi_ops_msg smr_msg_ops[2];
 extern struct fi_ops_tagged smr_tagged_ops[2];
 extern struct fi_ops_rma smr_rma_ops;

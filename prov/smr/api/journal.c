@@ -21,20 +21,20 @@ static int journal_restore(struct fid_ep *ep, const struct fi_smr_run *runs,
 	int err = check_array(runs, &count);
 
 	return err ? err :
-		     smr_position_restore(smr_handle_of(ep)->port, runs, count);
+		     smr_position_restore(smr_ep_fid_of(ep)->ctx, runs, count);
 }
 
 static int journal_position(struct fid_ep *ep, struct fi_smr_run *runs,
 			    size_t *count)
 {
-	struct smr_port *port = smr_handle_of(ep)->port;
+	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
 	int err = check_array(runs, count);
-	struct smr_guard *held;
+	struct smr_lock *held;
 
 	if (err)
 		return err;
-	held = smr_lock(port->guard);
-	err = smr_position_read(port, runs, count);
+	held = smr_lock(ctx->lock);
+	err = smr_position_read(ctx, runs, count);
 	smr_unlock(held);
 	return err;
 }
@@ -42,14 +42,14 @@ static int journal_position(struct fid_ep *ep, struct fi_smr_run *runs,
 static int journal_trim(struct fid_ep *ep, const struct fi_smr_run *runs,
 			size_t count)
 {
-	struct smr_port *port = smr_handle_of(ep)->port;
+	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
 	int err = check_array(runs, &count);
-	struct smr_guard *held;
+	struct smr_lock *held;
 
 	if (err)
 		return err;
-	held = smr_lock(port->guard);
-	err = smr_position_trim(port, runs, count);
+	held = smr_lock(ctx->lock);
+	err = smr_position_trim(ctx, runs, count);
 	smr_unlock(held);
 	return err;
 }

@@ -16,7 +16,7 @@ ssize_t smr_message_send(struct fid_ep *ep, uint8_t op,
 	request.tag = msg->tag;
 	request.data = flags & FI_REMOTE_CQ_DATA ? msg->data : 0;
 	request.len = request.payload.len;
-	return smr_handle_send(smr_handle_of(ep), &request);
+	return smr_ep_fid_send(smr_ep_fid_of(ep), &request);
 }
 
 ssize_t smr_message_recv(struct fid_ep *ep, uint8_t op,
@@ -35,5 +35,5 @@ ssize_t smr_message_recv(struct fid_ep *ep, uint8_t op,
 	request.context = msg->context;
 	request.tag = msg->tag;
 	request.ignore = msg->ignore;
-	return smr_handle_recv(smr_handle_of(ep), &request);
+	return smr_ep_fid_recv(smr_ep_fid_of(ep), &request);
 }

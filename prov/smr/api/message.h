@@ -17,7 +17,7 @@ ssize_t smr_message_recv(struct fid_ep *ep, uint8_t op,
 
 /* One buffer to send, as the calls without a vector describe it. */
 struct smr_send_call {
-	struct smr_quick_message message;
+	struct smr_fast_message message;
 	fi_addr_t addr;
 	void *context;
 	bool inject;
@@ -45,36 +45,37 @@ static ALWAYS_INLINE void smr_send_complete(struct smr_cqueue *queue,
  * message is one of several slots.
  */
 static ALWAYS_INLINE struct smr_conn *
-smr_send_quickly(struct smr_handle *handle, struct smr_send_call call,
-		 bool wide)
+smr_send_fast_on(struct smr_ep_fid *ep_fid, struct smr_send_call call,
+		 bool multislot)
 {
-	size_t limit = call.inject ? handle->quick_inject_limit :
-				     handle->quick_send_limit;
-	struct smr_port *port = handle->port;
+	size_t limit = call.inject ? ep_fid->fast_inject_limit :
+				     ep_fid->fast_send_limit;
+	struct smr_ep_ctx *ctx = ep_fid->ctx;
 	struct smr_conn *conn;
 
-	if (wide ? limit <= SMR_SLOT_BODY : call.message.len >= limit)
+	if (multislot ? limit <= SMR_SLOT_BODY : call.message.len >= limit)
 		return NULL;
-	conn = smr_send_quick_conn(port, call.addr);
+	conn = smr_send_fast_conn(ctx, call.addr);
 	if (unlikely(!conn ||
-		     (!call.inject && !smr_cqueue_has_room(port->tx_cq))))
+		     (!call.inject && !smr_cqueue_has_room(ctx->tx_cq))))
 		return NULL;
-	if (!wide)
-		smr_send_quick(conn, call.message);
-	else if (!smr_send_wide(conn, call.message))
+	if (!multislot)
+		smr_send_fast(conn, call.message);
+	else if (!smr_send_multislot(conn, call.message))
 		return NULL;
 	if (!call.inject)
-		smr_send_complete(port->tx_cq, call);
+		smr_send_complete(ctx->tx_cq, call);
 	return conn;
 }
 
 /* True if it has done the work of the call. */
 static ALWAYS_INLINE bool smr_try_width(struct fid_ep *ep, bool locked,
-					struct smr_send_call call, bool wide)
+					struct smr_send_call call,
+					bool multislot)
 {
-	struct smr_handle *handle = smr_handle_of(ep);
-	struct smr_guard *held = smr_lock(locked ? handle->port->guard : NULL);
-	struct smr_conn *conn = smr_send_quickly(handle, call, wide);
+	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
+	struct smr_lock *held = smr_lock(locked ? ep_fid->ctx->lock : NULL);
+	struct smr_conn *conn = smr_send_fast_on(ep_fid, call, multislot);
 
 	if (likely(conn))
 		smr_link_notify(&conn->link);
@@ -90,20 +91,20 @@ static ALWAYS_INLINE bool smr_try_send(struct fid_ep *ep, bool locked,
 	       smr_try_width(ep, locked, call, false);
 }
 
-static ALWAYS_INLINE ssize_t smr_send_slowly(struct fid_ep *ep,
-					     struct smr_send_call call)
+static ALWAYS_INLINE ssize_t smr_send_slow(struct fid_ep *ep,
+					   struct smr_send_call call)
 {
-	struct smr_handle *handle = smr_handle_of(ep);
+	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
 	struct smr_request request;
 
 	if (call.message.len > SMR_SLOT_BODY &&
-	    call.message.len <= handle->port->config.inject_size &&
+	    call.message.len <= ep_fid->ctx->config.inject_size &&
 	    smr_try_width(ep, true, call, true))
 		return 0;
 	smr_request_init(&request, call.message.op,
 			 smr_send_kind(call.message.op),
-			 (call.inject ? handle->inject_flags :
-					smr_default_flags(&handle->tx)) |
+			 (call.inject ? ep_fid->inject_flags :
+					smr_default_flags(&ep_fid->tx)) |
 				 (call.message.flags ? FI_REMOTE_CQ_DATA : 0));
 	request.addr = call.addr;
 	request.context = call.context;
@@ -112,23 +113,23 @@ static ALWAYS_INLINE ssize_t smr_send_slowly(struct fid_ep *ep,
 	request.len = call.message.len;
 	iov_list_single(&request.payload, (void *) call.message.buf,
 			request.len);
-	return smr_handle_send(handle, &request);
+	return smr_ep_fid_send(ep_fid, &request);
 }
 
 /* True if it has done the work of the call. */
 static ALWAYS_INLINE bool smr_try_recv(struct fid_ep *ep, bool locked,
-				       struct smr_quick_recv call)
+				       struct smr_fast_recv call)
 {
-	struct smr_handle *handle = smr_handle_of(ep);
-	struct smr_guard *held = smr_lock(locked ? handle->port->guard : NULL);
-	bool posted = handle->quick_recvs && smr_recv_quick(handle->port, call);
+	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
+	struct smr_lock *held = smr_lock(locked ? ep_fid->ctx->lock : NULL);
+	bool posted = ep_fid->fast_recvs && smr_recv_fast(ep_fid->ctx, call);
 
 	smr_unlock(held);
 	return posted;
 }
 
-static inline ssize_t smr_recv_slowly(struct fid_ep *ep,
-				      struct smr_quick_recv call)
+static inline ssize_t smr_recv_slow(struct fid_ep *ep,
+				    struct smr_fast_recv call)
 {
 	struct iovec iov = {call.buf, call.len};
 	struct fi_msg_tagged msg = {.msg_iov = &iov,
@@ -139,30 +140,30 @@ static inline ssize_t smr_recv_slowly(struct fid_ep *ep,
 				    .context = call.context};
 
 	return smr_message_recv(ep, call.op, &msg,
-				smr_default_flags(&smr_handle_of(ep)->rx));
+				smr_default_flags(&smr_ep_fid_of(ep)->rx));
 }
 
 /*
- * Defines name() and name_locked() for a call that has a quick path. The slow
- * path is a function of the same signature, so reaching it costs the quick one
+ * Defines name() and name_locked() for a call that has a fast path. The slow
+ * path is a function of the same signature, so reaching it costs the fast one
  * no stack frame.
  */
 #define SMR_DEFINE_CALL(name, kind, params, args, call)          \
-	static NOINLINE ssize_t name##_slowly params             \
+	static NOINLINE ssize_t name##_slow params               \
 	{                                                        \
-		return smr_##kind##_slowly(ep, call);            \
+		return smr_##kind##_slow(ep, call);              \
 	}                                                        \
 	static ssize_t name params                               \
 	{                                                        \
 		return likely(smr_try_##kind(ep, false, call)) ? \
 			       0 :                               \
-			       name##_slowly args;               \
+			       name##_slow args;                 \
 	}                                                        \
 	static ssize_t name##_locked params                      \
 	{                                                        \
 		return likely(smr_try_##kind(ep, true, call)) ?  \
 			       0 :                               \
-			       name##_slowly args;               \
+			       name##_slow args;                 \
 	}
 
 /* The table of either family, with or without the lock. */

@@ -39,7 +39,7 @@ static void withdraw(struct smr_domain *domain, struct smr_key_entry *entry)
 	pthread_mutex_unlock(&domain->lock);
 	SMR_FAULT("key-revoked");
 	if (entry->rights)
-		smr_stations_quiesce(&domain->keys, entry);
+		smr_shm_eps_quiesce(&domain->keys, entry);
 	pthread_mutex_lock(&domain->lock);
 	smr_keys_free(&domain->keys, entry);
 	pthread_mutex_unlock(&domain->lock);
@@ -73,7 +73,7 @@ static int bind_counter(struct smr_mr *mr, struct smr_cntr *cntr,
 		return mr->cntr ? -FI_EINVAL : -FI_EBADFLAGS;
 	}
 	/* Any endpoint of the domain may bring an access to the region. */
-	err = smr_waiter_adopt(&cntr->waiter, &mr->member.domain->ports);
+	err = smr_waiter_adopt(&cntr->waiter, &mr->member.domain->ctxs);
 	if (err)
 		return err;
 	mr->cntr = cntr;
@@ -270,7 +270,7 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	}
 	if (mr->backing.traits & SMR_TRAIT_HEAP &&
 	    attr->access & (FI_REMOTE_READ | FI_REMOTE_WRITE))
-		smr_stations_show_heap(&domain->keys);
+		smr_shm_eps_show_heap(&domain->keys);
 	if (attr->access & FI_REMOTE_WRITE)
 		expect_unseen_writes(&list);
 	smr_fid_init(&mr->fid.fid, FI_CLASS_MR, &mr_fid_ops, attr->context);

@@ -37,7 +37,7 @@ SMR_DEFINE_CALL(msg_recv, recv,
 	(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 	 void *context),
 	(ep, buf, len, desc, addr, context),
-	((struct smr_quick_recv){SMR_OP_MSG, buf, len, addr, 0, 0, context}))
+	((struct smr_fast_recv){SMR_OP_MSG, buf, len, addr, 0, 0, context}))
 /* clang-format on */
 
 static struct fi_msg_tagged untagged(const struct fi_msg *msg)
@@ -55,7 +55,7 @@ static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg,
 	struct fi_msg_tagged tagged = untagged(msg);
 
 	return smr_message_send(ep, SMR_OP_MSG, &tagged,
-				flags | smr_handle_of(ep)->tx.forced);
+				flags | smr_ep_fid_of(ep)->tx.forced);
 }
 
 static ssize_t msg_sendv(struct fid_ep *ep, const struct iovec *iov,
@@ -64,7 +64,7 @@ static ssize_t msg_sendv(struct fid_ep *ep, const struct iovec *iov,
 {
 	struct fi_msg msg = {iov, desc, count, addr, context, 0};
 
-	return msg_sendmsg(ep, &msg, smr_handle_of(ep)->tx.op_flags);
+	return msg_sendmsg(ep, &msg, smr_ep_fid_of(ep)->tx.op_flags);
 }
 
 static ssize_t msg_recvmsg(struct fid_ep *ep, const struct fi_msg *msg,
@@ -73,7 +73,7 @@ static ssize_t msg_recvmsg(struct fid_ep *ep, const struct fi_msg *msg,
 	struct fi_msg_tagged tagged = untagged(msg);
 
 	return smr_message_recv(ep, SMR_OP_MSG, &tagged,
-				flags | smr_handle_of(ep)->rx.forced);
+				flags | smr_ep_fid_of(ep)->rx.forced);
 }
 
 static ssize_t msg_recvv(struct fid_ep *ep, const struct iovec *iov,
@@ -82,7 +82,7 @@ static ssize_t msg_recvv(struct fid_ep *ep, const struct iovec *iov,
 {
 	struct fi_msg msg = {iov, desc, count, addr, context, 0};
 
-	return msg_recvmsg(ep, &msg, smr_handle_of(ep)->rx.op_flags);
+	return msg_recvmsg(ep, &msg, smr_ep_fid_of(ep)->rx.op_flags);
 }
 
 struct fi_ops_msg smr_msg_ops[2] = {

@@ -13,7 +13,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 
-enum door {
+enum export_sock {
 	SHUT,
 	OPEN,
 	JAMMED, /* by a shortage, until the next tick */
@@ -29,8 +29,8 @@ struct smr_pep {
 
 	/* Under the service lock. */
 	struct smr_service_client client;
-	struct smr_station name_holder; /* never opened; its listener is ours */
-	enum door door;
+	struct smr_shm_ep name_holder; /* never opened; its listener is ours */
+	enum export_sock export_sock;
 	struct dlist requests;
 	int request_count;
 	int backlog;
@@ -42,8 +42,8 @@ struct request {
 	struct fid fid;
 	struct smr_pep *pep;
 	struct dlist entry;
-	struct smr_line line;
-	struct smr_note note;
+	struct smr_cm_sock sock;
+	struct smr_cm_msg msg;
 };
 
 static struct smr_pep *pep_of(struct fid *fid)
@@ -64,7 +64,7 @@ int smr_cm_check_data(const void *data, size_t len)
 
 static void request_end(struct request *request)
 {
-	smr_line_close(&request->line);
+	smr_cm_sock_close(&request->sock);
 	dlist_remove(&request->entry);
 	request->pep->request_count--;
 	free(request);
@@ -74,14 +74,14 @@ static int announce(struct request *request)
 {
 	struct smr_pep *pep = request->pep;
 	struct fi_info *info = fi_dupinfo(pep->info);
-	struct smr_event *event = smr_event_reserve(request->note.data_len);
+	struct smr_event *event = smr_event_reserve(request->msg.data_len);
 	int err = info && event ? 0 : -FI_ENOMEM;
 
 	if (!err)
 		err = smr_addr_attach(info->addr_format, &pep->addr,
 				      &info->src_addr, &info->src_addrlen);
 	if (!err)
-		err = smr_addr_attach(info->addr_format, &request->note.addr,
+		err = smr_addr_attach(info->addr_format, &request->msg.addr,
 				      &info->dest_addr, &info->dest_addrlen);
 	if (err) {
 		fi_freeinfo(info);
@@ -91,18 +91,18 @@ static int announce(struct request *request)
 	info->handle = &request->fid;
 	smr_eq_write_cm(pep->eq, event, FI_CONNREQ,
 			&(struct fi_eq_cm_entry){&pep->fid.fid, info},
-			request->note.data, request->note.data_len);
+			request->msg.data, request->msg.data_len);
 	return 0;
 }
 
 /* Should the caller leave after this, fi_accept finds that out. */
-static void hear_request(struct smr_line *line, const struct smr_note *note)
+static void on_request(struct smr_cm_sock *sock, const struct smr_cm_msg *msg)
 {
-	struct request *request = owner_of(line, struct request, line);
+	struct request *request = owner_of(sock, struct request, sock);
 
-	smr_line_ignore(line);
-	if (note && note->kind == SMR_NOTE_REQUEST) {
-		request->note = *note;
+	smr_cm_sock_ignore(sock);
+	if (msg && msg->kind == SMR_CM_MSG_REQUEST) {
+		request->msg = *msg;
 		if (!announce(request))
 			return;
 		smr_out_of_memory("a connection request");
@@ -120,33 +120,33 @@ static struct fi_ops request_fid_ops = {
 	.ops_open = smr_no_ops_open,
 };
 
-static void close_door(struct smr_pep *pep, enum door state)
+static void close_export_sock(struct smr_pep *pep, enum export_sock state)
 {
-	if (pep->door == OPEN)
-		smr_upkeep_stop(&pep->name_holder);
-	pep->door = state;
+	if (pep->export_sock == OPEN)
+		smr_sock_repair_stop(&pep->name_holder);
+	pep->export_sock = state;
 }
 
-static int open_door(struct smr_pep *pep)
+static int open_export_sock(struct smr_pep *pep)
 {
 	int err = smr_service_watch(&pep->name_holder.listener);
 
-	pep->door = err ? JAMMED : OPEN;
+	pep->export_sock = err ? JAMMED : OPEN;
 	return err;
 }
 
 /* A caller that is hung up on sees FI_ECONNREFUSED. */
-static void answer_door(struct smr_watch *door)
+static void answer_export_sock(struct smr_watch *export_sock)
 {
 	struct smr_pep *pep =
-		owner_of(door, struct smr_pep, name_holder.listener);
-	int fd = smr_socket_accept(door->fd);
+		owner_of(export_sock, struct smr_pep, name_holder.listener);
+	int fd = smr_socket_accept(export_sock->fd);
 	struct request *request = NULL;
 
 	if (fd == -EMFILE || fd == -ENFILE) {
 		SMR_WARN(EP_CTRL, "connection requests must wait: %s\n",
 			 smr_explain(fd));
-		close_door(pep, JAMMED);
+		close_export_sock(pep, JAMMED);
 	}
 	if (fd >= 0 && pep->listening && pep->request_count < pep->backlog)
 		request = calloc(1, sizeof(*request));
@@ -156,11 +156,11 @@ static void answer_door(struct smr_watch *door)
 	}
 	smr_fid_init(&request->fid, FI_CLASS_CONNREQ, &request_fid_ops, NULL);
 	request->pep = pep;
-	request->line =
-		(struct smr_line){.watch.fd = fd, .heard = hear_request};
+	request->sock =
+		(struct smr_cm_sock){.watch.fd = fd, .received = on_request};
 	dlist_append(&pep->requests, &request->entry);
 	pep->request_count++;
-	if (smr_line_listen(&request->line))
+	if (smr_cm_sock_listen(&request->sock))
 		request_end(request);
 }
 
@@ -168,10 +168,10 @@ static void tick(struct smr_service_client *client)
 {
 	struct smr_pep *pep = owner_of(client, struct smr_pep, client);
 
-	if (pep->door == JAMMED)
-		open_door(pep);
-	if (pep->door == OPEN)
-		smr_upkeep_listener(&pep->name_holder);
+	if (pep->export_sock == JAMMED)
+		open_export_sock(pep);
+	if (pep->export_sock == OPEN)
+		smr_sock_repair_listener(&pep->name_holder);
 }
 
 static void forked(struct smr_service_client *client)
@@ -189,7 +189,7 @@ static struct smr_pep *find(const struct fid *handle, struct request **found)
 		if (client->tick != tick)
 			continue;
 		dlist_foreach(&pep->requests, struct request, request, entry)
-			if (&request->fid == handle && !request->line.listening)
+			if (&request->fid == handle && !request->sock.listening)
 				*found = request;
 		if (*found || &pep->fid.fid == handle)
 			return pep;
@@ -214,9 +214,9 @@ int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest)
 	if (pep)
 		*bequest = (struct smr_bequest){.addr = pep->addr, .fd = -1};
 	if (request) {
-		bequest->fd = request->line.watch.fd;
-		bequest->request = request->note;
-		request->line.watch.fd = -1;
+		bequest->fd = request->sock.watch.fd;
+		bequest->request = request->msg;
+		request->sock.watch.fd = -1;
 		request_end(request);
 	}
 	smr_service_unlock();
@@ -235,11 +235,11 @@ static int pep_reject(struct fid_pep *fid, struct fid *handle, const void *data,
 	smr_service_lock();
 	pep = find(handle, &request);
 	if (request) {
-		struct smr_note note = {.kind = SMR_NOTE_REJECT,
-					.station = pep->addr.name,
-					.addr = pep->addr};
+		struct smr_cm_msg msg = {.kind = SMR_CM_MSG_REJECT,
+					 .shm = pep->addr.name,
+					 .addr = pep->addr};
 
-		smr_line_say(&request->line, &note, data, len);
+		smr_cm_sock_send(&request->sock, &msg, data, len);
 		request_end(request);
 	}
 	smr_service_unlock();
@@ -251,18 +251,19 @@ static int request_close(struct fid *fid)
 	return pep_reject(NULL, fid, NULL, 0);
 }
 
-/* The door is answered from now on, so that nobody waits for a listener. */
+/* The export socket is answered from now on, so that nobody waits for a
+ * listener. */
 static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
 {
 	int err;
 
 	smr_service_lock();
 	/* After a failure, the next tick opens it again at the old address. */
-	close_door(pep, pep->door == SHUT ? SHUT : JAMMED);
+	close_export_sock(pep, pep->export_sock == SHUT ? SHUT : JAMMED);
 	err = smr_addr_claim(pep->info->addr_format, addr, &pep->name_holder);
 	if (!err) {
 		pep->addr = *addr;
-		err = open_door(pep);
+		err = open_export_sock(pep);
 	}
 	smr_service_unlock();
 	return err;
@@ -357,11 +358,11 @@ static int pep_setopt(struct fid *fid, int level, int name, const void *value,
 static void stop(struct smr_pep *pep)
 {
 	smr_service_lock();
-	close_door(pep, SHUT);
+	close_export_sock(pep, SHUT);
 	dlist_foreach(&pep->requests, struct request, request, entry)
 		request_end(request);
 	smr_service_unlock();
-	smr_station_destroy(&pep->name_holder);
+	smr_shm_ep_destroy(&pep->name_holder);
 	smr_service_leave(&pep->client);
 }
 
@@ -416,10 +417,10 @@ static int start(struct smr_pep *pep, const struct fi_info *info)
 	pep->info = fi_dupinfo(info);
 	if (!pep->info)
 		return -FI_ENOMEM;
-	smr_station_init(&pep->name_holder, &smr_name_any);
+	smr_shm_ep_init(&pep->name_holder, &smr_name_any);
 	dlist_init(&pep->requests);
 	pep->backlog = SOMAXCONN;
-	pep->name_holder.listener.ready = answer_door;
+	pep->name_holder.listener.ready = answer_export_sock;
 	pep->client =
 		(struct smr_service_client){.tick = tick, .forked = forked};
 	pep->fork_depth = smr_fork_depth();

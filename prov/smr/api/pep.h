@@ -11,8 +11,8 @@
 /* What the handle in an info gives to the endpoint that is opened from it. */
 struct smr_bequest {
 	struct smr_addr addr; /* the passive endpoint's */
-	int fd;		      /* the line of a request; -1 if there is none */
-	struct smr_note request;
+	int fd; /* the CM socket of a request; -1 if there is none */
+	struct smr_cm_msg request;
 };
 
 int smr_pep_open(struct fid_fabric *fabric, struct fi_info *info,

@@ -33,9 +33,9 @@ static ALWAYS_INLINE bool try_word(struct fid_ep *ep, enum smr_opcode op,
 	if (msg->iov_count != 1 || msg->rma_iov_count != 1 || !local ||
 	    !local->iov_base || msg->rma_iov->len < local->iov_len)
 		return false;
-	return smr_handle_try_word(
-		smr_handle_of(ep),
-		&(struct smr_word){
+	return smr_ep_fid_try_word(
+		smr_ep_fid_of(ep),
+		&(struct smr_rma_word){
 			.op = op,
 			.peer = msg->addr,
 			.span = {msg->rma_iov->addr, local->iov_len,
@@ -55,8 +55,9 @@ static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 	struct iov_list *local = reads ? &request.result : &request.payload;
 	int err;
 
-	if (smr_has_windows(ep) && (reads ? smr_window_read(ep, msg, flags) :
-					    smr_window_write(ep, msg, flags)))
+	if (smr_has_mr_cache(ep) &&
+	    (reads ? smr_mr_cache_read(ep, msg, flags) :
+		     smr_mr_cache_write(ep, msg, flags)))
 		return 0;
 	if (try_word(ep, op, msg, flags))
 		return 0;
@@ -76,7 +77,7 @@ static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 			 SMR_IOV_LIMIT);
 		return -FI_EINVAL;
 	}
-	return smr_handle_send(smr_handle_of(ep), &request);
+	return smr_ep_fid_send(smr_ep_fid_of(ep), &request);
 }
 
 /* A call with one span at the target. */
@@ -107,14 +108,14 @@ static ssize_t submit_call(struct fid_ep *ep, enum smr_opcode op,
 
 static uint64_t defaults(struct fid_ep *ep)
 {
-	return smr_default_flags(&smr_handle_of(ep)->tx);
+	return smr_default_flags(&smr_ep_fid_of(ep)->tx);
 }
 
 static ssize_t rma_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg,
 			   uint64_t flags)
 {
 	return submit(ep, SMR_OP_READ, msg,
-		      flags | smr_handle_of(ep)->tx.forced);
+		      flags | smr_ep_fid_of(ep)->tx.forced);
 }
 
 static ssize_t rma_readv(struct fid_ep *ep, const struct iovec *iov,
@@ -138,7 +139,7 @@ static ssize_t rma_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg,
 			    uint64_t flags)
 {
 	return submit(ep, SMR_OP_WRITE, msg,
-		      flags | smr_handle_of(ep)->tx.forced);
+		      flags | smr_ep_fid_of(ep)->tx.forced);
 }
 
 static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov,

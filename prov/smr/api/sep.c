@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Scalable endpoints. The transmit and the receive context of one index are
- * two handles on one endpoint, their lane, and lanes have nothing in common.
+ * two ep_fids on one endpoint, their lane, and lanes have nothing in common.
  * Lane 0 has the scalable endpoint's name, and the others names made from it.
  */
 #include "api/sep.h"
@@ -22,7 +22,7 @@
  * Programs such as libfabric's own example take -FI_EAGAIN from an idle context
  * for a failure, so a first send waits this long for contact.
  */
-#define CONTACT_PATIENCE SMR_SEC
+#define CONTACT_TIMEOUT SMR_SEC
 
 struct lane {
 	struct smr_ep *ep; /* from its first context on */
@@ -30,7 +30,7 @@ struct lane {
 };
 
 struct smr_sep {
-	struct smr_handle handle; /* on lane 0, serving neither direction */
+	struct smr_ep_fid ep_fid; /* on lane 0, serving neither direction */
 	struct fi_info *info;
 	size_t tx_count;
 	size_t rx_count;
@@ -43,27 +43,27 @@ struct smr_sep {
 };
 
 struct context {
-	struct smr_handle handle;
+	struct smr_ep_fid ep_fid;
 	struct smr_sep *sep;
 	struct lane *lane;
 };
 
 static struct smr_sep *sep_of(struct fid *fid)
 {
-	return owner_of(fid, struct smr_sep, handle.fid.fid);
+	return owner_of(fid, struct smr_sep, ep_fid.fid.fid);
 }
 
 static struct context *context_of(struct fid *fid)
 {
-	return owner_of(fid, struct context, handle.fid.fid);
+	return owner_of(fid, struct context, ep_fid.fid.fid);
 }
 
 static int context_close(struct fid *fid)
 {
 	struct context *context = context_of(fid);
-	uint64_t direction = context->handle.directions;
-	int err = smr_aliases_check_none(&context->handle);
-	struct smr_ep *ep = context->handle.ep;
+	uint64_t direction = context->ep_fid.directions;
+	int err = smr_aliases_check_none(&context->ep_fid);
+	struct smr_ep *ep = context->ep_fid.ep;
 	struct smr_sep *sep = context->sep;
 
 	if (err)
@@ -72,7 +72,7 @@ static int context_close(struct fid *fid)
 	smr_ep_close_direction(ep, direction);
 	pthread_mutex_unlock(&sep->lock);
 	if (!smr_member_is_inherited(&ep->member))
-		smr_roster_await_writers(&ep->port);
+		smr_conn_mgr_await_writers(&ep->ctx);
 	pthread_mutex_lock(&sep->lock);
 	context->lane->open &= ~direction;
 	pthread_mutex_unlock(&sep->lock);
@@ -95,16 +95,16 @@ static int context_bind(struct fid *fid, struct fid *other, uint64_t flags)
 static int context_enable(struct context *context)
 {
 	struct smr_sep *sep = context->sep;
-	struct smr_ep *ep = context->handle.ep;
+	struct smr_ep *ep = context->ep_fid.ep;
 	struct smr_av *av;
 	int err = 0;
 
 	pthread_mutex_lock(&sep->lock);
-	av = sep->handle.ep->av;
+	av = sep->ep_fid.ep->av;
 	if (av && !ep->av)
-		err = smr_ep_bind(&ep->handle.fid.fid, &av->fid.fid, 0);
+		err = smr_ep_bind(&ep->ep_fid.fid.fid, &av->fid.fid, 0);
 	if (!err)
-		err = smr_ep_enable(&context->handle);
+		err = smr_ep_enable(&context->ep_fid);
 	pthread_mutex_unlock(&sep->lock);
 	return err;
 }
@@ -113,13 +113,13 @@ static int context_control(struct fid *fid, int command, void *arg)
 {
 	return command == FI_ENABLE ?
 		       context_enable(context_of(fid)) :
-		       smr_handle_control(smr_handle_at(fid), command, arg);
+		       smr_ep_fid_control(smr_ep_fid_at(fid), command, arg);
 }
 
 static int lane_ops_open(struct fid *fid, const char *name, uint64_t flags,
 			 void **ops, void *context)
 {
-	return fi_open_ops(&smr_ep_of(fid)->handle.fid.fid, name, flags, ops,
+	return fi_open_ops(&smr_ep_of(fid)->ep_fid.fid.fid, name, flags, ops,
 			   context);
 }
 
@@ -141,7 +141,7 @@ static struct fi_ops_cm context_cm_ops = {
 /* A lane that only transmits keeps the generated name that nobody knows. */
 static int open_lane(struct smr_sep *sep, size_t index)
 {
-	struct smr_ep *first = sep->handle.ep, *ep;
+	struct smr_ep *first = sep->ep_fid.ep, *ep;
 	struct smr_name name;
 	int err = smr_ep_create(&first->member.domain->fid, sep->info, &ep);
 
@@ -149,14 +149,14 @@ static int open_lane(struct smr_sep *sep, size_t index)
 		return err;
 	smr_name_of_context(&name, &first->addr.name, index);
 	if (index < sep->rx_count)
-		err = smr_station_claim(&ep->port.station, &name);
+		err = smr_shm_ep_claim(&ep->ctx.shm, &name);
 	if (err) {
-		fi_close(&ep->handle.fid.fid);
+		fi_close(&ep->ep_fid.fid.fid);
 		return err;
 	}
 	ep->addr = first->addr;
-	ep->port.station.alias = first->addr.name;
-	ep->port.inbox->min_multi_recv = sep->min_multi_recv;
+	ep->ctx.shm.alias = first->addr.name;
+	ep->ctx.srx->min_multi_recv = sep->min_multi_recv;
 	sep->lanes[index].ep = ep;
 	return 0;
 }
@@ -193,15 +193,15 @@ static int check_index(const struct smr_sep *sep, int index, uint64_t direction)
 	return -FI_EINVAL;
 }
 
-static void apply_attr(struct smr_port *port, const struct fi_info *attr)
+static void apply_attr(struct smr_ep_ctx *ctx, const struct fi_info *attr)
 {
-	struct smr_guard *held = smr_lock(port->guard);
+	struct smr_lock *held = smr_lock(ctx->lock);
 
-	port->config.patience = CONTACT_PATIENCE;
+	ctx->config.timeout = CONTACT_TIMEOUT;
 	if (attr->tx_attr)
-		port->config.order |= attr->tx_attr->msg_order;
+		ctx->config.order |= attr->tx_attr->msg_order;
 	if (attr->tx_attr && attr->tx_attr->size)
-		port->config.tx_size = attr->tx_attr->size;
+		ctx->config.tx_size = attr->tx_attr->size;
 	smr_unlock(held);
 }
 
@@ -228,18 +228,18 @@ static int open_context(struct smr_sep *sep, int index,
 	}
 	context->sep = sep;
 	context->lane = &sep->lanes[index];
-	apply_attr(&context->lane->ep->port, attr);
-	smr_handle_init(&context->handle, &context->lane->ep->port, direction,
+	apply_attr(&context->lane->ep->ctx, attr);
+	smr_ep_fid_init(&context->ep_fid, &context->lane->ep->ctx, direction,
 			attr);
-	smr_fid_init(&context->handle.fid.fid,
+	smr_fid_init(&context->ep_fid.fid.fid,
 		     direction == FI_RECV ? FI_CLASS_RX_CTX : FI_CLASS_TX_CTX,
 		     &context_fid_ops, app_context);
-	context->handle.fid.cm = &context_cm_ops;
-	context->handle.ep = context->lane->ep;
-	context->handle.dormant = true;
-	smr_handle_configure(&context->handle);
+	context->ep_fid.fid.cm = &context_cm_ops;
+	context->ep_fid.ep = context->lane->ep;
+	context->ep_fid.dormant = true;
+	smr_ep_fid_configure(&context->ep_fid);
 	smr_ref_get(&sep->refs);
-	*out = &context->handle.fid;
+	*out = &context->ep_fid.fid;
 	return 0;
 }
 
@@ -279,7 +279,7 @@ static int sep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 			-FI_EINVAL,
 			"a scalable endpoint binds to an address vector "
 			"and an event queue; bind the rest to contexts");
-	return smr_ep_bind(&smr_ep_of(fid)->handle.fid.fid, other, flags);
+	return smr_ep_bind(&smr_ep_of(fid)->ep_fid.fid.fid, other, flags);
 }
 
 static int sep_setopt(struct fid *fid, int level, int name, const void *value,
@@ -294,7 +294,7 @@ static int sep_setopt(struct fid *fid, int level, int name, const void *value,
 	memcpy(&sep->min_multi_recv, value, len);
 	for (size_t i = 1; i < sep->rx_count; i++)
 		if (sep->lanes[i].ep)
-			smr_ep_setopt(&sep->lanes[i].ep->handle.fid.fid, level,
+			smr_ep_setopt(&sep->lanes[i].ep->ep_fid.fid.fid, level,
 				      name, value, len);
 	pthread_mutex_unlock(&sep->lock);
 	return 0;
@@ -310,7 +310,7 @@ static void destroy(struct smr_sep *sep)
 {
 	for (size_t i = 0; i < MAX(sep->tx_count, sep->rx_count); i++)
 		if (sep->lanes[i].ep)
-			fi_close(&sep->lanes[i].ep->handle.fid.fid);
+			fi_close(&sep->lanes[i].ep->ep_fid.fid.fid);
 	fi_freeinfo(sep->info);
 	pthread_mutex_destroy(&sep->lock);
 	free(sep);
@@ -392,12 +392,12 @@ int smr_sep_open(struct fid_domain *domain, struct fi_info *info,
 		return err;
 	}
 	sep->lanes[0].ep = smr_ep_of(&first->fid);
-	smr_handle_init(&sep->handle, &sep->lanes[0].ep->port, 0, info);
-	smr_fid_init(&sep->handle.fid.fid, FI_CLASS_SEP, &sep_fid_ops, context);
-	sep->handle.fid.ops = &sep_ops.ops;
-	sep->handle.fid.cm = &sep_cm_ops;
-	sep->handle.ep = sep->lanes[0].ep;
-	smr_handle_configure(&sep->handle);
-	*out = &sep->handle.fid;
+	smr_ep_fid_init(&sep->ep_fid, &sep->lanes[0].ep->ctx, 0, info);
+	smr_fid_init(&sep->ep_fid.fid.fid, FI_CLASS_SEP, &sep_fid_ops, context);
+	sep->ep_fid.fid.ops = &sep_ops.ops;
+	sep->ep_fid.fid.cm = &sep_cm_ops;
+	sep->ep_fid.ep = sep->lanes[0].ep;
+	smr_ep_fid_configure(&sep->ep_fid);
+	*out = &sep->ep_fid.fid;
 	return 0;
 }

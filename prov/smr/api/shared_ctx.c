@@ -16,14 +16,14 @@ struct smr_stx {
 };
 
 /*
- * A port without a station: receives are posted to it, and the ports of its
- * endpoints match their messages in its inbox. All have one guard.
+ * A context without a shm endpoint: receives are posted to it, and the contexts
+ * of its endpoints match their messages in its srx. All have one lock.
  */
-struct smr_srx {
-	struct smr_handle handle;
-	struct smr_port port;
+struct smr_shared_rx {
+	struct smr_ep_fid ep_fid;
+	struct smr_ep_ctx ctx;
 	struct smr_member member;
-	struct dlist endpoints; /* that are enabled, under the guard */
+	struct dlist endpoints; /* that are enabled, under the lock */
 };
 
 static int stx_close(struct fid *fid)
@@ -80,151 +80,154 @@ int smr_stx_bind(struct smr_ep *ep, struct fid *fid)
 	return 0;
 }
 
-static struct smr_srx *srx_of(struct fid *fid)
+static struct smr_shared_rx *shared_rx_of(struct fid *fid)
 {
-	return owner_of(smr_handle_at(fid)->port, struct smr_srx, port);
+	return owner_of(smr_ep_fid_at(fid)->ctx, struct smr_shared_rx, ctx);
 }
 
-int smr_srx_bind(struct smr_ep *ep, struct fid *fid)
+int smr_shared_rx_bind(struct smr_ep *ep, struct fid *fid)
 {
-	struct smr_srx *srx = srx_of(fid);
-	int err = smr_member_check_pair(&ep->member, &srx->member);
+	struct smr_shared_rx *shared_rx = shared_rx_of(fid);
+	int err = smr_member_check_pair(&ep->member, &shared_rx->member);
 
 	if (err)
 		return err;
-	if (ep->srx)
+	if (ep->shared_rx)
 		return smr_refuse(-FI_EINVAL,
 				  "an endpoint has one receive context");
-	ep->srx = srx;
-	ep->port.inbox = srx->port.inbox;
-	ep->handle.directions &= ~FI_RECV;
-	smr_guard_merge(srx->port.guard, ep->port.guard);
-	smr_ref_get(&srx->member.refs);
+	ep->shared_rx = shared_rx;
+	ep->ctx.srx = shared_rx->ctx.srx;
+	ep->ep_fid.directions &= ~FI_RECV;
+	smr_lock_merge(shared_rx->ctx.lock, ep->ctx.lock);
+	smr_ref_get(&shared_rx->member.refs);
 	return 0;
 }
 
 /* What ends without a message, such as by fi_cancel, goes to the eldest. */
-static void follow_eldest(struct smr_srx *srx)
+static void follow_eldest(struct smr_shared_rx *shared_rx)
 {
 	struct smr_ep *eldest;
 
-	srx->port.rx_cq = NULL;
-	srx->port.counters[SMR_TALLY_RECV] = NULL;
-	if (dlist_empty(&srx->endpoints))
+	shared_rx->ctx.rx_cq = NULL;
+	shared_rx->ctx.counters[SMR_CNTR_TYPE_RECV] = NULL;
+	if (dlist_empty(&shared_rx->endpoints))
 		return;
-	eldest = dlist_first(&srx->endpoints, struct smr_ep, srx_entry);
-	srx->port.rx_cq = eldest->port.rx_cq;
-	srx->port.counters[SMR_TALLY_RECV] =
-		eldest->port.counters[SMR_TALLY_RECV];
+	eldest = dlist_first(&shared_rx->endpoints, struct smr_ep,
+			     shared_rx_entry);
+	shared_rx->ctx.rx_cq = eldest->ctx.rx_cq;
+	shared_rx->ctx.counters[SMR_CNTR_TYPE_RECV] =
+		eldest->ctx.counters[SMR_CNTR_TYPE_RECV];
 }
 
-void smr_srx_join(struct smr_ep *ep)
+void smr_shared_rx_join(struct smr_ep *ep)
 {
-	struct smr_srx *srx = ep->srx;
-	struct smr_guard *held = smr_lock(srx->port.guard);
-	bool first = dlist_empty(&srx->endpoints) ||
-		     srx->endpoints.next == &ep->srx_entry;
+	struct smr_shared_rx *shared_rx = ep->shared_rx;
+	struct smr_lock *held = smr_lock(shared_rx->ctx.lock);
+	bool first = dlist_empty(&shared_rx->endpoints) ||
+		     shared_rx->endpoints.next == &ep->shared_rx_entry;
 
-	if (dlist_empty(&ep->srx_entry))
-		dlist_append(&srx->endpoints, &ep->srx_entry);
-	follow_eldest(srx);
-	/* Any endpoint may fill a receive, so the quick way must suit them all.
+	if (dlist_empty(&ep->shared_rx_entry))
+		dlist_append(&shared_rx->endpoints, &ep->shared_rx_entry);
+	follow_eldest(shared_rx);
+	/* Any endpoint may fill a receive, so the fast way must suit them all.
 	 */
-	if (!ep->port.plain_recvs)
-		smr_recv_forgo_quick_path(&srx->port);
+	if (!ep->ctx.plain_recvs)
+		smr_recv_disable_fastpath(&shared_rx->ctx);
 	smr_unlock(held);
 	if (first && ep->rx_cq &&
-	    srx->handle.rx.forced != ep->handle.rx.forced) {
-		srx->handle.rx.forced = ep->handle.rx.forced;
-		smr_handle_configure(&srx->handle);
-		smr_aliases_follow(&srx->handle);
+	    shared_rx->ep_fid.rx.forced != ep->ep_fid.rx.forced) {
+		shared_rx->ep_fid.rx.forced = ep->ep_fid.rx.forced;
+		smr_ep_fid_configure(&shared_rx->ep_fid);
+		smr_aliases_follow(&shared_rx->ep_fid);
 	}
 }
 
-void smr_srx_leave(struct smr_ep *ep)
+void smr_shared_rx_leave(struct smr_ep *ep)
 {
-	struct smr_guard *held = smr_lock(ep->srx->port.guard);
+	struct smr_lock *held = smr_lock(ep->shared_rx->ctx.lock);
 
-	dlist_detach(&ep->srx_entry);
-	follow_eldest(ep->srx);
+	dlist_detach(&ep->shared_rx_entry);
+	follow_eldest(ep->shared_rx);
 	smr_unlock(held);
 }
 
 void smr_shared_ctx_release(struct smr_ep *ep)
 {
-	if (ep->srx)
-		smr_ref_put(&ep->srx->member.refs);
+	if (ep->shared_rx)
+		smr_ref_put(&ep->shared_rx->member.refs);
 }
 
-static int srx_close(struct fid *fid)
+static int shared_rx_close(struct fid *fid)
 {
-	struct smr_srx *srx = srx_of(fid);
-	int err = smr_aliases_check_none(&srx->handle);
+	struct smr_shared_rx *shared_rx = shared_rx_of(fid);
+	int err = smr_aliases_check_none(&shared_rx->ep_fid);
 
 	if (!err)
-		err = smr_member_leave(&srx->member, "shared receive context");
-	if (err || smr_member_is_inherited(&srx->member))
+		err = smr_member_leave(&shared_rx->member,
+				       "shared receive context");
+	if (err || smr_member_is_inherited(&shared_rx->member))
 		return err;
-	srx->port.state = SMR_PORT_NEW;
-	smr_port_destroy(&srx->port);
-	free(srx);
+	shared_rx->ctx.state = SMR_EP_CTX_NEW;
+	smr_ep_ctx_destroy(&shared_rx->ctx);
+	free(shared_rx);
 	return 0;
 }
 
-static int srx_bind(struct fid *fid, struct fid *other, uint64_t flags)
+static int shared_rx_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	return smr_refuse(-FI_EINVAL, "a shared receive context reports to the "
 				      "queues of its endpoints: bind those");
 }
 
-static int srx_control(struct fid *fid, int command, void *arg)
+static int shared_rx_control(struct fid *fid, int command, void *arg)
 {
 	return command == FI_ENABLE ?
 		       0 :
-		       smr_handle_control(smr_handle_at(fid), command, arg);
+		       smr_ep_fid_control(smr_ep_fid_at(fid), command, arg);
 }
 
-static struct fi_ops srx_fid_ops = {
+static struct fi_ops shared_rx_fid_ops = {
 	.size = sizeof(struct fi_ops),
-	.close = srx_close,
-	.bind = srx_bind,
-	.control = srx_control,
+	.close = shared_rx_close,
+	.bind = shared_rx_bind,
+	.control = shared_rx_control,
 	.ops_open = smr_no_ops_open,
 };
 
-static struct fi_ops_cm srx_cm_ops = {
+static struct fi_ops_cm shared_rx_cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
 	.setname = smr_no_setname,
 	.getname = smr_no_getname,
 	SMR_NO_CONNECTIONS,
 };
 
-int smr_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
-		 struct fid_ep **out, void *context)
+int smr_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
+		       struct fid_ep **out, void *context)
 {
 	struct fi_info info = {.rx_attr = attr};
 	int err = smr_info_check_endpoint(&info);
-	struct smr_srx *srx;
+	struct smr_shared_rx *shared_rx;
 
 	if (err)
 		return err;
-	srx = smr_calloc_lines(sizeof(*srx));
-	if (!srx)
+	shared_rx = smr_calloc_lines(sizeof(*shared_rx));
+	if (!shared_rx)
 		return smr_out_of_memory("a shared context");
-	err = smr_ep_init_port(&srx->port, &srx->member, domain, &info);
+	err = smr_ep_init_ctx(&shared_rx->ctx, &shared_rx->member, domain,
+			      &info);
 	if (err) {
-		free(srx);
+		free(shared_rx);
 		return err;
 	}
-	srx->port.state = SMR_PORT_OPEN;
-	srx->port.plain_recvs = true;
-	dlist_init(&srx->endpoints);
-	smr_handle_init(&srx->handle, &srx->port, FI_RECV, &info);
-	smr_fid_init(&srx->handle.fid.fid, FI_CLASS_SRX_CTX, &srx_fid_ops,
-		     context);
-	srx->handle.fid.cm = &srx_cm_ops;
-	srx->handle.rx.forced = FI_COMPLETION;
-	smr_handle_configure(&srx->handle);
-	*out = &srx->handle.fid;
+	shared_rx->ctx.state = SMR_EP_CTX_OPEN;
+	shared_rx->ctx.plain_recvs = true;
+	dlist_init(&shared_rx->endpoints);
+	smr_ep_fid_init(&shared_rx->ep_fid, &shared_rx->ctx, FI_RECV, &info);
+	smr_fid_init(&shared_rx->ep_fid.fid.fid, FI_CLASS_SRX_CTX,
+		     &shared_rx_fid_ops, context);
+	shared_rx->ep_fid.fid.cm = &shared_rx_cm_ops;
+	shared_rx->ep_fid.rx.forced = FI_COMPLETION;
+	smr_ep_fid_configure(&shared_rx->ep_fid);
+	*out = &shared_rx->ep_fid.fid;
 	return 0;
 }

@@ -8,18 +8,18 @@
 
 int smr_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
 		 struct fid_stx **stx, void *context);
-int smr_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
-		 struct fid_ep **srx, void *context);
+int smr_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
+		       struct fid_ep **shared_rx, void *context);
 
 int smr_stx_bind(struct smr_ep *ep, struct fid *stx);
-int smr_srx_bind(struct smr_ep *ep, struct fid *srx);
+int smr_shared_rx_bind(struct smr_ep *ep, struct fid *shared_rx);
 
 /* An endpoint with a shared receive context is about to take messages, or has
  * new bindings. */
-void smr_srx_join(struct smr_ep *ep);
+void smr_shared_rx_join(struct smr_ep *ep);
 
-/* Its port is about to be destroyed, and its queues may go next. */
-void smr_srx_leave(struct smr_ep *ep);
+/* Its context is about to be destroyed, and its queues may go next. */
+void smr_shared_rx_leave(struct smr_ep *ep);
 
 /* Drops the endpoint's reference to its receive context. */
 void smr_shared_ctx_release(struct smr_ep *ep);

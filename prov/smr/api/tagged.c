@@ -38,7 +38,7 @@ SMR_DEFINE_CALL(tagged_recv, recv,
 	(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 	 uint64_t tag, uint64_t ignore, void *context),
 	(ep, buf, len, desc, addr, tag, ignore, context),
-	((struct smr_quick_recv){SMR_OP_TAGGED, buf, len, addr, tag, ignore,
+	((struct smr_fast_recv){SMR_OP_TAGGED, buf, len, addr, tag, ignore,
 				 context}))
 /* clang-format on */
 
@@ -46,7 +46,7 @@ static ssize_t tagged_sendmsg(struct fid_ep *ep,
 			      const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	return smr_message_send(ep, SMR_OP_TAGGED, msg,
-				flags | smr_handle_of(ep)->tx.forced);
+				flags | smr_ep_fid_of(ep)->tx.forced);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov,
@@ -55,14 +55,14 @@ static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov,
 {
 	struct fi_msg_tagged msg = {iov, desc, count, addr, tag, 0, context, 0};
 
-	return tagged_sendmsg(ep, &msg, smr_handle_of(ep)->tx.op_flags);
+	return tagged_sendmsg(ep, &msg, smr_ep_fid_of(ep)->tx.op_flags);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *ep,
 			      const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	return smr_message_recv(ep, SMR_OP_TAGGED, msg,
-				flags | smr_handle_of(ep)->rx.forced);
+				flags | smr_ep_fid_of(ep)->rx.forced);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov,
@@ -72,7 +72,7 @@ static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov,
 	struct fi_msg_tagged msg = {iov, desc,	 count,	  addr,
 				    tag, ignore, context, 0};
 
-	return tagged_recvmsg(ep, &msg, smr_handle_of(ep)->rx.op_flags);
+	return tagged_recvmsg(ep, &msg, smr_ep_fid_of(ep)->rx.op_flags);
 }
 
 struct fi_ops_tagged smr_tagged_ops[2] = {

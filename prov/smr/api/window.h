@@ -3,7 +3,7 @@
 #define SMR_API_WINDOW_H
 
 /*
- * The quick path for RMA and atomics on a peer's heap: one piece, within the
+ * The fast path for RMA and atomics on a peer's heap: one piece, within the
  * registration that the connection used last. These calls are true if they have
  * done the operation and reported it. Otherwise they have done nothing, and
  * the ordinary path finds out what is wrong, if anything.
@@ -11,25 +11,25 @@
 
 #include "api/handle.h"
 
-static ALWAYS_INLINE bool smr_has_windows(struct fid_ep *ep)
+static ALWAYS_INLINE bool smr_has_mr_cache(struct fid_ep *ep)
 {
-	struct smr_handle *handle = smr_handle_of(ep);
+	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
 
 	/* Relaxed: see smr_mapped_remember(). */
-	return unlikely(atomic_load_explicit(&handle->port->has_windows,
+	return unlikely(atomic_load_explicit(&ep_fid->ctx->has_mr_cache,
 					     memory_order_relaxed)) &&
-	       !(handle->detours & FI_TRANSMIT);
+	       !(ep_fid->slowpaths & FI_TRANSMIT);
 }
 
-bool smr_window_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
-		      uint64_t flags);
-bool smr_window_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
-		     uint64_t flags);
+bool smr_mr_cache_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
+			uint64_t flags);
+bool smr_mr_cache_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
+		       uint64_t flags);
 
 /* The operation is valid. Compare and result are one piece each, or NULL. */
-bool smr_window_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
-		       const struct fi_ioc *compare,
-		       const struct fi_ioc *result, uint64_t flags);
+bool smr_mr_cache_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+			 const struct fi_ioc *compare,
+			 const struct fi_ioc *result, uint64_t flags);
 
 /* A fetching sum of one 64-bit integer, which is what most atomics are. */
 struct smr_fetch_add {
@@ -41,7 +41,7 @@ struct smr_fetch_add {
 	void *context;
 };
 
-bool smr_window_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
-			  uint64_t flags);
+bool smr_mr_cache_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
+			    uint64_t flags);
 
 #endif

@@ -19,7 +19,7 @@ static const char *const booleans[] = {
 
 static const char *const methods[] = {
 	[SMR_PIN_NONE] = "auto",	   [SMR_PIN_SAR] = "sar",
-	[SMR_PIN_SAR_STREAM] = "sar-nt",   [SMR_PIN_CMA] = "cma",
+	[SMR_PIN_SAR_NT] = "sar-nt",	   [SMR_PIN_CMA] = "cma",
 	[SMR_PIN_CMA_SPLIT] = "cma-split", NULL,
 };
 

@@ -8,11 +8,11 @@
 
 /* FI_SMR_METHOD: how payloads above the inject size travel. */
 enum smr_method_setting {
-	SMR_PIN_NONE,	    /* "auto" */
-	SMR_PIN_SAR,	    /* "sar" */
-	SMR_PIN_SAR_STREAM, /* "sar-nt" */
-	SMR_PIN_CMA,	    /* "cma" */
-	SMR_PIN_CMA_SPLIT,  /* "cma-split" */
+	SMR_PIN_NONE,	   /* "auto" */
+	SMR_PIN_SAR,	   /* "sar" */
+	SMR_PIN_SAR_NT,	   /* "sar-nt" */
+	SMR_PIN_CMA,	   /* "cma" */
+	SMR_PIN_CMA_SPLIT, /* "cma-split" */
 };
 
 /* FI_SMR_YIELD: whether an empty poll gives its core away. */

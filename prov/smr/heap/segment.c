@@ -40,8 +40,8 @@ static struct {
 static struct {
 	struct smr_segment **by_address;
 	size_t capacity;
-	_Atomic uint64_t *census; /* stays, as peers keep it mapped */
-	int census_fd;
+	_Atomic uint64_t *segment_table; /* stays, as peers keep it mapped */
+	int segment_table_fd;
 	uint32_t first_vacancy; /* no slot before it is free */
 	uint64_t last_serial;
 } table;
@@ -109,39 +109,40 @@ int smr_map_unforked(int fd, size_t len, size_t align, bool writable, void **at)
 }
 
 /* Opening a descriptor takes a lock, which the table's must not precede. */
-static int open_census(void)
+static int open_segment_table(void)
 {
-	void *census;
+	void *segment_table;
 	bool wanted;
 	int fd, err;
 
 	table_lock();
-	wanted = !table.census;
+	wanted = !table.segment_table;
 	table_unlock();
 	if (!wanted)
 		return 0;
-	fd = smr_memfd_create("smr-census", SMR_CENSUS_SIZE);
+	fd = smr_memfd_create("smr-census", SMR_SEGMENT_TABLE_SIZE);
 	err = fd < 0 ? fd :
-		       smr_map_unforked(fd, SMR_CENSUS_SIZE, 0, true, &census);
+		       smr_map_unforked(fd, SMR_SEGMENT_TABLE_SIZE, 0, true,
+					&segment_table);
 	if (!err) {
 		table_lock();
-		wanted = !table.census;
+		wanted = !table.segment_table;
 		if (wanted) {
-			table.census = census;
-			table.census_fd = fd;
+			table.segment_table = segment_table;
+			table.segment_table_fd = fd;
 		}
 		table_unlock();
 		if (wanted)
 			return 0;
-		munmap(census, SMR_CENSUS_SIZE);
+		munmap(segment_table, SMR_SEGMENT_TABLE_SIZE);
 	}
 	smr_fd_close(fd);
 	return err;
 }
 
-int smr_census_fd(void)
+int smr_segment_table_fd(void)
 {
-	return table.census_fd;
+	return table.segment_table_fd;
 }
 
 /* How many segments start at or before the address. */
@@ -174,10 +175,10 @@ static struct smr_segment *find(const void *addr, size_t len)
 								       NULL;
 }
 
-static void set_census(uint32_t slot, uint64_t serial)
+static void set_segment_table(uint32_t slot, uint64_t serial)
 {
 	/* Release, to a peer's is_current(). */
-	atomic_store_explicit(&table.census[slot], serial,
+	atomic_store_explicit(&table.segment_table[slot], serial,
 			      memory_order_release);
 }
 
@@ -239,12 +240,12 @@ static int enter(struct smr_segment *segment)
 	set_count(count() + 1);
 	update_shadow(rank);
 	/* Relaxed: only we write it. */
-	while (atomic_load_explicit(&table.census[table.first_vacancy],
+	while (atomic_load_explicit(&table.segment_table[table.first_vacancy],
 				    memory_order_relaxed))
 		table.first_vacancy++;
 	segment->slot = table.first_vacancy;
 	segment->serial = ++table.last_serial;
-	set_census(segment->slot, segment->serial);
+	set_segment_table(segment->slot, segment->serial);
 	return 0;
 }
 
@@ -256,7 +257,7 @@ static void withdraw(struct smr_segment *segment)
 		(count() - rank) * sizeof(void *));
 	set_count(count() - 1);
 	update_shadow(rank - 1);
-	set_census(segment->slot, 0);
+	set_segment_table(segment->slot, 0);
 	table.first_vacancy = MIN(table.first_vacancy, segment->slot);
 }
 
@@ -287,7 +288,7 @@ int smr_segment_adopt(int fd, size_t len, size_t align, uint64_t flags,
 		flags & (FI_SMR_SHARED | FI_SMR_READ_ONLY | FI_SMR_UNSEALED);
 	if (segment->page_size > (size_t) getpagesize())
 		segment->flags |= FI_SMR_HUGE;
-	err = open_census();
+	err = open_segment_table();
 	if (!err)
 		err = smr_map_unforked(fd, segment->len, align,
 				       !(flags & FI_SMR_READ_ONLY), &base);

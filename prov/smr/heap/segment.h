@@ -4,7 +4,7 @@
 
 /*
  * A segment is one mapped file of the process's heap. Any thread finds it from
- * an address, and peers learn from the census whether it still exists.
+ * an address, and peers learn from the segment table whether it still exists.
  *
  * A forked child has no segments: they are not mapped there.
  */
@@ -15,9 +15,10 @@
 
 #include "util/iov.h"
 
-/* The census is a shared array with the serial of each slot's segment, or 0. */
+/* The segment table is a shared array with the serial of each slot's segment,
+ * or 0. */
 #define SMR_SEGMENTS_MAX 65536
-#define SMR_CENSUS_SIZE (SMR_SEGMENTS_MAX * sizeof(uint64_t))
+#define SMR_SEGMENT_TABLE_SIZE (SMR_SEGMENTS_MAX * sizeof(uint64_t))
 
 struct smr_arena;
 
@@ -50,7 +51,7 @@ int smr_segment_commit(struct smr_segment *segment, char *at, size_t len);
 void smr_segment_decommit(struct smr_segment *segment, char *at, size_t len);
 
 /* Valid while a segment is held. */
-int smr_census_fd(void);
+int smr_segment_table_fd(void);
 
 void smr_segments_count(struct fi_smr_heap_stats *stats);
 

@@ -33,7 +33,7 @@ static bool has_shared_mapping(const struct iovec *range)
 }
 
 /* Peers map the heap too, but make only those updates that are atomic. */
-bool smr_memory_is_shared(const struct iovec *range)
+bool smr_buf_is_shared(const struct iovec *range)
 {
 	struct smr_segment *segment =
 		smr_segment_hold(range->iov_base, range->iov_len);

@@ -9,6 +9,6 @@
  * Whether another process may change any of this memory through a mapping of
  * its own. It reads /proc, so the answer is worth keeping.
  */
-bool smr_memory_is_shared(const struct iovec *range);
+bool smr_buf_is_shared(const struct iovec *range);
 
 #endif

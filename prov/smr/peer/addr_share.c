@@ -29,7 +29,7 @@ struct smr_addr_share {
 	int fd;
 	unsigned fork_depth;
 	struct smr_service_client client;
-	struct smr_door door;
+	struct smr_export_sock export_sock;
 
 	struct smr_addr_table *table;
 	_Atomic uint64_t copied; /* changes */
@@ -131,14 +131,15 @@ void smr_addr_share_catch_up(struct smr_addr_share *share)
 				      memory_order_release);
 }
 
-static void hand_over(struct smr_door *door, int caller)
+static void hand_over(struct smr_export_sock *export_sock, int caller)
 {
 	struct smr_addr_share *share =
-		owner_of(door, struct smr_addr_share, door);
+		owner_of(export_sock, struct smr_addr_share, export_sock);
 	const uint32_t version = SMR_LAYOUT_VERSION;
 
-	smr_socket_send(caller, &version, sizeof(version),
-			&(struct smr_fds){{share->fd, door->watch.fd}, 2});
+	smr_socket_send(
+		caller, &version, sizeof(version),
+		&(struct smr_fds){{share->fd, export_sock->watch.fd}, 2});
 }
 
 static int map(struct smr_addr_share *share, size_t capacity)
@@ -172,7 +173,8 @@ static int fetch_board(struct smr_addr_share *share,
 	struct smr_fds fds;
 	uint32_t version;
 	size_t size;
-	int err = smr_door_call(address, &version, sizeof(version), &fds);
+	int err = smr_export_sock_request(address, &version, sizeof(version),
+					  &fds);
 
 	if (err)
 		return err;
@@ -196,14 +198,15 @@ static int obtain_board(struct smr_addr_share *share,
 
 		if (err != -ENOENT || !count)
 			return err;
-		*listener = smr_door_bind(address);
+		*listener = smr_export_sock_bind(address);
 	} while (*listener == -EEXIST);
 	return *listener < 0 ? *listener : create_board(share, count);
 }
 
 static void tick(struct smr_service_client *client)
 {
-	smr_door_tend(&owner_of(client, struct smr_addr_share, client)->door);
+	smr_export_sock_tick(
+		&owner_of(client, struct smr_addr_share, client)->export_sock);
 }
 
 static void forked(struct smr_service_client *client)
@@ -224,7 +227,7 @@ static int join(struct smr_addr_share *share, const char *name, size_t count)
 		return err;
 	}
 	smr_service_lock();
-	smr_door_open(&share->door, &address, listener);
+	smr_export_sock_open(&share->export_sock, &address, listener);
 	smr_service_unlock();
 	return 0;
 }
@@ -253,7 +256,7 @@ int smr_addr_share_open(const char *name, size_t count,
 		.client = {.tick = tick, .forked = forked},
 		.table = table,
 	};
-	smr_door_init(&share->door, hand_over);
+	smr_export_sock_init(&share->export_sock, hand_over);
 	err = join(share, name, count);
 	if (!err) {
 		table->share = share;
@@ -272,7 +275,7 @@ void smr_addr_share_close(struct smr_addr_share *share)
 {
 	if (share->fork_depth == smr_fork_depth()) {
 		smr_service_lock();
-		smr_door_close(&share->door);
+		smr_export_sock_close(&share->export_sock);
 		smr_service_unlock();
 		smr_service_leave(&share->client);
 	}

@@ -6,9 +6,10 @@
  * The entries of an address vector that processes share by name. Each process
  * copies them into its own table when it looks something up.
  *
- * They lie in an anonymous file, which is handed on at the door of its name, so
- * the vector lasts exactly as long as its last user. No address is used twice,
- * so there is no lock, and no cache can mistake one peer for another.
+ * They lie in an anonymous file, which is handed on at the export socket of its
+ * name, so the vector lasts exactly as long as its last user. No address is
+ * used twice, so there is no lock, and no cache can mistake one peer for
+ * another.
  */
 
 #include "peer/addr_table.h"

@@ -17,12 +17,13 @@ void smr_cma_prepare(void)
 
 static void give_up(struct smr_link *link, const char *reason)
 {
-	static atomic_flag told = ATOMIC_FLAG_INIT;
+	static atomic_flag sent_up_to = ATOMIC_FLAG_INIT;
 
 	link->cma = SMR_CMA_REFUSED;
-	/* Relaxed: the flag guards no data. */
+	/* Relaxed: the flag locks no data. */
 	if (!smr_link_is_gone(link) &&
-	    !atomic_flag_test_and_set_explicit(&told, memory_order_relaxed))
+	    !atomic_flag_test_and_set_explicit(&sent_up_to,
+					       memory_order_relaxed))
 		smr_log_fallback(
 			"CMA with %s is refused (%s), so long payloads take "
 			"two copies; under Yama, FI_SMR_ALLOW_PTRACE=1 allows "
@@ -46,7 +47,7 @@ int smr_cma_read(struct smr_link *link, const struct iov_list *local,
 		 const struct iov_list *remote)
 {
 	/* A dead peer's PID may be reused. */
-	if (smr_life_ended(link->life))
+	if (smr_liveness_ended(link->liveness))
 		return -ESRCH;
 	return outcome(link,
 		       process_vm_readv(link->pid, local->iov, local->count,
@@ -63,7 +64,7 @@ int smr_cma_write(struct smr_link *link, const struct iov_list *local,
 
 	static_assert(sizeof(struct smr_range) == sizeof(struct iovec),
 		      "the kernel reads ranges as a vector");
-	if (smr_life_ended(link->life))
+	if (smr_liveness_ended(link->liveness))
 		return -ESRCH;
 	smr_ranges_from_list(dest->ranges, remote);
 	copied = process_vm_writev(link->pid, local->iov, local->count,

@@ -12,280 +12,281 @@
 #include "peer/errand.h"
 
 /*
- * Each open call costs a descriptor, so a station has few at a time. One that
- * a stopped peer leaves unanswered makes way for others, and is placed again.
+ * Each open call costs a descriptor, so a shm endpoint has few at a time. One
+ * that a stopped peer leaves unanswered makes way for others, and is placed
+ * again.
  */
-#define CALLS_MAX 16
-#define CALL_PATIENCE (500 * SMR_MSEC)
+#define REQUESTS_MAX 16
+#define REQUEST_TIMEOUT (500 * SMR_MSEC)
 
-void smr_call_end(struct smr_call *call)
+void smr_ctrl_req_end(struct smr_ctrl_req *req)
 {
-	if (!call)
+	if (!req)
 		return;
-	if (call->link)
-		call->link->call = NULL;
-	smr_service_unwatch(&call->watch);
-	smr_fd_close(call->watch.fd);
-	dlist_remove(&call->entry);
-	free(call);
+	if (req->link)
+		req->link->req = NULL;
+	smr_service_unwatch(&req->watch);
+	smr_fd_close(req->watch.fd);
+	dlist_remove(&req->entry);
+	free(req);
 }
 
-void smr_calls_end(struct smr_station *station)
+void smr_ctrl_reqs_end(struct smr_shm_ep *shm)
 {
-	dlist_foreach(&station->calls, struct smr_call, call, entry)
-		smr_call_end(call);
+	dlist_foreach(&shm->reqs, struct smr_ctrl_req, req, entry)
+		smr_ctrl_req_end(req);
 }
 
 /* Makes sure that the other end is this user's, and then takes over fd. */
-static int call_begin(struct smr_station *station, int fd,
-		      void (*ready)(struct smr_watch *),
-		      struct smr_call **begun)
+static int req_begin(struct smr_shm_ep *shm, int fd,
+		     void (*ready)(struct smr_watch *),
+		     struct smr_ctrl_req **begun)
 {
 	int pid = smr_socket_identify(fd);
-	struct smr_call *call = pid < 0 ? NULL : calloc(1, sizeof(*call));
+	struct smr_ctrl_req *req = pid < 0 ? NULL : calloc(1, sizeof(*req));
 	int err = pid < 0 ? pid : -ENOMEM;
 
-	if (call) {
-		call->watch = (struct smr_watch){.fd = fd, .ready = ready};
-		err = smr_service_watch(&call->watch);
+	if (req) {
+		req->watch = (struct smr_watch){.fd = fd, .ready = ready};
+		err = smr_service_watch(&req->watch);
 	}
-	if (err || !call) {
-		free(call);
+	if (err || !req) {
+		free(req);
 		return err;
 	}
-	call->station = station;
-	call->pid = pid;
-	call->placed = smr_now();
-	dlist_append(&station->calls, &call->entry);
-	*begun = call;
+	req->shm = shm;
+	req->pid = pid;
+	req->placed = smr_now();
+	dlist_append(&shm->reqs, &req->entry);
+	*begun = req;
 	return 0;
 }
 
-static void refuse(const struct smr_station *station, int fd, int err)
+static void refuse(const struct smr_shm_ep *shm, int fd, int err)
 {
-	struct smr_greeting greeting =
-		smr_greeting_of(station, SMR_ERRAND_LINK);
+	struct smr_ctrl_msg ctrl_msg = smr_ctrl_msg_of(shm, SMR_CTRL_OP_LINK);
 
 	if (err == -EMFILE || err == -ENFILE || err == -ENOMEM || err == -EFBIG)
-		SMR_WARN(EP_CTRL, "%s turns a peer away: %s\n",
-			 station->name.text, smr_explain(err));
-	greeting.refusal = -err;
-	smr_socket_send(fd, &greeting, sizeof(greeting), &(struct smr_fds){0});
+		SMR_WARN(EP_CTRL, "%s turns a peer away: %s\n", shm->name.text,
+			 smr_explain(err));
+	ctrl_msg.refusal = -err;
+	smr_socket_send(fd, &ctrl_msg, sizeof(ctrl_msg), &(struct smr_fds){0});
 }
 
 /* -EAGAIN while nothing has come; the caller closes the descriptors. */
-static int receive(struct smr_call *call, struct smr_visit *visit)
+static int receive(struct smr_ctrl_req *req, struct smr_ctrl_rx *rx)
 {
-	struct smr_greeting *greeting = &visit->greeting;
-	ssize_t len = smr_socket_receive(call->watch.fd, greeting,
-					 sizeof(*greeting), &visit->fds);
+	struct smr_ctrl_msg *ctrl_msg = &rx->ctrl_msg;
+	ssize_t len = smr_socket_receive(req->watch.fd, ctrl_msg,
+					 sizeof(*ctrl_msg), &rx->fds);
 
-	/* A refusal that left our greeting unread comes after the reset. */
+	/* A refusal that left our control message unread comes after the reset.
+	 */
 	if (len == -ECONNRESET)
-		len = smr_socket_receive(call->watch.fd, greeting,
-					 sizeof(*greeting), &visit->fds);
+		len = smr_socket_receive(req->watch.fd, ctrl_msg,
+					 sizeof(*ctrl_msg), &rx->fds);
 	if (len <= 0)
 		return len ? (int) len : -ECONNREFUSED;
-	return smr_greeting_check(greeting, len);
+	return smr_ctrl_msg_check(ctrl_msg, len);
 }
 
 static void answer(struct smr_watch *watch)
 {
-	struct smr_call *call = owner_of(watch, struct smr_call, watch);
-	struct smr_visit visit;
-	int err = receive(call, &visit);
+	struct smr_ctrl_req *req = owner_of(watch, struct smr_ctrl_req, watch);
+	struct smr_ctrl_rx rx;
+	int err = receive(req, &rx);
 
 	if (err == -EAGAIN)
 		return;
 	SMR_FAULT("greeting-received");
-	if (!err && visit.greeting.callee &&
-	    visit.greeting.callee != call->station->incarnation)
+	if (!err && rx.ctrl_msg.callee &&
+	    rx.ctrl_msg.callee != req->shm->incarnation)
 		err = -ECONNREFUSED;
 	if (!err)
-		err = smr_errands[visit.greeting.errand].grant(call, &visit);
+		err = smr_ctrl_ops[rx.ctrl_msg.ctrl_op].grant(req, &rx);
 	if (err)
-		refuse(call->station, watch->fd, err);
-	smr_fds_close(&visit.fds);
-	if (err || !call->awaits_report)
-		smr_call_end(call);
+		refuse(req->shm, watch->fd, err);
+	smr_fds_close(&rx.fds);
+	if (err || !req->awaits_report)
+		smr_ctrl_req_end(req);
 }
 
-static void hear_answer(struct smr_watch *watch)
+static void on_answer(struct smr_watch *watch)
 {
-	struct smr_call *call = owner_of(watch, struct smr_call, watch);
-	struct smr_visit visit;
-	int err = receive(call, &visit);
+	struct smr_ctrl_req *req = owner_of(watch, struct smr_ctrl_req, watch);
+	struct smr_ctrl_rx rx;
+	int err = receive(req, &rx);
 
 	if (err == -EAGAIN)
 		return;
 	if (!err)
-		err = -(int) visit.greeting.refusal;
+		err = -(int) rx.ctrl_msg.refusal;
 	if (!err)
-		err = smr_errands[call->errand].take(call, &visit);
+		err = smr_ctrl_ops[req->ctrl_op].take(req, &rx);
 	if (err)
-		smr_errands[call->errand].fail(call->link, err);
-	smr_fds_close(&visit.fds);
-	smr_call_end(call);
+		smr_ctrl_ops[req->ctrl_op].fail(req->link, err);
+	smr_fds_close(&rx.fds);
+	smr_ctrl_req_end(req);
 }
 
-int smr_contact_reserve_fd(struct smr_station *station)
+int smr_ctrl_reserve_fd(struct smr_shm_ep *shm)
 {
-	station->spare_fd = SMR_FD_OPEN(
-		fcntl(smr_fd_own(station->alarm), F_DUPFD_CLOEXEC, 0));
-	return MIN(station->spare_fd, 0);
+	shm->spare_fd = SMR_FD_OPEN(
+		fcntl(smr_fd_own(shm->wake_fd), F_DUPFD_CLOEXEC, 0));
+	return MIN(shm->spare_fd, 0);
 }
 
-static void turn_away(const struct smr_station *station, int fd, int err)
+static void turn_away(const struct smr_shm_ep *shm, int fd, int err)
 {
 	if (fd >= 0 && smr_socket_identify(fd) >= 0)
-		refuse(station, fd, err);
+		refuse(shm, fd, err);
 	smr_fd_close(fd);
 }
 
-void smr_contact_accept(struct smr_watch *listener)
+void smr_ctrl_accept(struct smr_watch *listener)
 {
-	struct smr_station *station =
-		owner_of(listener, struct smr_station, listener);
+	struct smr_shm_ep *shm =
+		owner_of(listener, struct smr_shm_ep, listener);
 	int err, fd = smr_socket_accept(listener->fd);
-	struct smr_call *call;
+	struct smr_ctrl_req *req;
 
 	/* Left in the backlog, the caller would wait and we would spin. */
 	if (fd == -EMFILE || fd == -ENFILE) {
-		smr_fd_close(station->spare_fd);
-		turn_away(station, smr_socket_accept(listener->fd), fd);
-		smr_contact_reserve_fd(station);
+		smr_fd_close(shm->spare_fd);
+		turn_away(shm, smr_socket_accept(listener->fd), fd);
+		smr_ctrl_reserve_fd(shm);
 	}
 	if (fd < 0)
 		return;
-	err = call_begin(station, fd, answer, &call);
+	err = req_begin(shm, fd, answer, &req);
 	if (err)
-		turn_away(station, fd, err);
+		turn_away(shm, fd, err);
 	else
-		answer(&call->watch);
+		answer(&req->watch);
 }
 
 /* How many calls of ours are open, after giving up one that is overdue. */
-static unsigned trim_calls(struct smr_station *station)
+static unsigned trim_reqs(struct smr_shm_ep *shm)
 {
-	struct smr_call *oldest = NULL;
+	struct smr_ctrl_req *oldest = NULL;
 	unsigned count = 0;
 
-	dlist_foreach(&station->calls, struct smr_call, call, entry)
-		if (call->link && !count++)
-			oldest = call;
-	if (count < CALLS_MAX || smr_now() - oldest->placed < CALL_PATIENCE)
+	dlist_foreach(&shm->reqs, struct smr_ctrl_req, req, entry)
+		if (req->link && !count++)
+			oldest = req;
+	if (count < REQUESTS_MAX ||
+	    smr_now() - oldest->placed < REQUEST_TIMEOUT)
 		return count;
-	smr_errands[oldest->errand].fail(oldest->link, -EAGAIN);
-	smr_call_end(oldest);
+	smr_ctrl_ops[oldest->ctrl_op].fail(oldest->link, -EAGAIN);
+	smr_ctrl_req_end(oldest);
 	return count - 1;
 }
 
-static int dial(struct smr_station *station, const struct smr_name *name,
-		struct smr_call **call)
+static int dial(struct smr_shm_ep *shm, const struct smr_name *name,
+		struct smr_ctrl_req **req)
 {
-	unsigned open_calls = trim_calls(station);
+	unsigned open_reqs = trim_reqs(shm);
 	struct smr_socket_address address;
 	int err, fd;
 
-	if (open_calls >= CALLS_MAX)
+	if (open_reqs >= REQUESTS_MAX)
 		return -EAGAIN;
 	smr_address_of_name(&address, name);
 	fd = smr_socket_connect(&address, SOCK_SEQPACKET);
 	if (fd < 0)
-		return fd == -EMFILE && open_calls ? -EAGAIN : fd;
-	err = call_begin(station, fd, hear_answer, call);
+		return fd == -EMFILE && open_reqs ? -EAGAIN : fd;
+	err = req_begin(shm, fd, on_answer, req);
 	if (err)
 		smr_fd_close(fd);
 	return err;
 }
 
-static int ask(struct smr_call *call, struct smr_link *link,
-	       enum smr_errand errand)
+static int ask(struct smr_ctrl_req *req, struct smr_link *link,
+	       enum smr_ctrl_op ctrl_op)
 {
-	int err = smr_errands[errand].ask(call->watch.fd, link, errand);
+	int err = smr_ctrl_ops[ctrl_op].ask(req->watch.fd, link, ctrl_op);
 
 	/* A callee that hung up has left its reason, or has gone. */
 	if (err && err != -EPIPE && err != -ECONNRESET) {
-		smr_call_end(call);
+		smr_ctrl_req_end(req);
 		return err;
 	}
-	call->errand = errand;
-	call->link = link;
-	link->call = call;
+	req->ctrl_op = ctrl_op;
+	req->link = link;
+	link->req = req;
 	SMR_FAULT("greeting-sent");
 	return 0;
 }
 
 static void await_answer(const struct smr_link *link, uint64_t deadline)
 {
-	while (link->call && smr_service_await(deadline))
+	while (link->req && smr_service_await(deadline))
 		;
 }
 
-static int call_for_link(struct smr_station *station,
-			 const struct smr_name *name)
+static int request_link(struct smr_shm_ep *shm, const struct smr_name *name)
 {
 	struct smr_link *link;
-	struct smr_call *call;
-	int err = dial(station, name, &call);
+	struct smr_ctrl_req *req;
+	int err = dial(shm, name, &req);
 
 	if (err)
 		return err;
-	err = smr_link_create(station, name, &link);
+	err = smr_link_create(shm, name, &link);
 	if (err) {
-		smr_call_end(call);
+		smr_ctrl_req_end(req);
 		return err;
 	}
-	err = ask(call, link, SMR_ERRAND_LINK);
+	err = ask(req, link, SMR_CTRL_OP_LINK);
 	if (err)
 		smr_link_destroy(link);
 	return err;
 }
 
 /* During the wait another thread may take the link as news, and free it. */
-static void await_link(struct smr_station *station, const struct smr_name *name,
+static void await_link(struct smr_shm_ep *shm, const struct smr_name *name,
 		       uint64_t deadline)
 {
 	const struct smr_link *link;
 
-	while ((link = smr_link_find(station, name, 0)) && link->call &&
+	while ((link = smr_link_find(shm, name, 0)) && link->req &&
 	       smr_service_await(deadline))
 		;
 }
 
-int smr_contact_link(struct smr_station *station, const struct smr_name *name,
-		     uint64_t deadline)
+int smr_ctrl_link(struct smr_shm_ep *shm, const struct smr_name *name,
+		  uint64_t deadline)
 {
 	int err = 0;
 
 	smr_service_lock();
-	if (!smr_link_find(station, name, 0)) {
-		err = call_for_link(station, name);
-		await_link(station, name, deadline);
+	if (!smr_link_find(shm, name, 0)) {
+		err = request_link(shm, name);
+		await_link(shm, name, deadline);
 	}
 	smr_service_unlock();
 	return err;
 }
 
-static int run_errand(struct smr_link *link, enum smr_errand errand,
-		      uint64_t deadline)
+static int run_ctrl_op(struct smr_link *link, enum smr_ctrl_op ctrl_op,
+		       uint64_t deadline)
 {
-	struct smr_call *call;
-	int err = dial(link->station, &link->peer.name, &call);
+	struct smr_ctrl_req *req;
+	int err = dial(link->shm, &link->peer.name, &req);
 
 	if (!err)
-		err = ask(call, link, errand);
+		err = ask(req, link, ctrl_op);
 	if (!err)
 		await_answer(link, deadline);
 	return err;
 }
 
-int smr_contact_segment(struct smr_link *link, uint64_t deadline)
+int smr_ctrl_segment(struct smr_link *link, uint64_t deadline)
 {
-	return run_errand(link, SMR_ERRAND_SEGMENT, deadline);
+	return run_ctrl_op(link, SMR_CTRL_OP_SEGMENT, deadline);
 }
 
-int smr_contact_keys(struct smr_link *link, uint64_t deadline)
+int smr_ctrl_keys(struct smr_link *link, uint64_t deadline)
 {
 	int err = 0;
 
@@ -295,8 +296,8 @@ int smr_contact_keys(struct smr_link *link, uint64_t deadline)
 		return -ENOKEY;
 	smr_service_lock();
 	if (!smr_keys_are_mapped(&link->keys) && !link->keys_error &&
-	    !link->call)
-		err = run_errand(link, SMR_ERRAND_KEYS, deadline);
+	    !link->req)
+		err = run_ctrl_op(link, SMR_CTRL_OP_KEYS, deadline);
 	link->keys_refused = link->keys_error;
 	if (!err && !smr_keys_are_mapped(&link->keys))
 		err = link->keys_error ? link->keys_error : -EAGAIN;
@@ -304,39 +305,38 @@ int smr_contact_keys(struct smr_link *link, uint64_t deadline)
 	return err;
 }
 
-int smr_contact_deep(struct smr_link *link)
+int smr_ctrl_bulk(struct smr_link *link)
 {
 	int err = -EAGAIN;
 
 	smr_service_lock();
-	if (link->deep || link->deep_refused)
-		err = link->deep ? 0 : -ENOSPC;
-	else if (!link->call)
-		run_errand(link, SMR_ERRAND_DEEP, 0);
+	if (link->bulk || link->bulk_refused)
+		err = link->bulk ? 0 : -ENOSPC;
+	else if (!link->req)
+		run_ctrl_op(link, SMR_CTRL_OP_BULK, 0);
 	smr_service_unlock();
 	return err;
 }
 
-void smr_contact_forget_deep(struct smr_link *link)
+void smr_ctrl_forget_bulk(struct smr_link *link)
 {
 	smr_service_lock();
-	smr_deep_pool_unmap(link->deep);
-	link->deep = NULL;
-	link->deep_refused = true;
+	smr_bulk_pool_unmap(link->bulk);
+	link->bulk = NULL;
+	link->bulk_refused = true;
 	smr_service_unlock();
 }
 
-void smr_contact_report(struct smr_station *station,
-			const struct smr_report *report)
+void smr_ctrl_report(struct smr_shm_ep *shm, const struct smr_report *report)
 {
 	smr_service_lock();
-	dlist_foreach(&station->calls, struct smr_call, call, entry) {
-		if (!call->awaits_report)
+	dlist_foreach(&shm->reqs, struct smr_ctrl_req, req, entry) {
+		if (!req->awaits_report)
 			continue;
-		smr_socket_send(call->watch.fd, report,
+		smr_socket_send(req->watch.fd, report,
 				smr_report_size(report->item_count),
 				&(struct smr_fds){0});
-		smr_call_end(call);
+		smr_ctrl_req_end(req);
 	}
 	smr_service_unlock();
 }

@@ -10,67 +10,70 @@
 #include "util/cancel.h"
 
 /* The holders may all be stopped, and the calls that wait cannot be resumed. */
-#define PATIENCE (10 * SMR_SEC)
+#define TIMEOUT (10 * SMR_SEC)
 #define PAUSE_US 500
 
-void smr_door_tend(struct smr_door *door)
+void smr_export_sock_tick(struct smr_export_sock *export_sock)
 {
-	if (door->watch.fd >= 0 && !door->watched)
-		door->watched = !smr_service_watch(&door->watch);
+	if (export_sock->watch.fd >= 0 && !export_sock->watched)
+		export_sock->watched = !smr_service_watch(&export_sock->watch);
 }
 
-static void unwatch(struct smr_door *door)
+static void unwatch(struct smr_export_sock *export_sock)
 {
-	if (door->watched)
-		smr_service_unwatch(&door->watch);
-	door->watched = false;
+	if (export_sock->watched)
+		smr_service_unwatch(&export_sock->watch);
+	export_sock->watched = false;
 }
 
-void smr_door_open(struct smr_door *door,
-		   const struct smr_socket_address *address, int fd)
+void smr_export_sock_open(struct smr_export_sock *export_sock,
+			  const struct smr_socket_address *address, int fd)
 {
-	door->address = *address;
-	door->watch.fd = fd;
-	smr_door_tend(door);
+	export_sock->address = *address;
+	export_sock->watch.fd = fd;
+	smr_export_sock_tick(export_sock);
 }
 
-void smr_door_close(struct smr_door *door)
+void smr_export_sock_close(struct smr_export_sock *export_sock)
 {
-	unwatch(door);
-	smr_socket_unbind(&door->address, door->watch.fd);
-	door->watch.fd = -1;
+	unwatch(export_sock);
+	smr_socket_unbind(&export_sock->address, export_sock->watch.fd);
+	export_sock->watch.fd = -1;
 }
 
-void smr_door_close_if_shut(struct smr_door *door)
+void smr_export_sock_close_if_shut(struct smr_export_sock *export_sock)
 {
 	DEFER_CANCEL();
-	struct pollfd state = {.fd = smr_fd_own(door->watch.fd)};
+	struct pollfd state = {.fd = smr_fd_own(export_sock->watch.fd)};
 
 	if (poll(&state, 1, 0) == 1 && state.revents & POLLHUP)
-		smr_door_close(door);
+		smr_export_sock_close(export_sock);
 }
 
 /* Every holder wakes. A caller that one of them fails calls again. */
 static void answer_caller(struct smr_watch *watch)
 {
-	struct smr_door *door = owner_of(watch, struct smr_door, watch);
+	struct smr_export_sock *export_sock =
+		owner_of(watch, struct smr_export_sock, watch);
 	int fd = smr_socket_accept(watch->fd);
 
 	if (fd == -EAGAIN || fd == -EINVAL)
-		smr_door_close_if_shut(door);
+		smr_export_sock_close_if_shut(export_sock);
 	else if (fd < 0)
 		/* Short of descriptors: leave it to others until the tick. */
-		unwatch(door);
+		unwatch(export_sock);
 	else if (smr_socket_identify(fd) >= 0)
-		door->hand_over(door, fd);
+		export_sock->hand_over(export_sock, fd);
 	smr_fd_close(fd);
 }
 
-void smr_door_init(struct smr_door *door,
-		   void (*hand_over)(struct smr_door *door, int caller))
+void smr_export_sock_init(struct smr_export_sock *export_sock,
+			  void (*hand_over)(struct smr_export_sock *export_sock,
+					    int caller))
 {
-	*door = (struct smr_door){.watch = {.fd = -1, .ready = answer_caller},
-				  .hand_over = hand_over};
+	*export_sock = (struct smr_export_sock){
+		.watch = {.fd = -1, .ready = answer_caller},
+		.hand_over = hand_over};
 }
 
 static bool pause_before(uint64_t deadline)
@@ -80,9 +83,9 @@ static bool pause_before(uint64_t deadline)
 }
 
 /* An address is bound but deaf before listen(), and after shutdown(). */
-int smr_door_bind(const struct smr_socket_address *address)
+int smr_export_sock_bind(const struct smr_socket_address *address)
 {
-	uint64_t deadline = smr_now() + PATIENCE;
+	uint64_t deadline = smr_now() + TIMEOUT;
 
 	do {
 		int fd = smr_socket_bind(address, SOCK_SEQPACKET);
@@ -115,10 +118,10 @@ static int await_answer(int fd, uint64_t deadline, void *answer, size_t len,
 	return (size_t) got == len ? 0 : -EPROTO;
 }
 
-int smr_door_call(const struct smr_socket_address *address, void *answer,
-		  size_t len, struct smr_fds *fds)
+int smr_export_sock_request(const struct smr_socket_address *address,
+			    void *answer, size_t len, struct smr_fds *fds)
 {
-	uint64_t deadline = smr_now() + PATIENCE;
+	uint64_t deadline = smr_now() + TIMEOUT;
 
 	fds->count = 0;
 	smr_user_review();

@@ -7,37 +7,37 @@
 #include "heap/segment.h"
 #include "peer/contact.h"
 
-struct smr_greeting smr_greeting_of(const struct smr_station *station,
-				    enum smr_errand errand)
+struct smr_ctrl_msg smr_ctrl_msg_of(const struct smr_shm_ep *shm,
+				    enum smr_ctrl_op ctrl_op)
 {
-	return (struct smr_greeting){
-		.magic = SMR_GREETING_MAGIC,
+	return (struct smr_ctrl_msg){
+		.magic = SMR_CTRL_MSG_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
-		.errand = errand,
-		.tie = station->tie,
-		.from = {.name = station->name,
-			 .incarnation = station->incarnation,
-			 .incarnation_at = (uintptr_t) &station->incarnation,
-			 .journal = station->journal,
-			 .rank = station->rank,
-			 .is_restored = station->is_restored,
+		.ctrl_op = ctrl_op,
+		.cm_cookie = shm->cm_cookie,
+		.from = {.name = shm->name,
+			 .incarnation = shm->incarnation,
+			 .incarnation_at = (uintptr_t) &shm->incarnation,
+			 .journal = shm->journal,
+			 .rank = shm->rank,
+			 .is_restored = shm->is_restored,
 			 .has_fences = smr_service_has_fences()},
-		.alias = station->alias,
+		.alias = shm->alias,
 	};
 }
 
 static int offer_link(int fd, const struct smr_link *link,
-		      enum smr_errand errand)
+		      enum smr_ctrl_op ctrl_op)
 {
-	struct smr_station *station = link->station;
-	struct smr_greeting greeting = smr_greeting_of(station, errand);
-	struct smr_fds fds = {{station->region.fd, smr_service_life_fd(),
-			       station->region.huge_fd},
-			      station->region.huge_size ? 3 : 2};
+	struct smr_shm_ep *shm = link->shm;
+	struct smr_ctrl_msg ctrl_msg = smr_ctrl_msg_of(shm, ctrl_op);
+	struct smr_fds fds = {{shm->region.fd, smr_service_liveness_fd(),
+			       shm->region.huge_fd},
+			      shm->region.huge_size ? 3 : 2};
 
-	greeting.from.ticket = link->ticket;
-	greeting.from.channel = link->index;
-	return smr_socket_send(fd, &greeting, sizeof(greeting), &fds);
+	ctrl_msg.from.channel_id = link->channel_id;
+	ctrl_msg.from.channel = link->index;
+	return smr_socket_send(fd, &ctrl_msg, sizeof(ctrl_msg), &fds);
 }
 
 static bool keep_alias(struct smr_link *link, const struct smr_name *alias)
@@ -52,137 +52,139 @@ static bool keep_alias(struct smr_link *link, const struct smr_name *alias)
 	return link->alias;
 }
 
-static int attach(struct smr_link *link, const struct smr_call *call,
-		  const struct smr_visit *visit)
+static int attach(struct smr_link *link, const struct smr_ctrl_req *req,
+		  const struct smr_ctrl_rx *rx)
 {
-	if (visit->fds.count < 2 || !visit->greeting.from.ticket ||
-	    !smr_name_equal(&visit->greeting.from.name, &link->peer.name))
+	if (rx->fds.count < 2 || !rx->ctrl_msg.from.channel_id ||
+	    !smr_name_equal(&rx->ctrl_msg.from.name, &link->peer.name))
 		return -EPROTO;
-	if (!keep_alias(link, &visit->greeting.alias))
+	if (!keep_alias(link, &rx->ctrl_msg.alias))
 		return -ENOMEM;
-	link->pid = call->pid;
-	return smr_link_attach(link, &visit->greeting.from, &visit->fds);
+	link->pid = req->pid;
+	return smr_link_attach(link, &rx->ctrl_msg.from, &rx->fds);
 }
 
-/* When two stations call each other at once, each answer is the other call. */
-static int grant_link(struct smr_call *call, const struct smr_visit *visit)
+/* When two shm endpoints call each other at once, each answer is the other
+ * call. */
+static int grant_link(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	const struct smr_identity *from = &visit->greeting.from;
+	const struct smr_identity *from = &rx->ctrl_msg.from;
 	struct smr_link *link =
-		smr_link_find(call->station, &from->name, from->ticket);
+		smr_link_find(req->shm, &from->name, from->channel_id);
 	bool fresh = !link;
 	int err;
 
-	if (visit->greeting.tie != call->station->tie)
+	if (rx->ctrl_msg.cm_cookie != req->shm->cm_cookie)
 		return -EISCONN;
-	if (link && link->life)
+	if (link && link->liveness)
 		return 0;
-	err = fresh ? smr_link_create(call->station, &from->name, &link) : 0;
+	err = fresh ? smr_link_create(req->shm, &from->name, &link) : 0;
 	if (err)
 		return err;
-	err = attach(link, call, visit);
+	err = attach(link, req, rx);
 	if (err) {
 		if (fresh)
 			smr_link_destroy(link);
 		return err;
 	}
-	smr_call_end(link->call);
+	smr_ctrl_req_end(link->req);
 	/* If this fails, the caller frees its channel and our link closes. */
-	return offer_link(call->watch.fd, link, SMR_ERRAND_LINK);
+	return offer_link(req->watch.fd, link, SMR_CTRL_OP_LINK);
 }
 
-static int hand_over(struct smr_call *call, enum smr_errand errand, int fd)
+static int hand_over(struct smr_ctrl_req *req, enum smr_ctrl_op ctrl_op, int fd)
 {
-	struct smr_greeting greeting = smr_greeting_of(call->station, errand);
+	struct smr_ctrl_msg ctrl_msg = smr_ctrl_msg_of(req->shm, ctrl_op);
 
-	return smr_socket_send(call->watch.fd, &greeting, sizeof(greeting),
+	return smr_socket_send(req->watch.fd, &ctrl_msg, sizeof(ctrl_msg),
 			       &(struct smr_fds){{fd}, 1});
 }
 
-static int grant_keys(struct smr_call *call, const struct smr_visit *visit)
+static int grant_keys(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	const struct smr_keys *keys = call->station->keys;
+	const struct smr_keys *keys = req->shm->keys;
 
-	return keys ? hand_over(call, SMR_ERRAND_KEYS, keys->fd) : -ENOKEY;
+	return keys ? hand_over(req, SMR_CTRL_OP_KEYS, keys->fd) : -ENOKEY;
 }
 
-static int grant_deep(struct smr_call *call, const struct smr_visit *visit)
+static int grant_bulk(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	struct smr_region *region = &call->station->region;
-	int err = smr_region_open_deep(region);
+	struct smr_region *region = &req->shm->region;
+	int err = smr_region_open_bulk(region);
 
-	return err ? err : hand_over(call, SMR_ERRAND_DEEP, region->fd);
+	return err ? err : hand_over(req, SMR_CTRL_OP_BULK, region->fd);
 }
 
-static int grant_report(struct smr_call *call, const struct smr_visit *visit)
+static int grant_report(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	int err = smr_report_request(call->station, call->watch.fd);
+	int err = smr_report_request(req->shm, req->watch.fd);
 
-	call->awaits_report = !err;
+	req->awaits_report = !err;
 	return err;
 }
 
-/* For an errand that concerns the incarnation at the end of a link. */
-static int ask(int fd, const struct smr_link *link, enum smr_errand errand)
+/* For an control operation that concerns the incarnation at the end of a link.
+ */
+static int ask(int fd, const struct smr_link *link, enum smr_ctrl_op ctrl_op)
 {
-	struct smr_greeting greeting = smr_greeting_of(link->station, errand);
+	struct smr_ctrl_msg ctrl_msg = smr_ctrl_msg_of(link->shm, ctrl_op);
 
-	greeting.callee = link->peer.incarnation;
-	greeting.segment.base = link->mappings.wanted;
-	return smr_socket_send(fd, &greeting, sizeof(greeting),
+	ctrl_msg.callee = link->peer.incarnation;
+	ctrl_msg.segment.base = link->mappings.wanted;
+	return smr_socket_send(fd, &ctrl_msg, sizeof(ctrl_msg),
 			       &(struct smr_fds){0});
 }
 
-static int take_link(struct smr_call *call, const struct smr_visit *visit)
+static int take_link(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	return attach(call->link, call, visit);
+	return attach(req->link, req, rx);
 }
 
-static int take_keys(struct smr_call *call, const struct smr_visit *visit)
+static int take_keys(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	if (visit->fds.count != 1)
+	if (rx->fds.count != 1)
 		return -EPROTO;
-	return smr_keys_map(&call->link->keys, visit->fds.fd[0]);
+	return smr_keys_map(&req->link->keys, rx->fds.fd[0]);
 }
 
-static int take_deep(struct smr_call *call, const struct smr_visit *visit)
+static int take_bulk(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	if (visit->fds.count != 1)
+	if (rx->fds.count != 1)
 		return -EPROTO;
-	return smr_deep_pool_map(&call->link->deep, visit->fds.fd[0]);
+	return smr_bulk_pool_map(&req->link->bulk, rx->fds.fd[0]);
 }
 
-static int grant_segment(struct smr_call *call, const struct smr_visit *visit)
+static int grant_segment(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	struct smr_greeting greeting =
-		smr_greeting_of(call->station, SMR_ERRAND_SEGMENT);
+	struct smr_ctrl_msg ctrl_msg =
+		smr_ctrl_msg_of(req->shm, SMR_CTRL_OP_SEGMENT);
 	struct smr_segment *segment = smr_segment_hold(
-		(void *) (uintptr_t) visit->greeting.segment.base, 0);
+		(void *) (uintptr_t) rx->ctrl_msg.segment.base, 0);
 	int err;
 
 	if (!segment)
 		return -ENOENT;
-	greeting.segment = (struct smr_segment_offer){
+	ctrl_msg.segment = (struct smr_segment_desc){
 		(uintptr_t) segment->base, segment->len, segment->serial,
 		segment->slot, !(segment->flags & FI_SMR_READ_ONLY)};
 	err = smr_socket_send(
-		call->watch.fd, &greeting, sizeof(greeting),
-		&(struct smr_fds){{segment->fd, smr_census_fd()}, 2});
+		req->watch.fd, &ctrl_msg, sizeof(ctrl_msg),
+		&(struct smr_fds){{segment->fd, smr_segment_table_fd()}, 2});
 	smr_segment_release(segment);
 	return err;
 }
 
-static int take_segment(struct smr_call *call, const struct smr_visit *visit)
+static int take_segment(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	call->station->has_mappings = true;
-	return smr_mappings_add(&call->link->mappings, &visit->greeting.segment,
-				&visit->fds);
+	req->shm->has_mappings = true;
+	return smr_mappings_add(&req->link->mappings, &rx->ctrl_msg.segment,
+				&rx->fds);
 }
 
 static void fail_link(struct smr_link *link, int err)
 {
 	link->error = err;
-	smr_station_post(link->station, link);
+	smr_shm_ep_add_pending(link->shm, link);
 }
 
 static void fail_keys(struct smr_link *link, int err)
@@ -191,16 +193,16 @@ static void fail_keys(struct smr_link *link, int err)
 		link->keys_error = err;
 }
 
-static void fail_deep(struct smr_link *link, int err)
+static void fail_bulk(struct smr_link *link, int err)
 {
-	link->deep_refused = err != -EAGAIN;
+	link->bulk_refused = err != -EAGAIN;
 }
 
-const struct smr_errand_steps smr_errands[SMR_ERRAND_COUNT] = {
-	[SMR_ERRAND_LINK] = {offer_link, grant_link, take_link, fail_link},
-	[SMR_ERRAND_KEYS] = {ask, grant_keys, take_keys, fail_keys},
-	[SMR_ERRAND_REPORT] = {.grant = grant_report},
-	[SMR_ERRAND_SEGMENT] = {ask, grant_segment, take_segment,
-				smr_mappings_fail},
-	[SMR_ERRAND_DEEP] = {ask, grant_deep, take_deep, fail_deep},
+const struct smr_ctrl_op_steps smr_ctrl_ops[SMR_CTRL_OP_COUNT] = {
+	[SMR_CTRL_OP_LINK] = {offer_link, grant_link, take_link, fail_link},
+	[SMR_CTRL_OP_KEYS] = {ask, grant_keys, take_keys, fail_keys},
+	[SMR_CTRL_OP_REPORT] = {.grant = grant_report},
+	[SMR_CTRL_OP_SEGMENT] = {ask, grant_segment, take_segment,
+				 smr_mappings_fail},
+	[SMR_CTRL_OP_BULK] = {ask, grant_bulk, take_bulk, fail_bulk},
 };

@@ -7,22 +7,23 @@
 
 #define ERRNO_MAX 4095
 
-int smr_greeting_check(const struct smr_greeting *greeting, size_t len)
+int smr_ctrl_msg_check(const struct smr_ctrl_msg *ctrl_msg, size_t len)
 {
-	if (len < offsetof(struct smr_greeting, errand) ||
-	    greeting->magic != SMR_GREETING_MAGIC)
+	if (len < offsetof(struct smr_ctrl_msg, ctrl_op) ||
+	    ctrl_msg->magic != SMR_CTRL_MSG_MAGIC)
 		return -EPROTO;
-	if (greeting->version != SMR_LAYOUT_VERSION) {
+	if (ctrl_msg->version != SMR_LAYOUT_VERSION) {
 		SMR_WARN(EP_CTRL,
 			 "refusing a peer with layout version %u, as ours is "
 			 "%u; run the same smr release in both processes\n",
-			 greeting->version, SMR_LAYOUT_VERSION);
+			 ctrl_msg->version, SMR_LAYOUT_VERSION);
 		return -EPROTONOSUPPORT;
 	}
-	if (len != sizeof(*greeting) || greeting->errand >= SMR_ERRAND_COUNT ||
-	    greeting->refusal > ERRNO_MAX ||
-	    !smr_name_is_valid(&greeting->from.name) ||
-	    !smr_name_is_valid(&greeting->alias))
+	if (len != sizeof(*ctrl_msg) ||
+	    ctrl_msg->ctrl_op >= SMR_CTRL_OP_COUNT ||
+	    ctrl_msg->refusal > ERRNO_MAX ||
+	    !smr_name_is_valid(&ctrl_msg->from.name) ||
+	    !smr_name_is_valid(&ctrl_msg->alias))
 		return -EPROTO;
 	return 0;
 }

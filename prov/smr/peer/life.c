@@ -8,44 +8,46 @@
 
 #include "base/fd.h"
 
-int smr_life_create(struct smr_life *life)
+int smr_liveness_create(struct smr_liveness *liveness)
 {
-	life->fd = smr_memfd_create("smr-life", sizeof(*life->word));
-	if (life->fd < 0)
-		return life->fd;
-	life->word = mmap(NULL, sizeof(*life->word), PROT_READ | PROT_WRITE,
-			  MAP_SHARED, life->fd, 0);
-	if (life->word == MAP_FAILED) {
-		smr_fd_close(life->fd);
+	liveness->fd = smr_memfd_create("smr-life", sizeof(*liveness->word));
+	if (liveness->fd < 0)
+		return liveness->fd;
+	liveness->word =
+		mmap(NULL, sizeof(*liveness->word), PROT_READ | PROT_WRITE,
+		     MAP_SHARED, liveness->fd, 0);
+	if (liveness->word == MAP_FAILED) {
+		smr_fd_close(liveness->fd);
 		return -ENOMEM;
 	}
 	return 0;
 }
 
-void smr_life_destroy(struct smr_life *life)
+void smr_liveness_destroy(struct smr_liveness *liveness)
 {
-	smr_life_unmap(life->word);
-	smr_fd_close(life->fd);
+	smr_liveness_unmap(liveness->word);
+	smr_fd_close(liveness->fd);
 }
 
 /* The kernel's interface fixes where the word is; a libc's mutex would not. */
-int smr_life_hold(struct smr_life *life)
+int smr_liveness_hold(struct smr_liveness *liveness)
 {
 	/* Relaxed: no peer has the page before the thread reports ready. */
-	atomic_store_explicit(life->word, (uint32_t) syscall(SYS_gettid),
+	atomic_store_explicit(liveness->word, (uint32_t) syscall(SYS_gettid),
 			      memory_order_relaxed);
-	life->entry.next = &life->head.list;
-	life->head = (struct robust_list_head){
-		.list.next = &life->entry,
-		.futex_offset = (long) ((uintptr_t) life->word -
-					(uintptr_t) &life->entry),
+	liveness->entry.next = &liveness->head.list;
+	liveness->head = (struct robust_list_head){
+		.list.next = &liveness->entry,
+		.futex_offset = (long) ((uintptr_t) liveness->word -
+					(uintptr_t) &liveness->entry),
 	};
-	if (syscall(SYS_set_robust_list, &life->head, sizeof(life->head)))
+	if (syscall(SYS_set_robust_list, &liveness->head,
+		    sizeof(liveness->head)))
 		return -errno;
 	return 0;
 }
 
-int smr_life_map(const _Atomic uint32_t **word, int fd)
+int smr_liveness_map(const _Atomic uint32_t **word, int fd)
 {
 	size_t size;
 	void *at;
@@ -59,7 +61,7 @@ int smr_life_map(const _Atomic uint32_t **word, int fd)
 	return 0;
 }
 
-void smr_life_unmap(const _Atomic uint32_t *word)
+void smr_liveness_unmap(const _Atomic uint32_t *word)
 {
 	munmap((void *) word, sizeof(*word));
 }

@@ -13,24 +13,24 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct smr_life {
+struct smr_liveness {
 	_Atomic uint32_t *word;
 	int fd;
 	struct robust_list_head head;
 	struct robust_list entry;
 };
 
-int smr_life_create(struct smr_life *life);
-void smr_life_destroy(struct smr_life *life);
+int smr_liveness_create(struct smr_liveness *liveness);
+void smr_liveness_destroy(struct smr_liveness *liveness);
 
 /* Ties the word to the calling thread, which must use no robust mutex. */
-int smr_life_hold(struct smr_life *life);
+int smr_liveness_hold(struct smr_liveness *liveness);
 
 /* Maps a peer's word, read-only. */
-int smr_life_map(const _Atomic uint32_t **word, int fd);
-void smr_life_unmap(const _Atomic uint32_t *word);
+int smr_liveness_map(const _Atomic uint32_t **word, int fd);
+void smr_liveness_unmap(const _Atomic uint32_t *word);
 
-static inline bool smr_life_ended(const _Atomic uint32_t *word)
+static inline bool smr_liveness_ended(const _Atomic uint32_t *word)
 {
 	/* Acquire, from the kernel's mark: what the peer had published. */
 	return atomic_load_explicit(word, memory_order_acquire) &

@@ -9,88 +9,88 @@
 #include "peer/socket.h"
 #include "region/layout.h"
 
-static bool is_note(const struct smr_note *note, ssize_t len)
+static bool is_cm_msg(const struct smr_cm_msg *msg, ssize_t len)
 {
-	if (len < (ssize_t) offsetof(struct smr_note, kind) ||
-	    note->magic != SMR_NOTE_MAGIC)
+	if (len < (ssize_t) offsetof(struct smr_cm_msg, kind) ||
+	    msg->magic != SMR_CM_MSG_MAGIC)
 		return false;
-	if (note->version != SMR_LAYOUT_VERSION) {
+	if (msg->version != SMR_LAYOUT_VERSION) {
 		SMR_WARN(EP_CTRL,
 			 "refusing a connection with layout version %u; run "
 			 "the same smr release in both processes\n",
-			 note->version);
+			 msg->version);
 		return false;
 	}
-	return len == sizeof(*note) && note->data_len <= SMR_CM_DATA_MAX &&
-	       smr_name_is_valid(&note->station) &&
-	       smr_name_is_valid(&note->addr.name);
+	return len == sizeof(*msg) && msg->data_len <= SMR_CM_DATA_MAX &&
+	       smr_name_is_valid(&msg->shm) &&
+	       smr_name_is_valid(&msg->addr.name);
 }
 
-static ssize_t receive(struct smr_line *line, struct smr_note *note)
+static ssize_t receive(struct smr_cm_sock *sock, struct smr_cm_msg *msg)
 {
 	struct smr_fds fds;
 	ssize_t len =
-		smr_socket_receive(line->watch.fd, note, sizeof(*note), &fds);
+		smr_socket_receive(sock->watch.fd, msg, sizeof(*msg), &fds);
 
 	smr_fds_close(&fds);
 	return len;
 }
 
-static void hear(struct smr_watch *watch)
+static void on_message(struct smr_watch *watch)
 {
-	struct smr_line *line = owner_of(watch, struct smr_line, watch);
-	struct smr_note note;
-	ssize_t len = receive(line, &note);
+	struct smr_cm_sock *sock = owner_of(watch, struct smr_cm_sock, watch);
+	struct smr_cm_msg msg;
+	ssize_t len = receive(sock, &msg);
 
 	if (len == -EAGAIN)
 		return;
-	if (is_note(&note, len)) {
-		line->heard(line, &note);
+	if (is_cm_msg(&msg, len)) {
+		sock->received(sock, &msg);
 	} else {
-		smr_line_ignore(line);
-		line->heard(line, NULL);
+		smr_cm_sock_ignore(sock);
+		sock->received(sock, NULL);
 	}
 }
 
-int smr_line_listen(struct smr_line *line)
+int smr_cm_sock_listen(struct smr_cm_sock *sock)
 {
-	int err = smr_socket_identify(line->watch.fd);
+	int err = smr_socket_identify(sock->watch.fd);
 
 	if (err < 0)
 		return err;
-	line->watch.ready = hear;
-	err = smr_service_watch(&line->watch);
-	line->listening = !err;
+	sock->watch.ready = on_message;
+	err = smr_service_watch(&sock->watch);
+	sock->listening = !err;
 	return err;
 }
 
-void smr_line_ignore(struct smr_line *line)
+void smr_cm_sock_ignore(struct smr_cm_sock *sock)
 {
-	if (line->listening)
-		smr_service_unwatch(&line->watch);
-	line->listening = false;
+	if (sock->listening)
+		smr_service_unwatch(&sock->watch);
+	sock->listening = false;
 }
 
-int smr_line_say(struct smr_line *line, struct smr_note *note, const void *data,
-		 size_t len)
+int smr_cm_sock_send(struct smr_cm_sock *sock, struct smr_cm_msg *msg,
+		     const void *data, size_t len)
 {
-	note->magic = SMR_NOTE_MAGIC;
-	note->version = SMR_LAYOUT_VERSION;
-	note->data_len = len;
+	msg->magic = SMR_CM_MSG_MAGIC;
+	msg->version = SMR_LAYOUT_VERSION;
+	msg->data_len = len;
 	if (len)
-		memcpy(note->data, data, len);
-	return smr_socket_send(line->watch.fd, note, sizeof(*note),
+		memcpy(msg->data, data, len);
+	return smr_socket_send(sock->watch.fd, msg, sizeof(*msg),
 			       &(struct smr_fds){0});
 }
 
-void smr_line_finish(struct smr_line *line)
+void smr_cm_sock_finish(struct smr_cm_sock *sock)
 {
-	shutdown(smr_fd_own(line->watch.fd), SHUT_WR);
+	shutdown(smr_fd_own(sock->watch.fd), SHUT_WR);
 }
 
-void smr_line_close(struct smr_line *line)
+void smr_cm_sock_close(struct smr_cm_sock *sock)
 {
-	smr_line_ignore(line);
-	smr_fd_close(line->watch.fd);
-	line->watch.fd = -1;
+	smr_cm_sock_ignore(sock);
+	smr_fd_close(sock->watch.fd);
+	sock->watch.fd = -1;
 }

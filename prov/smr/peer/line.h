@@ -3,51 +3,54 @@
 #define SMR_PEER_LINE_H
 
 /*
- * A line is the socket between two connected endpoints. It carries the request
- * and its answer, and then nothing: its end tells at once of a shutdown, a
- * close or a death. The service thread listens, and all calls need its lock.
+ * A CM socket is the socket between two connected endpoints. It carries the
+ * request and its answer, and then nothing: its end tells at once of a
+ * shutdown, a close or a death. The service thread listens, and all calls need
+ * its lock.
  */
 
 #include "peer/name.h"
 #include "peer/service.h"
 
-#define SMR_NOTE_MAGIC 0x3f726d73u /* "smr?" */
+#define SMR_CM_MSG_MAGIC 0x3f726d73u /* "smr?" */
 #define SMR_CM_DATA_MAX 256
 
-enum smr_note_kind {
-	SMR_NOTE_REQUEST,
-	SMR_NOTE_ACCEPT,
-	SMR_NOTE_REJECT,
+enum smr_cm_msg_kind {
+	SMR_CM_MSG_REQUEST,
+	SMR_CM_MSG_ACCEPT,
+	SMR_CM_MSG_REJECT,
 };
 
-struct smr_note {
+struct smr_cm_msg {
 	uint32_t magic;
 	uint32_t version;
 	uint32_t kind;
 	uint32_t data_len;
-	uint64_t tie; /* random; both ends' stations take the request's */
-	struct smr_name station; /* of the speaker's data path */
-	struct smr_addr addr;	 /* what its application calls it */
+	uint64_t cm_cookie;   /* random; both ends' shm endpoints take the
+				 request's */
+	struct smr_name shm;  /* of the speaker's data path */
+	struct smr_addr addr; /* what its application calls it */
 	uint8_t data[SMR_CM_DATA_MAX];
 };
 
-struct smr_line {
+struct smr_cm_sock {
 	struct smr_watch watch;
 	bool listening;
 	/* The note is NULL at the end, when listening has stopped. */
-	void (*heard)(struct smr_line *line, const struct smr_note *note);
+	void (*received)(struct smr_cm_sock *sock,
+			 const struct smr_cm_msg *msg);
 };
 
 /* Fails with -EACCES if the other end is another user's. */
-int smr_line_listen(struct smr_line *line);
-void smr_line_ignore(struct smr_line *line);
+int smr_cm_sock_listen(struct smr_cm_sock *sock);
+void smr_cm_sock_ignore(struct smr_cm_sock *sock);
 
 /* Fills in the note's head, and sends it with data that fits. */
-int smr_line_say(struct smr_line *line, struct smr_note *note, const void *data,
-		 size_t len);
+int smr_cm_sock_send(struct smr_cm_sock *sock, struct smr_cm_msg *msg,
+		     const void *data, size_t len);
 
 /* The other end hears the end, and we can still hear theirs. */
-void smr_line_finish(struct smr_line *line);
-void smr_line_close(struct smr_line *line);
+void smr_cm_sock_finish(struct smr_cm_sock *sock);
+void smr_cm_sock_close(struct smr_cm_sock *sock);
 
 #endif

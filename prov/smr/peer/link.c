@@ -11,59 +11,59 @@
 #include "peer/station.h"
 #include "region/ring.h"
 
-int smr_link_create(struct smr_station *station, const struct smr_name *name,
+int smr_link_create(struct smr_shm_ep *shm, const struct smr_name *name,
 		    struct smr_link **created)
 {
-	struct smr_link *link = calloc(1, station->link_size);
-	int index = link ? smr_region_add_channel(&station->region) : -ENOMEM;
+	struct smr_link *link = calloc(1, shm->link_size);
+	int index = link ? smr_region_add_channel(&shm->region) : -ENOMEM;
 
 	if (index < 0) {
 		free(link);
 		return index;
 	}
-	link->station = station;
+	link->shm = shm;
 	link->index = index;
-	link->in = smr_region_channel(&station->region, index);
-	link->ticket = smr_unique_id();
+	link->in = smr_region_channel(&shm->region, index);
+	link->channel_id = smr_unique_id();
 	link->peer.name = *name;
-	/* Relaxed: the handshake carries the ticket to the peer afterwards. */
-	atomic_store_explicit(&link->in->ticket, link->ticket,
+	/* Relaxed: the handshake carries the channel id to the peer afterwards.
+	 */
+	atomic_store_explicit(&link->in->channel_id, link->channel_id,
 			      memory_order_relaxed);
-	dlist_init(&link->news);
-	dlist_append(&station->links, &link->entry);
-	hash_insert(&station->links_by_name, &link->by_name,
-		    smr_name_hash(name));
+	dlist_init(&link->pending);
+	dlist_append(&shm->links, &link->entry);
+	hash_insert(&shm->links_by_name, &link->by_name, smr_name_hash(name));
 	*created = link;
 	return 0;
 }
 
 void smr_link_destroy(struct smr_link *link)
 {
-	struct smr_station *station = link->station;
+	struct smr_shm_ep *shm = link->shm;
 
-	smr_call_end(link->call);
+	smr_ctrl_req_end(link->req);
 	smr_keys_destroy(&link->keys);
 	smr_mappings_destroy(&link->mappings);
-	smr_deep_pool_unmap(link->deep);
-	if (link->life) {
-		smr_life_unmap(link->life);
+	smr_bulk_pool_unmap(link->bulk);
+	if (link->liveness) {
+		smr_liveness_unmap(link->liveness);
 		smr_view_unmap(&link->out);
 	}
-	/* Peers of a closed station have yet to read its channels. */
-	if (!station->closed)
-		smr_region_remove_channel(&station->region, link->index);
-	hash_remove(&station->links_by_name, &link->by_name);
+	/* Peers of a closed shm endpoint have yet to read its channels. */
+	if (!shm->closed)
+		smr_region_remove_channel(&shm->region, link->index);
+	hash_remove(&shm->links_by_name, &link->by_name);
 	dlist_remove(&link->entry);
-	dlist_remove(&link->news);
+	dlist_remove(&link->pending);
 	free(link->alias);
 	free(link);
 }
 
-struct smr_link *smr_link_find(struct smr_station *station,
-			       const struct smr_name *name, uint64_t ticket)
+struct smr_link *smr_link_find(struct smr_shm_ep *shm,
+			       const struct smr_name *name, uint64_t channel_id)
 {
 	struct hash_node *node =
-		hash_first(&station->links_by_name, smr_name_hash(name));
+		hash_first(&shm->links_by_name, smr_name_hash(name));
 
 	for (; node; node = hash_next(node)) {
 		struct smr_link *link =
@@ -71,8 +71,9 @@ struct smr_link *smr_link_find(struct smr_station *station,
 
 		if (link->error || !smr_name_equal(&link->peer.name, name))
 			continue;
-		if (!link->life || (ticket ? link->peer.ticket == ticket :
-					     !dlist_empty(&link->news)))
+		if (!link->liveness ||
+		    (channel_id ? link->peer.channel_id == channel_id :
+				  !dlist_empty(&link->pending)))
 			return link;
 	}
 	return NULL;
@@ -91,13 +92,14 @@ static bool has_unread_commands(const struct smr_link *link)
 /* A direct access must not be undone by what an earlier incarnation queued. */
 static bool is_behind_predecessor(const struct smr_link *link)
 {
-	for (struct hash_node *node = hash_first(&link->station->links_by_name,
-						 link->by_name.hash);
+	for (struct hash_node *node =
+		     hash_first(&link->shm->links_by_name, link->by_name.hash);
 	     node; node = hash_next(node)) {
 		const struct smr_link *other =
 			owner_of(node, struct smr_link, by_name);
 
-		if (other != link && other->life && has_unread_commands(other))
+		if (other != link && other->liveness &&
+		    has_unread_commands(other))
 			return true;
 	}
 	return false;
@@ -110,11 +112,11 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 			  smr_view_map_huge(&link->out, fds->fd[0], fds->fd[2],
 					    peer->channel) :
 			  smr_view_map(&link->out, fds->fd[0], peer->channel,
-				       link->index >= SMR_FIRST_NARROW);
+				       link->index >= SMR_TIER_HALF_POOL);
 
 	if (err)
 		return err;
-	err = smr_life_map(&link->life, fds->fd[1]);
+	err = smr_liveness_map(&link->liveness, fds->fd[1]);
 	if (err) {
 		smr_view_unmap(&link->out);
 		return err;
@@ -123,11 +125,11 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 	link->is_own_process = link->pid == getpid();
 	smr_host_note_reached(&peer->name);
 	if (is_behind_predecessor(link))
-		smr_gate_store(link->in, SMR_GATE_BEHIND);
-	smr_station_post(link->station, link);
+		smr_rx_flags_store(link->in, SMR_RX_FLAG_BEHIND);
+	smr_shm_ep_add_pending(link->shm, link);
 	SMR_FAULT("link-attached");
 	/* Release, to smr_link_state(): the news precedes the peer's bell. */
-	atomic_store_explicit(&link->in->partner, peer->ticket,
+	atomic_store_explicit(&link->in->reverse_id, peer->channel_id,
 			      memory_order_release);
 	return 0;
 }
@@ -136,35 +138,37 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 enum smr_link_state smr_link_state(const struct smr_link *link)
 {
 	struct smr_channel *out = link->out.channel;
-	bool ended = smr_life_ended(link->life);
-	uint32_t gate = smr_gate_load(out);
+	bool ended = smr_liveness_ended(link->liveness);
+	uint32_t rx_flags = smr_rx_flags_load(out);
 	/* Acquire, from smr_link_attach(); both keep the reads in order. */
-	uint64_t partner =
-		atomic_load_explicit(&out->partner, memory_order_acquire);
-	uint64_t ticket =
-		atomic_load_explicit(&out->ticket, memory_order_acquire);
+	uint64_t reverse_id =
+		atomic_load_explicit(&out->reverse_id, memory_order_acquire);
+	uint64_t channel_id =
+		atomic_load_explicit(&out->channel_id, memory_order_acquire);
 
-	if (gate & SMR_GATE_CLOSED || ticket != link->peer.ticket ||
-	    (partner && partner != link->ticket))
+	if (rx_flags & SMR_RX_FLAG_CLOSED ||
+	    channel_id != link->peer.channel_id ||
+	    (reverse_id && reverse_id != link->channel_id))
 		return SMR_LINK_CLOSED;
 	if (ended)
 		return SMR_LINK_DEAD;
-	return partner ? SMR_LINK_OPEN : SMR_LINK_PENDING;
+	return reverse_id ? SMR_LINK_OPEN : SMR_LINK_PENDING;
 }
 
 /*
  * A process's descriptors close after its last thread has left user code and
- * any system call, and its alarm socket shows that in every PID namespace.
+ * any system call, and its wake-up socket socket shows that in every PID
+ * namespace.
  */
 bool smr_link_is_quiet(const struct smr_link *link)
 {
 	enum smr_link_state state = smr_link_state(link);
-	struct smr_socket_address alarm;
+	struct smr_socket_address wake_fd;
 
 	if (state != SMR_LINK_DEAD)
 		return state == SMR_LINK_CLOSED;
-	smr_address_of_alarm(&alarm, link->peer.incarnation);
-	return smr_socket_is_vacant(&alarm);
+	smr_address_of_wake(&wake_fd, link->peer.incarnation);
+	return smr_socket_is_vacant(&wake_fd);
 }
 
 void smr_link_ring_bell(struct smr_link *link)
@@ -172,24 +176,24 @@ void smr_link_ring_bell(struct smr_link *link)
 	uint32_t sleep = smr_bell_ring(link->out.header, link->out.index);
 
 	SMR_FAULT("before-wake");
-	if (sleep &&
-	    smr_alarm_ring(link->station->alarm, link->peer.incarnation))
+	if (sleep && smr_wake_send(link->shm->wake_fd, link->peer.incarnation))
 		smr_sleep_end(link->out.header, sleep);
 }
 
 void smr_link_ring(struct smr_link *link)
 {
 	SMR_FAULT("before-bell");
-	if (smr_gate_wants_bell(link->out.channel))
+	if (smr_rx_flags_want_bell(link->out.channel))
 		smr_link_ring_bell(link);
 }
 
 void smr_link_close(struct smr_link *link)
 {
-	smr_gate_store(link->in, SMR_GATE_CLOSED);
+	smr_rx_flags_store(link->in, SMR_RX_FLAG_CLOSED);
 	/* With the fence of a peer that announces a write. */
 	full_fence();
-	/* Even a peer that polls our queue looks at the gate only if rung. */
-	if (link->life && !smr_link_is_gone(link))
+	/* Even a peer that polls our queue looks at the rx flags only if rung.
+	 */
+	if (link->liveness && !smr_link_is_gone(link))
 		smr_link_ring_bell(link);
 }

@@ -6,9 +6,10 @@
  * A link joins this endpoint to one incarnation of another: a channel in each
  * one's region, and what is needed to tell whether the other is still there.
  *
- * Each use of a channel has a random ticket, and its owner writes the reverse
- * channel's ticket beside it. Nobody writes to a channel before seeing both,
- * so a handshake that was crossed, repeated or abandoned can harm no other.
+ * Each use of a channel has a random channel id, and its owner writes the
+ * reverse channel's channel id beside it. Nobody writes to a channel before
+ * seeing both, so a handshake that was crossed, repeated or abandoned can harm
+ * no other.
  */
 
 #include <sys/types.h>
@@ -22,8 +23,8 @@
 #include "util/hash.h"
 #include "util/list.h"
 
-struct smr_station;
-struct smr_call;
+struct smr_shm_ep;
+struct smr_ctrl_req;
 
 enum smr_link_state {
 	SMR_LINK_PENDING, /* the peer has not finished its half */
@@ -43,7 +44,7 @@ struct smr_identity {
 	struct smr_name name;
 	uint64_t incarnation;
 	uint64_t incarnation_at; /* in its memory, for the CMA probe */
-	uint64_t ticket;
+	uint64_t channel_id;
 	uint32_t channel;
 	uint32_t has_fences;
 	uint64_t journal;     /* in which it records what it sends, or 0 */
@@ -54,10 +55,10 @@ struct smr_identity {
 struct smr_link {
 	/* Constant once the link is news. */
 	struct smr_view out;
-	const _Atomic uint32_t *life; /* NULL if contact failed */
+	const _Atomic uint32_t *liveness; /* NULL if contact failed */
 	struct smr_channel *in;
-	struct smr_station *station;
-	uint64_t ticket;
+	struct smr_shm_ep *shm;
+	uint64_t channel_id;
 	uint32_t index;
 	pid_t pid;
 	bool is_own_process;
@@ -70,28 +71,29 @@ struct smr_link {
 	bool keys_refused;
 
 	/* Under the service lock. */
-	bool deep_refused;
+	bool bulk_refused;
 	int keys_error;
 	struct hash_node by_name;
 	struct dlist entry;
-	struct dlist news;
-	struct smr_call *call; /* ours, while it awaits an answer */
+	struct dlist pending;
+	struct smr_ctrl_req *req; /* ours, while it awaits an answer */
 	struct smr_keys keys;
 	struct smr_mappings mappings;
-	struct smr_deep_pool *deep; /* the peer's, once it has come */
+	struct smr_bulk_pool *bulk; /* the peer's, once it has come */
 };
 
 /* These four need the service lock. */
-int smr_link_create(struct smr_station *station, const struct smr_name *name,
+int smr_link_create(struct smr_shm_ep *shm, const struct smr_name *name,
 		    struct smr_link **link);
 void smr_link_destroy(struct smr_link *link);
 
 /*
  * A link to the name that is still being made; or one that is up, and has the
- * peer's ticket or, given none, is still news.
+ * peer's channel id or, given none, is still news.
  */
-struct smr_link *smr_link_find(struct smr_station *station,
-			       const struct smr_name *name, uint64_t ticket);
+struct smr_link *smr_link_find(struct smr_shm_ep *shm,
+			       const struct smr_name *name,
+			       uint64_t channel_id);
 
 /* Maps the peer's region and life word, and opens our channel to it. */
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
@@ -122,7 +124,7 @@ void smr_link_ring_bell(struct smr_link *link);
 /* Makes sure that the peer looks at what we have just published. */
 static inline void smr_link_notify(struct smr_link *link)
 {
-	if (unlikely(!smr_gate_is_polled(link->out.channel)))
+	if (unlikely(!smr_rx_flags_are_polled(link->out.channel)))
 		smr_link_ring(link);
 }
 

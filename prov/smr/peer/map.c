@@ -62,7 +62,7 @@ void smr_map_set_link(struct smr_map *map, struct smr_peer *peer,
 		      struct smr_link *link)
 {
 	peer->link = link;
-	peer->mourned = 0;
+	peer->dead_since = 0;
 	dlist_remove(&peer->entry);
 	dlist_append(link ? &map->linked : &map->unlinked, &peer->entry);
 }

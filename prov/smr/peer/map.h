@@ -20,7 +20,8 @@ struct smr_peer {
 	size_t recvs; /* posted receives directed at it; they hold it too */
 	size_t held;  /* bytes of ours that its unexpected messages take */
 	bool was_received; /* one of those, since the last tick */
-	uint64_t mourned;  /* since when receives have waited for it in vain */
+	uint64_t
+		dead_since; /* since when receives have waited for it in vain */
 	int error; /* -EAGAIN while a send awaits contact, then why it failed */
 	bool died; /* and has not come back */
 	bool hung_up; /* on our last call */

@@ -19,7 +19,7 @@
 
 struct smr_mapping {
 	struct smr_mapping *_Atomic next;
-	struct smr_segment_offer segment;
+	struct smr_segment_desc segment;
 	char *local;
 	unsigned fork_depth;
 	bool blank; /* under the service lock */
@@ -33,7 +33,7 @@ static struct smr_mapping *follow(struct smr_mapping *_Atomic *pointer)
 
 static void point(struct smr_mapping *_Atomic *pointer, struct smr_mapping *to)
 {
-	/* Release, to follow(): the mapping, and the census. */
+	/* Release, to follow(): the mapping, and the segment table. */
 	atomic_store_explicit(pointer, to, memory_order_release);
 }
 
@@ -62,61 +62,61 @@ size_t smr_mapping_count(void)
 static bool is_current(const struct smr_mappings *mappings,
 		       const struct smr_mapping *mapping)
 {
-	/* Acquire, from the owner's set_census(). */
-	return atomic_load_explicit(&mappings->census[mapping->segment.slot],
-				    memory_order_acquire) ==
-	       mapping->segment.serial;
+	/* Acquire, from the owner's set_segment_table(). */
+	return atomic_load_explicit(
+		       &mappings->segment_table[mapping->segment.slot],
+		       memory_order_acquire) == mapping->segment.serial;
 }
 
-static int map_census(struct smr_mappings *mappings, int fd)
+static int map_segment_table(struct smr_mappings *mappings, int fd)
 {
 	size_t size;
 	void *at;
 
-	if (mappings->census)
+	if (mappings->segment_table)
 		return 0;
-	if (smr_memfd_size(fd, &size) || size != SMR_CENSUS_SIZE)
+	if (smr_memfd_size(fd, &size) || size != SMR_SEGMENT_TABLE_SIZE)
 		return -EPROTO;
 	at = smr_map_shared(fd, 0, size, PROT_READ);
 	if (!at)
 		return -errno;
-	mappings->census = at;
+	mappings->segment_table = at;
 	return 0;
 }
 
-static bool is_sound(const struct smr_segment_offer *offer, int fd)
+static bool is_sound(const struct smr_segment_desc *desc, int fd)
 {
 	struct stat status;
 
-	return offer->slot < SMR_SEGMENTS_MAX && offer->serial && offer->len &&
+	return desc->slot < SMR_SEGMENTS_MAX && desc->serial && desc->len &&
 	       !fstat(fd, &status) &&
-	       offer->len == align_up(MIN(offer->len, (size_t) status.st_size),
-				      smr_file_page_size(fd));
+	       desc->len == align_up(MIN(desc->len, (size_t) status.st_size),
+				     smr_file_page_size(fd));
 }
 
 int smr_mappings_add(struct smr_mappings *mappings,
-		     const struct smr_segment_offer *offer,
+		     const struct smr_segment_desc *desc,
 		     const struct smr_fds *fds)
 {
 	struct smr_mapping *mapping;
 	void *local;
 	int err;
 
-	if (fds->count != 2 || !is_sound(offer, fds->fd[0]))
+	if (fds->count != 2 || !is_sound(desc, fds->fd[0]))
 		return -EPROTO;
-	err = map_census(mappings, fds->fd[1]);
+	err = map_segment_table(mappings, fds->fd[1]);
 	if (err)
 		return err;
 	mapping = calloc(1, sizeof(*mapping));
-	err = mapping ? smr_map_unforked(fds->fd[0], offer->len, 0,
-					 offer->writable, &local) :
+	err = mapping ? smr_map_unforked(fds->fd[0], desc->len, 0,
+					 desc->writable, &local) :
 			-ENOMEM;
 	if (err) {
 		free(mapping);
 		return err;
 	}
-	madvise(local, offer->len, MADV_DONTDUMP);
-	mapping->segment = *offer;
+	madvise(local, desc->len, MADV_DONTDUMP);
+	mapping->segment = *desc;
 	mapping->local = local;
 	mapping->fork_depth = smr_fork_depth();
 	point(&mapping->next, follow(&mappings->first));
@@ -125,10 +125,10 @@ int smr_mappings_add(struct smr_mappings *mappings,
 	return 0;
 }
 
-static uint64_t resting_until(struct smr_mappings *mappings)
+static uint64_t retry_after(struct smr_mappings *mappings)
 {
 	/* Relaxed: a stale time only moves the next attempt. */
-	return atomic_load_explicit(&mappings->resting_until,
+	return atomic_load_explicit(&mappings->retry_after,
 				    memory_order_relaxed);
 }
 
@@ -137,13 +137,13 @@ void smr_mappings_fail(struct smr_link *link, int err)
 {
 	if (err == -EAGAIN || err == -ENOENT)
 		return;
-	if (!resting_until(&link->mappings) && !smr_link_is_gone(link))
+	if (!retry_after(&link->mappings) && !smr_link_is_gone(link))
 		smr_log_fallback(
 			"cannot map the heap of %s, so it is treated as "
 			"ordinary memory: %s",
 			link->peer.name.text, smr_explain(err));
-	/* Relaxed: see resting_until(). */
-	atomic_store_explicit(&link->mappings.resting_until, smr_now() + REST,
+	/* Relaxed: see retry_after(). */
+	atomic_store_explicit(&link->mappings.retry_after, smr_now() + REST,
 			      memory_order_relaxed);
 }
 
@@ -164,7 +164,7 @@ void smr_mappings_review(struct smr_link *link)
 	for (struct smr_mapping *mapping = follow(&mappings->first); mapping;
 	     mapping = follow(&mapping->next))
 		if (!mapping->blank && (!is_current(mappings, mapping) ||
-					smr_life_ended(link->life)))
+					smr_liveness_ended(link->liveness)))
 			blank_out(mapping);
 }
 
@@ -185,8 +185,9 @@ void smr_mappings_destroy(struct smr_mappings *mappings)
 {
 	while (follow(&mappings->first))
 		unmap(&mappings->first);
-	if (mappings->census)
-		munmap((void *) mappings->census, SMR_CENSUS_SIZE);
+	if (mappings->segment_table)
+		munmap((void *) mappings->segment_table,
+		       SMR_SEGMENT_TABLE_SIZE);
 }
 
 static void prune(struct smr_mappings *mappings)
@@ -222,19 +223,19 @@ static int fetch(struct smr_link *link, uint64_t addr,
 	int err = -EAGAIN;
 
 	prune(mappings);
-	if (!find(mappings, addr) && !link->call &&
-	    smr_now() >= resting_until(mappings)) {
+	if (!find(mappings, addr) && !link->req &&
+	    smr_now() >= retry_after(mappings)) {
 		mappings->wanted = addr;
-		err = smr_contact_segment(link, smr_now() + ANSWER_WAIT);
+		err = smr_ctrl_segment(link, smr_now() + ANSWER_WAIT);
 		if (err)
 			smr_mappings_fail(link, err);
 	}
 	*mapping = find(mappings, addr);
 	if (*mapping)
 		return 0;
-	if (smr_now() < resting_until(mappings))
+	if (smr_now() < retry_after(mappings))
 		return -ENOENT;
-	return err || link->call ? -EAGAIN : -ENOENT;
+	return err || link->req ? -EAGAIN : -ENOENT;
 }
 
 int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
@@ -247,7 +248,7 @@ int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
 		int err;
 
 		/* Every access would otherwise take the lock, to no end. */
-		if (smr_now() < resting_until(&link->mappings))
+		if (smr_now() < retry_after(&link->mappings))
 			return -ENOENT;
 		smr_service_lock();
 		err = fetch(link, addr, &mapping);

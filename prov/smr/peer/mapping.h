@@ -4,8 +4,8 @@
 
 /*
  * A peer's heap segments, mapped here. A segment is asked for by an address in
- * it, and is believed only while the peer's census lists it, so an address
- * that the peer has reused never leads to the old memory.
+ * it, and is believed only while the peer's segment table lists it, so an
+ * address that the peer has reused never leads to the old memory.
  *
  * The service thread adds mappings, and puts blank pages in place of those
  * that have ended: that frees their memory while the application sleeps, and
@@ -22,8 +22,9 @@
 struct smr_link;
 struct smr_mapping;
 
-/* A segment as its owner describes it, beside its file and the census. */
-struct smr_segment_offer {
+/* A segment as its owner describes it, beside its file and the segment table.
+ */
+struct smr_segment_desc {
 	uint64_t base; /* in a request, the address that is wanted */
 	uint64_t len;
 	uint64_t serial;
@@ -34,10 +35,10 @@ struct smr_segment_offer {
 /* Changes under the service lock. */
 struct smr_mappings {
 	struct smr_mapping *_Atomic first;
-	const _Atomic uint64_t *census;
+	const _Atomic uint64_t *segment_table;
 	uint64_t wanted;
 	_Atomic uint64_t
-		resting_until; /* after a failure, which would only recur */
+		retry_after; /* after a failure, which would only recur */
 };
 
 /*
@@ -75,7 +76,7 @@ size_t smr_mapping_count(void);
 
 /* These need the service lock. */
 int smr_mappings_add(struct smr_mappings *mappings,
-		     const struct smr_segment_offer *offer,
+		     const struct smr_segment_desc *desc,
 		     const struct smr_fds *fds);
 void smr_mappings_fail(struct smr_link *link, int err);
 void smr_mappings_review(struct smr_link *link);

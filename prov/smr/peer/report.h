@@ -3,10 +3,10 @@
 #define SMR_PEER_REPORT_H
 
 /*
- * What an endpoint tells "smr top", which calls with SMR_ERRAND_REPORT.
+ * What an endpoint tells "smr top", which calls with SMR_CTRL_OP_REPORT.
  *
  * The service thread answers at once with an outline, keeps the call open and
- * rings for attention. Only progress may read the port, so the full report
+ * rings for attention. Only progress may read the context, so the full report
  * follows when the endpoint next polls, if the caller is still there.
  */
 
@@ -42,7 +42,7 @@ enum smr_figure {
 	SMR_FIGURE_INJECT,
 	SMR_FIGURE_DIRECT,
 	SMR_FIGURE_SAR,
-	SMR_FIGURE_SAR_STREAM,
+	SMR_FIGURE_SAR_NT,
 	SMR_FIGURE_CMA,
 	SMR_FIGURE_CMA_SPLIT,
 	SMR_FIGURE_MAPPED,
@@ -111,16 +111,15 @@ static inline size_t smr_report_size(size_t item_count)
 	return sizeof(struct smr_report) + item_count * sizeof(struct smr_item);
 }
 
-struct smr_station;
+struct smr_shm_ep;
 
 /* Clears a report, and says whose it is. */
-void smr_report_begin(struct smr_report *report,
-		      const struct smr_station *station);
+void smr_report_begin(struct smr_report *report, const struct smr_shm_ep *shm);
 
 /* Sends the outline and asks progress for the rest. Needs the service lock. */
-int smr_report_request(struct smr_station *station, int fd);
+int smr_report_request(struct smr_shm_ep *shm, int fd);
 
 /* Whether a report has been requested since the last call. */
-bool smr_report_take_request(struct smr_station *station);
+bool smr_report_take_request(struct smr_shm_ep *shm);
 
 #endif

@@ -29,12 +29,12 @@ static struct dlist clients = {&clients, &clients};
 
 static struct {
 	pthread_t thread;
-	struct smr_life life;
+	struct smr_liveness liveness;
 	struct hash_table watches;
 	int epoll;
 	int stop;
 	bool running;
-	_Atomic bool has_fences; /* relaxed: it guards no data */
+	_Atomic bool has_fences; /* relaxed: it locks no data */
 } service;
 
 /* When the thread should be running at the latest, and what else wakes it. */
@@ -59,9 +59,9 @@ struct dlist *smr_service_clients(void)
 	return &clients;
 }
 
-int smr_service_life_fd(void)
+int smr_service_liveness_fd(void)
 {
-	return service.life.fd;
+	return service.liveness.fd;
 }
 
 bool smr_service_has_fences(void)
@@ -193,7 +193,7 @@ static void *run(void *unused)
 {
 	uint64_t next_tick = smr_now() + SMR_TICK;
 	struct epoll_event events[EVENT_BATCH];
-	int count, err = smr_life_hold(&service.life);
+	int count, err = smr_liveness_hold(&service.liveness);
 	bool is_blind = false;
 
 	if (err)
@@ -254,13 +254,13 @@ static void release(void)
 {
 	smr_fd_close(service.stop);
 	smr_fd_close(service.epoll);
-	smr_life_destroy(&service.life);
+	smr_liveness_destroy(&service.liveness);
 	hash_destroy(&service.watches);
 }
 
 static int start(void)
 {
-	int err = smr_life_create(&service.life);
+	int err = smr_liveness_create(&service.liveness);
 
 	if (err)
 		return err;

@@ -7,9 +7,9 @@
  * last. It answers handshakes, proves that the process lives, and ticks. It
  * sleeps otherwise, with all signals blocked.
  *
- * One lock guards whatever it shares with other threads. Callbacks run under
+ * One lock locks whatever it shares with other threads. Callbacks run under
  * that lock. The data path takes it only to ask a peer for something new: a
- * link, its table of keys, its deep pool or a segment of its heap.
+ * link, its table of keys, its bulk pool or a segment of its heap.
  */
 
 #include <pthread.h>
@@ -57,7 +57,7 @@ void smr_service_unwatch(struct smr_watch *watch);
 /* Waits until the thread has served something. False after the deadline. */
 bool smr_service_await(uint64_t deadline);
 
-int smr_service_life_fd(void);
+int smr_service_liveness_fd(void);
 
 /* Whether this process both obeys and can issue smr_fence_everywhere(). */
 bool smr_service_has_fences(void);

@@ -45,8 +45,8 @@ struct smr_share {
 	struct smr_service_client client;
 	struct smr_segment *segment;
 	struct deed deed;
-	struct smr_door by_handle;
-	struct smr_door by_name;
+	struct smr_export_sock by_handle;
+	struct smr_export_sock by_name;
 };
 
 static void address_of_name(struct smr_socket_address *address,
@@ -76,14 +76,14 @@ static void hand_over(const struct smr_share *share, int caller)
 	smr_socket_send(caller, &share->deed, sizeof(share->deed), &fds);
 }
 
-static void answer_handle(struct smr_door *door, int caller)
+static void answer_handle(struct smr_export_sock *export_sock, int caller)
 {
-	hand_over(owner_of(door, struct smr_share, by_handle), caller);
+	hand_over(owner_of(export_sock, struct smr_share, by_handle), caller);
 }
 
-static void answer_name(struct smr_door *door, int caller)
+static void answer_name(struct smr_export_sock *export_sock, int caller)
 {
-	hand_over(owner_of(door, struct smr_share, by_name), caller);
+	hand_over(owner_of(export_sock, struct smr_share, by_name), caller);
 }
 
 /* Ours may be the last descriptors of the sockets, whose files must then go. */
@@ -106,8 +106,8 @@ static void tick(struct smr_service_client *client)
 {
 	struct smr_share *share = owner_of(client, struct smr_share, client);
 
-	smr_door_tend(&share->by_handle);
-	smr_door_tend(&share->by_name);
+	smr_export_sock_tick(&share->by_handle);
+	smr_export_sock_tick(&share->by_name);
 }
 
 static void forked(struct smr_service_client *client)
@@ -120,8 +120,8 @@ void smr_share_end(struct smr_share *share)
 	if (!share)
 		return;
 	smr_service_lock();
-	smr_door_close(&share->by_handle);
-	smr_door_close(&share->by_name);
+	smr_export_sock_close(&share->by_handle);
+	smr_export_sock_close(&share->by_name);
 	smr_service_unlock();
 	smr_service_leave(&share->client);
 	smr_segment_release(share->segment);
@@ -137,8 +137,8 @@ static int share_join(struct smr_segment *segment, struct smr_share **joined)
 		return -ENOMEM;
 	share->client.tick = tick;
 	share->client.forked = forked;
-	smr_door_init(&share->by_handle, answer_handle);
-	smr_door_init(&share->by_name, answer_name);
+	smr_export_sock_init(&share->by_handle, answer_handle);
+	smr_export_sock_init(&share->by_name, answer_name);
 	err = smr_service_join(&share->client);
 	if (err) {
 		free(share);
@@ -162,10 +162,11 @@ static int settle(struct smr_segment *segment, const struct deed *deed,
 	smr_service_lock();
 	share->deed = *deed;
 	smr_address_of_buffer(&address, deed->id, "");
-	smr_door_open(&share->by_handle, &address, fds->fd[FD_HANDLE]);
+	smr_export_sock_open(&share->by_handle, &address, fds->fd[FD_HANDLE]);
 	if (fds->count > FD_NAME) {
 		address_of_name(&address, deed->name);
-		smr_door_open(&share->by_name, &address, fds->fd[FD_NAME]);
+		smr_export_sock_open(&share->by_name, &address,
+				     fds->fd[FD_NAME]);
 	}
 	fds->count = FD_HANDLE;
 	smr_service_unlock();
@@ -193,7 +194,7 @@ int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 	if (err >= 0 && name) {
 		memcpy(deed.name, name, strlen(name));
 		address_of_name(&address, name);
-		err = fds.fd[fds.count++] = smr_door_bind(&address);
+		err = fds.fd[fds.count++] = smr_export_sock_bind(&address);
 	}
 	err = err < 0 ? blame_directory(err) : settle(segment, &deed, &fds);
 	let_go(&deed, &fds);
@@ -202,22 +203,22 @@ int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 
 int smr_share_name(struct smr_share *share, const char *name)
 {
-	struct smr_door *door = &share->by_name;
+	struct smr_export_sock *export_sock = &share->by_name;
 	struct smr_socket_address address;
 	bool named;
 	int fd;
 
 	address_of_name(&address, name);
-	fd = smr_door_bind(&address);
+	fd = smr_export_sock_bind(&address);
 	if (fd < 0)
 		return blame_directory(fd);
 	smr_service_lock();
-	smr_door_close_if_shut(door);
-	named = door->watch.fd >= 0;
+	smr_export_sock_close_if_shut(export_sock);
+	named = export_sock->watch.fd >= 0;
 	if (!named) {
 		memset(share->deed.name, 0, sizeof(share->deed.name));
 		memcpy(share->deed.name, name, strlen(name));
-		smr_door_open(door, &address, fd);
+		smr_export_sock_open(export_sock, &address, fd);
 	}
 	smr_service_unlock();
 	if (named)
@@ -252,7 +253,7 @@ void smr_share_handle(const struct smr_share *share, struct fi_smr_handle *out)
 static int call(const struct smr_socket_address *address, struct deed *deed,
 		struct smr_fds *fds)
 {
-	int err = smr_door_call(address, deed, sizeof(*deed), fds);
+	int err = smr_export_sock_request(address, deed, sizeof(*deed), fds);
 
 	if (err || (deed->magic == SHARE_MAGIC && fds->count > FD_HANDLE &&
 		    !deed->name[FI_SMR_NAME_MAX]))

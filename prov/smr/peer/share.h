@@ -4,7 +4,7 @@
 
 /*
  * How other processes come by a shared buffer. Its handle and its name are each
- * a door, and an importer is handed both along with the buffer's file.
+ * a export socket, and an importer is handed both along with the buffer's file.
  *
  * Errors are negative errnos, and the caller logs them.
  */

@@ -23,7 +23,7 @@
 #define FILE_NAME_LEN (sizeof(FILE_PREFIX) - 1 + 1 + 16)
 #define DIR_LOCK_TRIES 200
 #define DIR_LOCK_PAUSE_US 1000
-#define ALARM_DRAIN_MAX 1024
+#define WAKE_DRAIN_MAX 1024
 
 union control {
 	struct cmsghdr header;
@@ -77,8 +77,8 @@ void smr_address_of_vector(struct smr_socket_address *address, const char *name)
 	place(address, 'v', smr_text_hash(name) + smr_user_outer_id(), "");
 }
 
-void smr_address_of_alarm(struct smr_socket_address *address,
-			  uint64_t incarnation)
+void smr_address_of_wake(struct smr_socket_address *address,
+			 uint64_t incarnation)
 {
 	place(address, 'a', incarnation, "");
 }
@@ -248,10 +248,11 @@ int smr_socket_identify(int fd)
 /* This passes as peers answer, unless they are stopped. */
 static int too_many_in_flight(void)
 {
-	static atomic_flag told = ATOMIC_FLAG_INIT;
+	static atomic_flag sent_up_to = ATOMIC_FLAG_INIT;
 
-	/* Relaxed: the flag guards no data. */
-	if (!atomic_flag_test_and_set_explicit(&told, memory_order_relaxed))
+	/* Relaxed: the flag locks no data. */
+	if (!atomic_flag_test_and_set_explicit(&sent_up_to,
+					       memory_order_relaxed))
 		SMR_WARN(EP_CTRL,
 			 "first contact waits, as this user has too many "
 			 "descriptors in flight; if that lasts, raise "
@@ -329,7 +330,7 @@ void smr_fds_close(struct smr_fds *fds)
 		smr_fd_close(fds->fd[--fds->count]);
 }
 
-static int send_alarm(int fd, const struct smr_socket_address *address)
+static int send_wake(int fd, const struct smr_socket_address *address)
 {
 	DEFER_CANCEL();
 
@@ -340,13 +341,13 @@ static int send_alarm(int fd, const struct smr_socket_address *address)
 		       0;
 }
 
-bool smr_alarm_ring(int own_fd, uint64_t incarnation)
+bool smr_wake_send(int own_fd, uint64_t incarnation)
 {
 	struct smr_socket_address address;
 	int fd, err;
 
-	smr_address_of_alarm(&address, incarnation);
-	err = send_alarm(smr_fd_own(own_fd), &address);
+	smr_address_of_wake(&address, incarnation);
+	err = send_wake(smr_fd_own(own_fd), &address);
 	if (err != -EAGAIN && err != -EBADF)
 		return !err;
 	/*
@@ -356,17 +357,17 @@ bool smr_alarm_ring(int own_fd, uint64_t incarnation)
 	fd = open_socket(SOCK_DGRAM);
 	if (fd < 0)
 		return false;
-	err = send_alarm(fd, &address);
+	err = send_wake(fd, &address);
 	smr_fd_close(fd);
 	return !err || err == -EAGAIN;
 }
 
-void smr_alarm_drain(int fd)
+void smr_wake_drain(int fd)
 {
 	DEFER_CANCEL();
 	char byte;
 
 	fd = smr_fd_own(fd);
-	for (int i = 0; i < ALARM_DRAIN_MAX && recv(fd, &byte, 1, 0) >= 0; i++)
+	for (int i = 0; i < WAKE_DRAIN_MAX && recv(fd, &byte, 1, 0) >= 0; i++)
 		;
 }

@@ -36,8 +36,8 @@ void smr_address_of_vector(struct smr_socket_address *address,
 			   const char *name);
 
 /* Where one incarnation of an endpoint is woken. */
-void smr_address_of_alarm(struct smr_socket_address *address,
-			  uint64_t incarnation);
+void smr_address_of_wake(struct smr_socket_address *address,
+			 uint64_t incarnation);
 
 /* Where the holders of a shared buffer listen. */
 void smr_address_of_buffer(struct smr_socket_address *address, uint64_t id,
@@ -77,8 +77,8 @@ int smr_socket_send(int fd, const void *data, size_t len,
 ssize_t smr_socket_receive(int fd, void *data, size_t len, struct smr_fds *fds);
 void smr_fds_close(struct smr_fds *fds);
 
-/* Makes an alarm socket readable, by way of our own. */
-bool smr_alarm_ring(int own_fd, uint64_t incarnation);
-void smr_alarm_drain(int fd);
+/* Makes an wake-up socket socket readable, by way of our own. */
+bool smr_wake_send(int own_fd, uint64_t incarnation);
+void smr_wake_drain(int fd);
 
 #endif

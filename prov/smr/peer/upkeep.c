@@ -7,29 +7,29 @@
 #include "base/settings.h"
 #include "peer/station.h"
 
-static void knock(const struct smr_upkeep *upkeep)
+static void forward_wake(const struct smr_sock_repair *sock_repair)
 {
 	/* A full queue has woken the sleeper already. */
-	send(smr_fd_own(upkeep->knocker), "", 0, MSG_NOSIGNAL);
+	send(smr_fd_own(sock_repair->wake_sender), "", 0, MSG_NOSIGNAL);
 }
 
 static void pass_on(struct smr_watch *relay)
 {
-	smr_alarm_drain(relay->fd);
-	knock(owner_of(relay, struct smr_upkeep, relay));
+	smr_wake_drain(relay->fd);
+	forward_wake(owner_of(relay, struct smr_sock_repair, relay));
 }
 
-int smr_upkeep_open(struct smr_station *station)
+int smr_sock_repair_open(struct smr_shm_ep *shm)
 {
-	struct smr_upkeep *upkeep = &station->upkeep;
-	struct smr_socket_address alarm;
+	struct smr_sock_repair *sock_repair = &shm->sock_repair;
+	struct smr_socket_address wake_fd;
 
 	if (!smr_settings.dir)
 		return 0;
-	smr_address_of_alarm(&alarm, station->incarnation);
-	upkeep->relay.ready = pass_on;
-	upkeep->knocker = smr_socket_connect(&alarm, SOCK_DGRAM);
-	return MIN(upkeep->knocker, 0);
+	smr_address_of_wake(&wake_fd, shm->incarnation);
+	sock_repair->relay.ready = pass_on;
+	sock_repair->wake_sender = smr_socket_connect(&wake_fd, SOCK_DGRAM);
+	return MIN(sock_repair->wake_sender, 0);
 }
 
 static void drop(struct smr_watch *watch)
@@ -64,31 +64,31 @@ static bool has_caller(const struct smr_watch *listener)
 	return poll(&query, 1, 0) > 0;
 }
 
-void smr_upkeep_listener(struct smr_station *station)
+void smr_sock_repair_listener(struct smr_shm_ep *shm)
 {
-	if (smr_settings.dir && smr_socket_is_deleted(&station->address) &&
-	    !has_caller(&station->listener))
-		replace(&station->listener, &station->address, SOCK_SEQPACKET);
+	if (smr_settings.dir && smr_socket_is_deleted(&shm->address) &&
+	    !has_caller(&shm->listener))
+		replace(&shm->listener, &shm->address, SOCK_SEQPACKET);
 }
 
-void smr_upkeep_tick(struct smr_station *station)
+void smr_sock_repair_tick(struct smr_shm_ep *shm)
 {
-	struct smr_socket_address alarm;
+	struct smr_socket_address wake_fd;
 
-	if (station->upkeep.knocker < 0 || station->closed)
+	if (shm->sock_repair.wake_sender < 0 || shm->closed)
 		return;
-	smr_address_of_alarm(&alarm, station->incarnation);
-	if (smr_socket_is_deleted(&alarm)) {
-		replace(&station->upkeep.relay, &alarm, SOCK_DGRAM);
+	smr_address_of_wake(&wake_fd, shm->incarnation);
+	if (smr_socket_is_deleted(&wake_fd)) {
+		replace(&shm->sock_repair.relay, &wake_fd, SOCK_DGRAM);
 		/* For whoever has rung in vain since the last tick. */
-		knock(&station->upkeep);
+		forward_wake(&shm->sock_repair);
 	}
-	smr_upkeep_listener(station);
+	smr_sock_repair_listener(shm);
 }
 
-void smr_upkeep_stop(struct smr_station *station)
+void smr_sock_repair_stop(struct smr_shm_ep *shm)
 {
-	if (station->listener.fd >= 0)
-		smr_service_unwatch(&station->listener);
-	drop(&station->upkeep.relay);
+	if (shm->listener.fd >= 0)
+		smr_service_unwatch(&shm->listener);
+	drop(&shm->sock_repair.relay);
 }

@@ -6,29 +6,33 @@
  * Puts back the socket files under FI_SMR_DIR that somebody has deleted.
  *
  * A socket cannot be bound twice. The listener is simply replaced, but the
- * alarm is in the application's poll sets: a relay takes over its address, and
- * passes wake-ups on through a socket that was connected to it in time.
+ * wake-up socket is in the application's poll sets: a relay takes over its
+ * address, and passes wake-ups on through a socket that was connected to it in
+ * time.
  */
 
 #include "peer/service.h"
 
-struct smr_station;
+struct smr_shm_ep;
 
-struct smr_upkeep {
-	int knocker; /* connected to the alarm; -1 without FI_SMR_DIR */
+struct smr_sock_repair {
+	int wake_sender; /* connected to the wake-up socket; -1 without
+			    FI_SMR_DIR */
 	struct smr_watch relay;
 };
 
-/* Follows the binding of the alarm. The station closes the knocker. */
-int smr_upkeep_open(struct smr_station *station);
+/* Follows the binding of the wake-up socket. The shm endpoint closes the
+ * knocker. */
+int smr_sock_repair_open(struct smr_shm_ep *shm);
 
 /* These need the service lock. */
-void smr_upkeep_tick(struct smr_station *station);
+void smr_sock_repair_tick(struct smr_shm_ep *shm);
 
-/* The part of a tick for a station that has only its listener, being served. */
-void smr_upkeep_listener(struct smr_station *station);
+/* The part of a tick for a shm endpoint that has only its listener, being
+ * served. */
+void smr_sock_repair_listener(struct smr_shm_ep *shm);
 
 /* Stops serving the listener and the relay. */
-void smr_upkeep_stop(struct smr_station *station);
+void smr_sock_repair_stop(struct smr_shm_ep *shm);
 
 #endif

@@ -16,7 +16,7 @@
 
 /* A running peer has ended its write by then. */
 #define SUSPICION SMR_MSEC
-#define TOLD_AFTER (2 * SMR_SEC)
+#define WARN_AFTER (2 * SMR_SEC)
 
 /* A /proc of another PID namespace would show some other process. */
 static bool proc_has_our_pids(void)
@@ -88,8 +88,8 @@ bool smr_writer_is_active(struct smr_writer_wait *wait,
 
 void smr_writer_pause(struct smr_writer_wait *wait)
 {
-	if (!wait->was_told && waited(wait) >= TOLD_AFTER) {
-		wait->was_told = true;
+	if (!wait->has_warned && waited(wait) >= WARN_AFTER) {
+		wait->has_warned = true;
 		smr_tell_user("a close waits for %s, PID %d, which has halted "
 			      "in a write to this process's memory; let that "
 			      "process continue, or kill it",

@@ -18,7 +18,7 @@ struct smr_writer_wait {
 	uint64_t since;
 	struct smr_label peer;
 	pid_t pid;
-	bool was_told;
+	bool has_warned;
 };
 
 /* Whether a write that the peer has announced can still change our memory. */

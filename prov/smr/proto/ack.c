@@ -35,12 +35,12 @@ void smr_ack_forget(struct smr_conn *conn)
 /* Reads the sender's cache line only when the last reading is used up. */
 static bool has_room(struct smr_conn *conn, uint32_t most)
 {
-	uint32_t tail = conn->answers_out.count;
+	uint32_t tail = conn->resp_out.count;
 
 	if (likely(tail - conn->acks.head < most))
 		return true;
 	conn->acks.head = tail - smr_response_backlog(conn->link.out.channel,
-						      &conn->answers_out);
+						      &conn->resp_out);
 	return tail - conn->acks.head < most;
 }
 
@@ -70,7 +70,7 @@ void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost)
 	acks->owed--;
 	if (likely(has_room(conn, SMR_RESPONSES_TO_MESSAGES)) ||
 	    (err && acks->is_closing && smr_ack_has_any_room(conn))) {
-		smr_conn_respond(conn, smr_answer_for(id, err, cost));
+		smr_conn_respond(conn, smr_resp_for(id, err, cost));
 	} else if (!err) {
 		acks->ids[acks->held++] = id;
 		smr_conn_schedule(conn);
@@ -87,7 +87,7 @@ static void send_held(struct smr_conn *conn, uint32_t most)
 	uint32_t sent = 0;
 
 	for (; sent < acks->held && has_room(conn, most); sent++)
-		smr_conn_respond(conn, smr_answer_for(acks->ids[sent], 0, 0));
+		smr_conn_respond(conn, smr_resp_for(acks->ids[sent], 0, 0));
 	acks->held -= sent;
 	memmove(acks->ids, acks->ids + sent, acks->held * sizeof(*acks->ids));
 }

@@ -7,13 +7,13 @@
 #include "proto/conn.h"
 #include "region/access.h"
 
-static ALWAYS_INLINE void smr_announce(struct smr_conn *conn, uint32_t number)
+static ALWAYS_INLINE void smr_hazard_set(struct smr_conn *conn, uint32_t number)
 {
-	smr_access_announce(conn->link.out.channel, number);
+	smr_access_set_hazard(conn->link.out.channel, number);
 }
 
-static ALWAYS_INLINE int smr_check_standing(struct smr_conn *conn,
-					    const struct smr_key_ref *ref)
+static ALWAYS_INLINE int smr_hazard_check(struct smr_conn *conn,
+					  const struct smr_key_ref *ref)
 {
 	bool holds = smr_access_check(ref);
 

@@ -7,7 +7,8 @@
 #include "proto/recv.h"
 #include "proto/stall.h"
 
-#define RESTRAINTS (SMR_GATE_RENDEZVOUS | SMR_GATE_THROTTLED | SMR_GATE_HEADERS)
+#define RESTRAINTS \
+	(SMR_RX_FLAG_RENDEZVOUS | SMR_RX_FLAG_THROTTLED | SMR_RX_FLAG_HEADERS)
 
 /* Every sender may hold this much, however small the limit. */
 #define LEAST_SHARE ((size_t) 16 * 1024)
@@ -24,9 +25,9 @@
  * whose payloads merely stay with it is seldom what the receiver waits for. And
  * a receiver that drains another sender's flood is making room already.
  */
-#define PATIENCE_WITH_REFUSALS 2
-#define PATIENCE_WITH_PAYLOADS 8
-#define PATIENCE_WHILE_DRAINING 50
+#define TIMEOUT_WITH_REFUSALS 2
+#define TIMEOUT_WITH_PAYLOADS 8
+#define TIMEOUT_WHILE_DRAINING 50
 
 static void reset(struct smr_allowance *allowance)
 {
@@ -80,21 +81,21 @@ static uint32_t restraints_on_floods(const struct smr_allowance *allowance)
 	if (likely(counted(allowance) <= eighths(allowance, 6)))
 		return 0;
 	if (counted(allowance) <= eighths(allowance, 7))
-		return SMR_GATE_RENDEZVOUS;
+		return SMR_RX_FLAG_RENDEZVOUS;
 	return allowance->headers < allowance->free_headers ?
 		       RESTRAINTS :
-		       SMR_GATE_RENDEZVOUS | SMR_GATE_THROTTLED;
+		       SMR_RX_FLAG_RENDEZVOUS | SMR_RX_FLAG_THROTTLED;
 }
 
 static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
 {
-	if (!allowance->told_of_limit)
+	if (!allowance->has_warned)
 		smr_log_fallback(
 			"unexpected messages have reached their limit of %zu "
 			"bytes, so senders wait; post receives sooner, or "
 			"raise FI_SMR_UNEXPECTED_LIMIT",
 			allowance->limit);
-	allowance->told_of_limit = true;
+	allowance->has_warned = true;
 	if (!dlist_empty(&conn->restrained))
 		return;
 	conn->stalled_ticks = 0;
@@ -104,7 +105,8 @@ static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
 static void set_restraints(struct smr_allowance *allowance,
 			   struct smr_conn *conn)
 {
-	uint32_t wanted = restraints_on_floods(allowance), before = conn->gate;
+	uint32_t wanted = restraints_on_floods(allowance),
+		 before = conn->rx_flags;
 
 	if (wanted && is_within_share(allowance, conn->source->held))
 		wanted = 0;
@@ -112,8 +114,8 @@ static void set_restraints(struct smr_allowance *allowance,
 		return;
 	if (wanted)
 		enlist(allowance, conn);
-	smr_conn_set_gate(conn, wanted, RESTRAINTS & ~wanted);
-	if (before & SMR_GATE_THROTTLED)
+	smr_conn_set_rx_flags(conn, wanted, RESTRAINTS & ~wanted);
+	if (before & SMR_RX_FLAG_THROTTLED)
 		smr_link_notify(&conn->link);
 }
 
@@ -133,7 +135,7 @@ bool smr_backpressure_could_fit(const struct smr_allowance *allowance,
 
 bool smr_backpressure_fits(struct smr_conn *conn, size_t len)
 {
-	struct smr_allowance *allowance = &conn->port->inbox->allowance;
+	struct smr_allowance *allowance = &conn->ctx->srx->allowance;
 
 	check_limit(allowance, len);
 	if (len <= allowance->limit &&
@@ -147,7 +149,7 @@ bool smr_backpressure_fits(struct smr_conn *conn, size_t len)
 void smr_backpressure_charge(struct smr_conn *conn, struct smr_charge *charge,
 			     struct smr_charge to)
 {
-	struct smr_allowance *allowance = &conn->port->inbox->allowance;
+	struct smr_allowance *allowance = &conn->ctx->srx->allowance;
 
 	allowance->held += to.bytes - charge->bytes;
 	allowance->headers += (size_t) to.header - charge->header;
@@ -193,26 +195,26 @@ static bool has_old_receive(struct smr_recv_queue *queue)
 	return false;
 }
 
-static bool receiver_waits(struct smr_inbox *inbox)
+static bool receiver_waits(struct smr_srx *srx)
 {
-	bool waits = inbox->allowance.call_failed;
-	bool has_open_operation = inbox->allowance.had_open_send;
+	bool waits = srx->allowance.call_failed;
+	bool has_open_operation = srx->allowance.had_open_send;
 
 	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
-		waits |= has_old_receive(&inbox->posted[op]);
-		has_open_operation |= !smr_recv_queue_empty(&inbox->posted[op]);
+		waits |= has_old_receive(&srx->posted[op]);
+		has_open_operation |= !smr_recv_queue_empty(&srx->posted[op]);
 	}
-	return waits || (has_open_operation && !inbox->allowance.took_message);
+	return waits || (has_open_operation && !srx->allowance.took_message);
 }
 
 /*
  * The ceiling is reached when messages hold as much memory as is still free.
  * Every process of the job may be growing now, so each takes only a part.
  */
-static size_t room_to_grow(const struct smr_port *port, size_t wanted)
+static size_t room_to_grow(const struct smr_ep_ctx *ctx, size_t wanted)
 {
-	size_t unused = smr_headroom(""), held = port->inbox->allowance.held;
-	size_t room = (unused - MIN(held, unused)) / 2 / (port->neighbours + 1);
+	size_t unused = smr_headroom(""), held = ctx->srx->allowance.held;
+	size_t room = (unused - MIN(held, unused)) / 2 / (ctx->local_peers + 1);
 
 	return room < LEAST_GROWTH ? 0 : MIN(room, wanted);
 }
@@ -224,19 +226,19 @@ static bool payloads_overflow(const struct smr_allowance *allowance)
 }
 
 /* Gives headers more room if that may be enough, and else everything. */
-static bool grow(struct smr_port *port, bool refused)
+static bool grow(struct smr_ep_ctx *ctx, bool refused)
 {
-	struct smr_allowance *allowance = &port->inbox->allowance;
+	struct smr_allowance *allowance = &ctx->srx->allowance;
 	size_t more = 0;
 
 	if (refused &&
 	    (allowance->is_fixed ||
 	     (allowance->headers && !payloads_overflow(allowance)))) {
 		more = room_to_grow(
-			port, MAX(allowance->headers, FIRST_FREE_HEADERS));
+			ctx, MAX(allowance->headers, FIRST_FREE_HEADERS));
 		allowance->free_headers += more;
 	} else if (!allowance->is_fixed) {
-		more = room_to_grow(port, allowance->limit);
+		more = room_to_grow(ctx, allowance->limit);
 		allowance->limit += more;
 	}
 	return more;
@@ -245,24 +247,24 @@ static bool grow(struct smr_port *port, bool refused)
 /* Counts how long a sender has been held up, with nothing let in or taken. */
 static void watch_sender(struct smr_conn *conn)
 {
-	bool is_held_up =
-		conn->gate & SMR_GATE_THROTTLED || !dlist_empty(&conn->lazy);
+	bool is_held_up = conn->rx_flags & SMR_RX_FLAG_THROTTLED ||
+			  !dlist_empty(&conn->lazy);
 	bool has_moved = conn->was_admitted || conn->source->was_received;
 
 	conn->stalled_ticks =
 		is_held_up && !has_moved ? conn->stalled_ticks + 1 : 0;
 	conn->was_admitted = false;
-	if (!is_held_up && !(conn->gate & RESTRAINTS))
+	if (!is_held_up && !(conn->rx_flags & RESTRAINTS))
 		dlist_detach(&conn->restrained);
 }
 
-static bool patience_is_over(const struct smr_conn *conn, bool is_draining)
+static bool timeout_is_over(const struct smr_conn *conn, bool is_draining)
 {
 	if (is_draining)
-		return conn->stalled_ticks >= PATIENCE_WHILE_DRAINING;
-	return conn->stalled_ticks >= (conn->gate & SMR_GATE_THROTTLED ?
-					       PATIENCE_WITH_REFUSALS :
-					       PATIENCE_WITH_PAYLOADS);
+		return conn->stalled_ticks >= TIMEOUT_WHILE_DRAINING;
+	return conn->stalled_ticks >= (conn->rx_flags & SMR_RX_FLAG_THROTTLED ?
+					       TIMEOUT_WITH_REFUSALS :
+					       TIMEOUT_WITH_PAYLOADS);
 }
 
 /* The sender that most needs room, if any has waited long enough. */
@@ -272,13 +274,13 @@ static struct smr_conn *find_stalled(struct smr_allowance *allowance)
 	bool is_draining = false;
 
 	dlist_foreach(&allowance->restrained, struct smr_conn, conn, restrained)
-		is_draining |=
-			conn->gate & RESTRAINTS && conn->source->was_received;
+		is_draining |= conn->rx_flags & RESTRAINTS &&
+			       conn->source->was_received;
 	dlist_foreach(&allowance->restrained, struct smr_conn, conn,
 		      restrained) {
 		watch_sender(conn);
-		if (patience_is_over(conn, is_draining) &&
-		    !(stalled && stalled->gate & SMR_GATE_THROTTLED))
+		if (timeout_is_over(conn, is_draining) &&
+		    !(stalled && stalled->rx_flags & SMR_RX_FLAG_THROTTLED))
 			stalled = conn;
 	}
 	/* The contexts of a scalable endpoint are one source. */
@@ -287,29 +289,30 @@ static struct smr_conn *find_stalled(struct smr_allowance *allowance)
 	return stalled;
 }
 
-static void relieve_stall(struct smr_port *port)
+static void relieve_stall(struct smr_ep_ctx *ctx)
 {
-	struct smr_allowance *allowance = &port->inbox->allowance;
+	struct smr_allowance *allowance = &ctx->srx->allowance;
 	struct smr_conn *stalled = find_stalled(allowance);
-	bool refused = stalled && smr_gate_refuses(stalled->gate, true);
+	bool refused = stalled && smr_rx_flags_refuse(stalled->rx_flags, true);
 
-	if (!receiver_waits(port->inbox) || !stalled)
+	if (!receiver_waits(ctx->srx) || !stalled)
 		return;
-	if (grow(port, refused)) {
+	if (grow(ctx, refused)) {
 		dlist_foreach(&allowance->restrained, struct smr_conn, conn,
 			      restrained)
 			conn->stalled_ticks = 0;
 	} else if (!refused && !dlist_empty(&stalled->lazy) &&
-		   stalled->stalled_ticks * SMR_TICK >= SMR_STALL_TOLD_AFTER) {
+		   stalled->stalled_ticks * SMR_TICK >= SMR_STALL_WARN_AFTER) {
 		/* A sender that is refused says so itself. */
-		smr_stall_tell_of_payloads(stalled);
+		smr_stall_warn_of_payloads(stalled);
 	}
 }
 
-/* The ports of a shared receive context all tick, and the first one decides. */
-void smr_backpressure_tick(struct smr_port *port)
+/* The contexts of a shared receive context all tick, and the first one decides.
+ */
+void smr_backpressure_tick(struct smr_ep_ctx *ctx)
 {
-	struct smr_allowance *allowance = &port->inbox->allowance;
+	struct smr_allowance *allowance = &ctx->srx->allowance;
 
 	if (likely(dlist_empty(&allowance->restrained))) {
 		if (allowance->held <=
@@ -318,12 +321,12 @@ void smr_backpressure_tick(struct smr_port *port)
 		allowance->call_failed = allowance->had_open_send = false;
 		return;
 	}
-	allowance->call_failed |= smr_stall_has_lasted(port);
-	allowance->had_open_send |= port->ops_open > 0;
+	allowance->call_failed |= smr_stall_has_lasted(ctx);
+	allowance->had_open_send |= ctx->ops_open > 0;
 	if (smr_now() - allowance->ticked_at < SMR_TICK / 2)
 		return;
 	allowance->ticked_at = smr_now();
-	relieve_stall(port);
+	relieve_stall(ctx);
 	review_restrained(allowance);
 	allowance->took_message = false;
 	allowance->call_failed = allowance->had_open_send = false;

@@ -44,6 +44,6 @@ void smr_backpressure_refund(struct smr_allowance *allowance,
 			     const struct smr_charge *charge);
 
 /* Grows the allowance of a receiver that waits, and shrinks an unused one. */
-void smr_backpressure_tick(struct smr_port *port);
+void smr_backpressure_tick(struct smr_ep_ctx *ctx);
 
 #endif

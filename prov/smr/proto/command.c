@@ -114,9 +114,9 @@ static int post_without_buffer(struct smr_conn *conn,
 	if (!smr_producer_consumed(&conn->tx, conn->pool_mark))
 		return -FI_EAGAIN;
 	if (!smr_producer_fits(&conn->tx, count)) {
-		if (!conn->starved)
-			conn->starved = smr_now();
-		if (smr_now() - conn->starved < STARVATION)
+		if (!conn->no_buffer_since)
+			conn->no_buffer_since = smr_now();
+		if (smr_now() - conn->no_buffer_since < STARVATION)
 			return -FI_EAGAIN;
 		smr_producer_force_fit(&conn->tx, count);
 	}
@@ -130,25 +130,25 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 					    spans_size(command->detail.spans));
 	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
 	bool far = conn->distance.far;
-	struct smr_lot lot;
+	struct smr_buf_ref buf_ref;
 
 	if (!slot)
 		return -FI_EAGAIN;
-	if (!smr_lot_take(conn, &lot, SMR_POOL_INJECT, payload->len, far))
+	if (!smr_buf_ref_take(conn, &buf_ref, SMR_POOL_INJECT, payload->len,
+			      far))
 		return post_without_buffer(conn, command, payload);
-	iov_gather(lot.bytes, payload, 0, payload->len,
+	iov_gather(buf_ref.bytes, payload, 0, payload->len,
 		   far ? copy_streaming : copy_contested);
 	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
-	smr_lot_describe(&lot, 0, &command->detail);
+	smr_buf_ref_describe(&buf_ref, 0, &command->detail);
 	smr_command_write(slot, command, 0);
 	publish(conn, count);
 	conn->pool_mark = conn->tx.pos;
-	conn->starved = 0;
-	conn->port->usage.pooled++;
+	conn->no_buffer_since = 0;
+	conn->ctx->usage.pooled++;
 	if (command->op < SMR_MESSAGE_OPS)
-		smr_volume_add(&conn->port->usage.pooled_messages,
-			       payload->len);
-	smr_lot_earn(conn, payload->len);
+		smr_volume_add(&conn->ctx->usage.pooled_messages, payload->len);
+	smr_buf_ref_count_demand(conn, payload->len);
 	return 0;
 }
 
@@ -247,7 +247,7 @@ static unsigned payload_copies(const struct smr_command *command)
 {
 	const struct smr_detail *detail = &command->detail;
 
-	if (command->op == SMR_OP_READ || command->op == SMR_OP_NOTICE)
+	if (command->op == SMR_OP_READ || command->op == SMR_OP_RMA_NOTIFY)
 		return 0;
 	if (command->op != SMR_OP_ATOMIC)
 		return 1;
@@ -273,7 +273,7 @@ static bool find_payload(struct smr_conn *conn, const struct reader *body,
 		command->payload = body->at;
 		return body->left == len;
 	}
-	command->payload = smr_lot_find(conn, &command->detail, len);
+	command->payload = smr_buf_ref_find(conn, &command->detail, len);
 	if (command->payload && smr_command_frees_buffer(command))
 		smr_pool_prepare_free(&conn->rx_pool, command->detail.buffer);
 	return command->payload;
@@ -304,7 +304,7 @@ bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
 	}
 	if (!take(&body, &command->detail, sizeof(command->detail)))
 		return false;
-	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_NOTICE &&
+	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_RMA_NOTIFY &&
 	    !read_spans(&body, command))
 		return false;
 	return command->flags & SMR_SLOT_LONG ?

@@ -83,8 +83,8 @@ static inline void smr_command_from_request(struct smr_command *command,
 int smr_command_post(struct smr_conn *conn, struct smr_command *command,
 		     const struct iov_list *payload);
 
-/* The most payload that one piece can carry through the queue itself. */
-#define SMR_PIECE_INLINE_MAX                                                  \
+/* The most payload that one segment can carry through the queue itself. */
+#define SMR_SEGMENT_INLINE_MAX                                                \
 	((size_t) (SMR_RING_COMMAND_SLOTS - 1) * CACHE_LINE + SMR_SLOT_BODY - \
 	 sizeof(struct smr_detail))
 

@@ -56,7 +56,7 @@ union smr_completion {
 	struct smr_name unknown_source; /* follows an FI_EADDRNOTAVAIL */
 };
 
-/* A growing ring, under the guard of the endpoints that write it. */
+/* A growing ring, under the lock of the endpoints that write it. */
 struct smr_cqueue {
 	union smr_completion *ring;
 	uint32_t mask;

@@ -5,24 +5,24 @@
 
 void smr_conn_schedule(struct smr_conn *conn)
 {
-	struct smr_port *port = conn->port;
+	struct smr_ep_ctx *ctx = conn->ctx;
 
 	if (dlist_empty(&conn->work))
-		dlist_append(&port->work, &conn->work);
-	/* A drowsy port looks at its work itself before it sleeps. */
-	if (unlikely(smr_station_sleeps(&port->station)) && !port->drowsy)
-		smr_station_wake(&port->station);
+		dlist_append(&ctx->work, &conn->work);
+	/* A drowsy context looks at its work itself before it sleeps. */
+	if (unlikely(smr_shm_ep_sleeps(&ctx->shm)) && !ctx->arming)
+		smr_shm_ep_wake(&ctx->shm);
 }
 
 /* A refusal with the queue known to be empty was not for want of room. */
 void smr_conn_ask_room(struct smr_conn *conn)
 {
-	if (!smr_station_sleeps(&conn->port->station) ||
+	if (!smr_shm_ep_sleeps(&conn->ctx->shm) ||
 	    conn->drained_at == conn->tx.pos)
 		return;
 	if (smr_producer_consumed(&conn->tx, conn->tx.pos))
 		conn->drained_at = conn->tx.pos;
-	/* Release, to smr_conn_tell_room(). */
+	/* Release, to smr_conn_notify_room(). */
 	atomic_store_explicit(&conn->link.out.channel->wants_room, 1,
 			      memory_order_release);
 	smr_link_ring_bell(&conn->link);
@@ -40,12 +40,12 @@ int smr_conn_damage(struct smr_conn *conn, const char *what)
 	return -FI_EIO;
 }
 
-void smr_conn_set_gate(struct smr_conn *conn, uint32_t set, uint32_t clear)
+void smr_conn_set_rx_flags(struct smr_conn *conn, uint32_t set, uint32_t clear)
 {
-	uint32_t gate = (conn->gate | set) & ~clear;
+	uint32_t rx_flags = (conn->rx_flags | set) & ~clear;
 
-	if (gate == conn->gate || conn->retired)
+	if (rx_flags == conn->rx_flags || conn->is_closed)
 		return;
-	conn->gate = gate;
-	smr_gate_store(conn->link.in, gate);
+	conn->rx_flags = rx_flags;
+	smr_rx_flags_store(conn->link.in, rx_flags);
 }

@@ -13,26 +13,26 @@
 /* What operations end with when their peer closes or dies. */
 #define SMR_EGONE FI_ECONNRESET
 
-/* A value that no gate has. */
-#define SMR_GATE_NEVER UINT32_MAX
+/* A value that no rx flags has. */
+#define SMR_RX_FLAG_NEVER UINT32_MAX
 
 /* CMA copies up to this long share a system call, much of their cost. */
 #define SMR_CMA_BATCHED ((size_t) 128 * 1024)
 
 struct smr_request;
 struct smr_sender;
-struct smr_transfer;
+struct smr_rndv_rx;
 struct smr_tuner;
 
-/* Our own record of a job, since the peer can write the shared one. */
-struct smr_offer {
-	struct smr_transfer *transfer; /* NULL while the job is free */
+/* Our own record of a chunk, since the peer can write the shared one. */
+struct smr_chunk_record {
+	struct smr_rndv_rx *rndv; /* NULL while the chunk is free */
 	size_t offset;
 	size_t len;
 };
 
 /* The registration in the peer's heap that was used last; see api/window.h. */
-struct smr_window {
+struct smr_mr_cache {
 	uint64_t key;
 	uint64_t base;
 	uint64_t len;
@@ -73,17 +73,18 @@ struct smr_acks {
 
 struct smr_conn {
 	struct smr_link link; /* first: the service thread allocates us */
-	struct smr_port *port;
+	struct smr_ep_ctx *ctx;
 
 	/* What we send. */
 	struct smr_producer tx;
-	uint32_t quick_gate; /* the gate value that allows the quick send */
-	uint32_t awaiting;   /* operations that the peer has yet to end */
-	struct smr_response_cursor answers_in;
+	uint32_t fast_rx_flags; /* the rx flags value that allows the fast send
+				 */
+	uint32_t awaiting;	/* operations that the peer has yet to end */
+	struct smr_response_cursor resp_in;
 	struct smr_pool tx_pool;
 	struct smr_distance distance;
 	struct dlist ops;
-	struct dlist streams;
+	struct dlist sar_txs;
 	struct dlist backlog;
 	uint32_t long_ops;
 	uint32_t split_ops;
@@ -91,28 +92,31 @@ struct smr_conn {
 	uint32_t long_accesses;
 	bool may_be_acked; /* cumulatively, as many operations have been open */
 	uint32_t pool_mark;   /* after our last command with a pool buffer */
-	uint32_t notice_from; /* the commands from here to notice_to... */
-	uint32_t notice_to;   /* ...are notices, which nothing need follow */
-	uint16_t next_job;
-	uint16_t deep_turn;
-	uint64_t notice_sent; /* traffic.sent as of notice_to */
-	size_t deep_due;  /* bytes to send before we ask for the deep pool */
-	uint64_t starved; /* since when no inject buffer has been free */
-	struct smr_tuner *tuner; /* NULL on a thrifty channel */
+	uint32_t notify_from; /* the commands from here to notify_to... */
+	uint32_t
+		notify_to; /* ...are notifications, which nothing need follow */
+	uint16_t next_chunk;
+	uint16_t bulk_turn;
+	uint64_t notify_sent; /* traffic.sent as of notify_to */
+	size_t bulk_due; /* bytes to send before we ask for the bulk pool */
+	uint64_t
+		no_buffer_since; /* since when no inject buffer has been free */
+	struct smr_tuner *tuner; /* NULL on a compact channel */
 	bool has_guessed_distance;
-	struct smr_window window;
+	struct smr_mr_cache mr_cache;
 
 	/* What we receive. */
 	struct smr_consumer rx;
 	struct smr_peer *source;
-	struct smr_response_cursor answers_out;
+	struct smr_response_cursor resp_out;
 	struct smr_acks acks;
 	struct smr_pool rx_pool;
-	struct dlist transfers;	  /* that have a destination, oldest first */
-	struct dlist parked;	  /* that have none yet */
-	struct dlist lazy;	  /* unexpected payloads to be pulled */
-	struct smr_offer *offers; /* SMR_JOBS of them, from the first on */
-	uint32_t next_offer;
+	struct dlist rndvs;  /* that have a destination, oldest first */
+	struct dlist parked; /* that have none yet */
+	struct dlist lazy;   /* unexpected payloads to be pulled */
+	struct smr_chunk_record
+		*chunk_records; /* SMR_COPY_CHUNKS of them, from the first on */
+	uint32_t next_record;
 	uint32_t rx_seen;     /* rx.pos when transfers last looked */
 	uint64_t rx_seen_at;  /* since when it has stood there */
 	uint64_t finished_at; /* of the last transfer */
@@ -120,8 +124,8 @@ struct smr_conn {
 	/* The journal: see recorder.h and recovery.h. */
 	const struct smr_request *unrecorded; /* during its send */
 	struct smr_sender *sender; /* if we count what the peer records */
-	uint64_t told;		   /* of our position, up to this number */
-	uint64_t told_trim;
+	uint64_t sent_up_to;	   /* of our position, up to this number */
+	uint64_t sent_trim;
 	bool recovering;
 
 	struct smr_traffic traffic;
@@ -131,18 +135,18 @@ struct smr_conn {
 	struct dlist restrained; /* see backpressure.h */
 	uint32_t stalled_ticks;
 	uint32_t reviewed;   /* activity, as of the last review */
-	uint32_t gate;	     /* of our channel */
+	uint32_t rx_flags;   /* of our channel */
 	uint32_t drained_at; /* tx.pos when smr_conn_ask_room() saw no queue */
 	bool confirmed;	     /* the peer's channel is ours to write */
 	bool fenced; /* direct access must wait for the queue to drain */
 	bool hot;
-	uint8_t unshared_left; /* split transfers to go, after a failed job */
+	uint8_t unshared_left; /* split transfers to go, after a failed chunk */
 	bool read_failed;      /* our last one of its memory */
 	bool made_room;	       /* for replies, since we last said so */
 	bool short_of_memory;  /* its next command waits for some */
 	bool was_admitted;     /* an unexpected message, since the last tick */
 	bool damaged;
-	bool retired;
+	bool is_closed;
 };
 
 static inline struct smr_conn *smr_conn_of(struct smr_link *link)
@@ -166,7 +170,7 @@ void smr_conn_schedule(struct smr_conn *conn);
 void smr_conn_ask_room(struct smr_conn *conn);
 
 /* The peer's half of that, for when it has answered the bell. */
-static inline void smr_conn_tell_room(struct smr_conn *conn)
+static inline void smr_conn_notify_room(struct smr_conn *conn)
 {
 	_Atomic uint32_t *asked = &conn->link.in->wants_room;
 
@@ -179,12 +183,11 @@ static inline void smr_conn_tell_room(struct smr_conn *conn)
 /* Gives up on a peer that wrote nonsense. Always returns -FI_EIO. */
 int smr_conn_damage(struct smr_conn *conn, const char *what);
 
-void smr_conn_set_gate(struct smr_conn *conn, uint32_t set, uint32_t clear);
+void smr_conn_set_rx_flags(struct smr_conn *conn, uint32_t set, uint32_t clear);
 
-static inline void smr_conn_respond(struct smr_conn *conn,
-				    struct smr_answer answer)
+static inline void smr_conn_respond(struct smr_conn *conn, struct smr_resp resp)
 {
-	smr_response_put(conn->link.out.channel, &conn->answers_out, answer);
+	smr_response_put(conn->link.out.channel, &conn->resp_out, resp);
 	smr_link_notify(&conn->link);
 }
 

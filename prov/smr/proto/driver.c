@@ -21,13 +21,13 @@ static void *run(void *arg)
 	return NULL;
 }
 
-int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ports)
+int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ctxs)
 {
 	int err;
 
 	*driver = (struct smr_driver){0};
 	smr_waiter_init(&driver->waiter, &driver->signal, true);
-	err = smr_waiter_adopt(&driver->waiter, ports);
+	err = smr_waiter_adopt(&driver->waiter, ctxs);
 	/* With the descriptor open, the thread's wait cannot fail. */
 	if (!err)
 		err = smr_waiter_fd(&driver->waiter, SMR_SLEEPER_INSIDE);

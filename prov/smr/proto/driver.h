@@ -13,8 +13,8 @@ struct smr_driver {
 	_Atomic bool stopping;
 };
 
-/* Drives the ports that are, or will be, in the given waiter. */
-int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ports);
+/* Drives the contexts that are, or will be, in the given waiter. */
+int smr_driver_start(struct smr_driver *driver, struct smr_waiter *ctxs);
 void smr_driver_stop(struct smr_driver *driver);
 
 #endif

@@ -11,7 +11,7 @@
 /* Bounds one CMA copy, and so a progress call and the wait of a close. */
 #define CMA_CHUNK ((size_t) 512 * 1024)
 
-/* A job may fail for one buffer or one moment, so sharing then only rests. */
+/* A chunk may fail for one buffer or one moment, so sharing then only rests. */
 #define UNSHARED_AFTER_FAILURE 64
 
 /* After a read: whether the sender's buffers were still valid. */
@@ -24,73 +24,71 @@ static bool sender_vouches(struct smr_conn *conn)
 }
 
 /* Gives how much was read; 0 means that the transfer has changed course. */
-static size_t read_range(struct smr_transfer *transfer, size_t offset,
-			 size_t len)
+static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
 {
-	struct smr_conn *conn = transfer->conn;
-	struct smr_station *station = &conn->port->station;
+	struct smr_conn *conn = rndv->conn;
+	struct smr_shm_ep *shm = &conn->ctx->shm;
 	struct iov_list local, remote;
 	int err = 0;
 
-	smr_memory_pin(station, &transfer->dest);
-	if (smr_memory_slice(&transfer->dest, offset, len, &local, NULL)) {
-		iov_slice(&remote, &transfer->remote, offset, local.len);
+	smr_buf_pin(shm, &rndv->dest);
+	if (smr_buf_slice(&rndv->dest, offset, len, &local, NULL)) {
+		iov_slice(&remote, &rndv->remote, offset, local.len);
 		err = smr_peer_read(&conn->link, &local, &remote,
-				    transfer->method == SMR_METHOD_MAPPED);
+				    rndv->method == SMR_METHOD_MAPPED);
 	} else {
-		transfer->error = FI_EKEYREJECTED;
+		rndv->error = FI_EKEYREJECTED;
 	}
-	smr_memory_unpin(station, &transfer->dest);
+	smr_buf_unpin(shm, &rndv->dest);
 	if (!sender_vouches(conn))
-		transfer->error = SMR_EGONE;
+		rndv->error = SMR_EGONE;
 	conn->read_failed = err;
-	if (err && !transfer->error) {
+	if (err && !rndv->error) {
 		smr_fetch_possible(conn);
-		smr_transfer_fall_back(transfer);
+		smr_rndv_rx_fall_back(rndv);
 	}
-	return err || transfer->error ? 0 : local.len;
+	return err || rndv->error ? 0 : local.len;
 }
 
 /* Half of a mapped source by CMA would take longer than all of it by us. */
-static bool is_shared(const struct smr_transfer *transfer)
+static bool is_shared(const struct smr_rndv_rx *rndv)
 {
-	if (transfer->method == SMR_METHOD_MAPPED)
-		return transfer->into_heap;
+	if (rndv->method == SMR_METHOD_MAPPED)
+		return rndv->into_heap;
 	/* A sender that we are sending to has its own copying to do. */
-	return transfer->method == SMR_METHOD_CMA_SPLIT &&
-	       !transfer->conn->long_ops && !transfer->dest.span_count &&
-	       !transfer->conn->unshared_left;
+	return rndv->method == SMR_METHOD_CMA_SPLIT && !rndv->conn->long_ops &&
+	       !rndv->dest.span_count && !rndv->conn->unshared_left;
 }
 
 /* Each side keeps to its half, which then stays in its cache. */
-static size_t middle(const struct smr_transfer *transfer)
+static size_t middle(const struct smr_rndv_rx *rndv)
 {
-	return transfer->dest.len / 2 & ~(size_t) (CACHE_LINE - 1);
+	return rndv->dest.len / 2 & ~(size_t) (CACHE_LINE - 1);
 }
 
 /* How much of the front is next for us to read. */
-static size_t front_len(const struct smr_transfer *transfer)
+static size_t front_len(const struct smr_rndv_rx *rndv)
 {
-	size_t end = transfer->back;
+	size_t end = rndv->back;
 
-	if (transfer->front >= end || transfer->error)
+	if (rndv->front >= end || rndv->error)
 		return 0;
-	if (is_shared(transfer) && transfer->front < middle(transfer))
-		end = MIN(end, middle(transfer));
-	return MIN(end - transfer->front, CMA_CHUNK);
+	if (is_shared(rndv) && rndv->front < middle(rndv))
+		end = MIN(end, middle(rndv));
+	return MIN(end - rndv->front, CMA_CHUNK);
 }
 
-static bool add_front(const struct smr_transfer *transfer,
-		      struct iov_list *local, struct iov_list *remote)
+static bool add_front(const struct smr_rndv_rx *rndv, struct iov_list *local,
+		      struct iov_list *remote)
 {
-	size_t len = front_len(transfer);
+	size_t len = front_len(rndv);
 	struct iov_list here, there;
 
-	if (len > SMR_CMA_BATCHED || transfer->dest.span_count ||
-	    transfer->method == SMR_METHOD_MAPPED)
+	if (len > SMR_CMA_BATCHED || rndv->dest.span_count ||
+	    rndv->method == SMR_METHOD_MAPPED)
 		return false;
-	iov_slice(&here, &transfer->dest.list, transfer->front, len);
-	iov_slice(&there, &transfer->remote, transfer->front, len);
+	iov_slice(&here, &rndv->dest.list, rndv->front, len);
+	iov_slice(&there, &rndv->remote, rndv->front, len);
 	if (here.count != 1 || there.count != 1)
 		return false;
 	iov_list_append(local, here.iov[0]);
@@ -100,7 +98,7 @@ static bool add_front(const struct smr_transfer *transfer,
 
 /* Reads several short fronts with one call. False leaves them to read_range().
  */
-static bool read_fronts(struct smr_conn *conn, struct smr_transfer **next,
+static bool read_fronts(struct smr_conn *conn, struct smr_rndv_rx **next,
 			unsigned count)
 {
 	struct iov_list local = {.count = 0}, remote = {.count = 0};
@@ -116,129 +114,130 @@ static bool read_fronts(struct smr_conn *conn, struct smr_transfer **next,
 		return false;
 	for (size_t i = 0; i < local.count; i++) {
 		next[i]->front += local.iov[i].iov_len;
-		smr_transfer_settle(next[i]);
+		smr_rndv_rx_settle(next[i]);
 	}
 	return true;
 }
 
-static struct smr_job *job_of(struct smr_conn *conn,
-			      const struct smr_offer *offer)
+static struct smr_copy_chunk *chunk_of(struct smr_conn *conn,
+				       const struct smr_chunk_record *record)
 {
-	return &conn->link.in->jobs[offer - conn->offers];
+	return &conn->link.in->chunks[record - conn->chunk_records];
 }
 
 static unsigned offer_count(const struct smr_conn *conn)
 {
-	return conn->offers ? SMR_JOBS : 0;
+	return conn->chunk_records ? SMR_COPY_CHUNKS : 0;
 }
 
 /* Without memory for offers, we read all of a payload ourselves. */
-static struct smr_offer *free_offer(struct smr_conn *conn)
+static struct smr_chunk_record *free_record(struct smr_conn *conn)
 {
-	if (!conn->offers)
-		conn->offers = calloc(SMR_JOBS, sizeof(*conn->offers));
+	if (!conn->chunk_records)
+		conn->chunk_records =
+			calloc(SMR_COPY_CHUNKS, sizeof(*conn->chunk_records));
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		unsigned at = (conn->next_offer + i) % SMR_JOBS;
+		unsigned at = (conn->next_record + i) % SMR_COPY_CHUNKS;
 
-		if (!conn->offers[at].transfer) {
-			conn->next_offer = at + 1;
-			return &conn->offers[at];
+		if (!conn->chunk_records[at].rndv) {
+			conn->next_record = at + 1;
+			return &conn->chunk_records[at];
 		}
 	}
 	return NULL;
 }
 
-static bool offer_back(struct smr_transfer *transfer)
+static bool offer_back(struct smr_rndv_rx *rndv)
 {
-	size_t from = MAX(transfer->front, middle(transfer));
-	struct smr_conn *conn = transfer->conn;
-	struct smr_offer *offer;
+	size_t from = MAX(rndv->front, middle(rndv));
+	struct smr_conn *conn = rndv->conn;
+	struct smr_chunk_record *record;
 	struct iov_list slice;
 	struct iovec last;
-	struct smr_job *job;
+	struct smr_copy_chunk *chunk;
 
-	if (from >= transfer->back || transfer->error ||
-	    !(offer = free_offer(conn)))
+	if (from >= rndv->back || rndv->error || !(record = free_record(conn)))
 		return false;
-	from = transfer->back - MIN(transfer->back - from, CMA_CHUNK);
-	iov_slice(&slice, &transfer->dest.list, from, transfer->back - from);
+	from = rndv->back - MIN(rndv->back - from, CMA_CHUNK);
+	iov_slice(&slice, &rndv->dest.list, from, rndv->back - from);
 	last = slice.iov[slice.count - 1];
-	transfer->back -= last.iov_len;
-	transfer->jobs++;
-	*offer = (struct smr_offer){transfer, transfer->back, last.iov_len};
-	job = job_of(conn, offer);
-	job->id = transfer->id;
-	job->offset = offer->offset;
-	job->dest = (struct smr_range){(uintptr_t) last.iov_base, last.iov_len};
-	job->in_heap = transfer->into_heap;
-	smr_job_set(job, SMR_JOB_OFFERED);
+	rndv->back -= last.iov_len;
+	rndv->chunks++;
+	*record = (struct smr_chunk_record){rndv, rndv->back, last.iov_len};
+	chunk = chunk_of(conn, record);
+	chunk->id = rndv->id;
+	chunk->offset = record->offset;
+	chunk->dest =
+		(struct smr_range){(uintptr_t) last.iov_base, last.iov_len};
+	chunk->in_heap = rndv->into_heap;
+	smr_chunk_set(chunk, SMR_CHUNK_OFFERED);
 	SMR_FAULT("job-offered");
 	return true;
 }
 
 /* Valgrind sees no write by another process, and would call its bytes unset. */
-static void mark_written(const struct smr_offer *offer)
+static void mark_written(const struct smr_chunk_record *record)
 {
 	struct iov_list slice;
 
-	iov_slice(&slice, &offer->transfer->dest.list, offer->offset,
-		  offer->len);
+	iov_slice(&slice, &record->rndv->dest.list, record->offset,
+		  record->len);
 	poison_mark_written(slice.iov[0].iov_base, slice.len);
 }
 
-static void close_offer(struct smr_offer *offer, bool read_it_here)
+static void close_record(struct smr_chunk_record *record, bool read_it_here)
 {
-	struct smr_transfer *transfer = offer->transfer;
+	struct smr_rndv_rx *rndv = record->rndv;
 
-	if (!read_it_here && !transfer->error)
-		mark_written(offer);
-	if (read_it_here && !transfer->error && !smr_transfer_by_sar(transfer))
-		read_range(transfer, offer->offset, offer->len);
-	offer->transfer = NULL;
-	transfer->jobs--;
-	smr_transfer_settle(transfer);
+	if (!read_it_here && !rndv->error)
+		mark_written(record);
+	if (read_it_here && !rndv->error && !smr_rndv_rx_by_sar(rndv))
+		read_range(rndv, record->offset, record->len);
+	record->rndv = NULL;
+	rndv->chunks--;
+	smr_rndv_rx_settle(rndv);
 }
 
-enum smr_helper smr_jobs_collect(struct smr_conn *conn)
+enum smr_sender_state smr_chunks_collect(struct smr_conn *conn)
 {
-	enum smr_helper helper = SMR_HELPER_IDLE;
+	enum smr_sender_state sender = SMR_SENDER_IDLE;
 
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_offer *offer = &conn->offers[i];
-		uint32_t state = offer->transfer ?
-					 smr_job_state(job_of(conn, offer)) :
-					 SMR_JOB_OFFERED;
+		struct smr_chunk_record *record = &conn->chunk_records[i];
+		uint32_t state =
+			record->rndv ? smr_chunk_state(chunk_of(conn, record)) :
+				       SMR_CHUNK_OFFERED;
 
-		if (state == SMR_JOB_TAKEN) {
-			helper = MAX(helper, SMR_HELPER_BUSY);
-		} else if (state != SMR_JOB_OFFERED) {
-			if (state != SMR_JOB_DONE &&
-			    !offer->transfer->into_heap)
+		if (state == SMR_CHUNK_TAKEN) {
+			sender = MAX(sender, SMR_SENDER_BUSY);
+		} else if (state != SMR_CHUNK_OFFERED) {
+			if (state != SMR_CHUNK_DONE && !record->rndv->into_heap)
 				conn->unshared_left = UNSHARED_AFTER_FAILURE;
-			close_offer(offer, state != SMR_JOB_DONE);
-			helper = SMR_HELPER_FINISHED;
+			close_record(record, state != SMR_CHUNK_DONE);
+			sender = SMR_SENDER_FINISHED;
 		}
 	}
-	return helper;
+	return sender;
 }
 
-bool smr_jobs_take_back(struct smr_conn *conn)
+bool smr_chunks_take_back(struct smr_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_offer *offer =
-			&conn->offers[(conn->next_offer + i) % SMR_JOBS];
+		struct smr_chunk_record *record =
+			&conn->chunk_records[(conn->next_record + i) %
+					     SMR_COPY_CHUNKS];
 
-		if (offer->transfer &&
-		    smr_job_claim(job_of(conn, offer), SMR_JOB_FREE)) {
-			close_offer(offer, true);
+		if (record->rndv &&
+		    smr_chunk_claim(chunk_of(conn, record), SMR_CHUNK_FREE)) {
+			close_record(record, true);
 			return true;
 		}
 	}
 	return false;
 }
 
-bool smr_fetch_advance(struct smr_conn *conn, struct smr_transfer **oldest,
-		       unsigned count, enum smr_helper helper)
+bool smr_fetch_advance(struct smr_conn *conn, struct smr_rndv_rx **oldest,
+		       unsigned count, enum smr_sender_state sender)
 {
 	bool offered = false;
 
@@ -247,64 +246,64 @@ bool smr_fetch_advance(struct smr_conn *conn, struct smr_transfer **oldest,
 			offered = true;
 	if (offered)
 		smr_link_notify(&conn->link);
-	else if (helper == SMR_HELPER_IDLE &&
+	else if (sender == SMR_SENDER_IDLE &&
 		 oldest[0]->front >= oldest[0]->back &&
-		 smr_jobs_take_back(conn))
+		 smr_chunks_take_back(conn))
 		return true;
 	for (unsigned i = 0; i < count; i++) {
-		struct smr_transfer *transfer = oldest[i];
-		size_t len = front_len(transfer);
+		struct smr_rndv_rx *rndv = oldest[i];
+		size_t len = front_len(rndv);
 
 		if (!len)
 			continue;
 		if (!read_fronts(conn, oldest + i, count - i)) {
-			len = read_range(transfer, transfer->front, len);
-			transfer->front += len;
-			smr_transfer_settle(transfer);
+			len = read_range(rndv, rndv->front, len);
+			rndv->front += len;
+			smr_rndv_rx_settle(rndv);
 		}
 		return true;
 	}
-	return smr_jobs_take_back(conn);
+	return smr_chunks_take_back(conn);
 }
 
-bool smr_jobs_are_by_cma(const struct smr_conn *conn)
+bool smr_chunks_are_by_cma(const struct smr_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++)
-		if (conn->offers[i].transfer &&
-		    conn->offers[i].transfer->into_heap)
+		if (conn->chunk_records[i].rndv &&
+		    conn->chunk_records[i].rndv->into_heap)
 			return false;
 	return true;
 }
 
-void smr_jobs_revoke(struct smr_conn *conn)
+void smr_chunks_revoke(struct smr_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_offer *offer = &conn->offers[i];
-		struct smr_job *job = job_of(conn, offer);
+		struct smr_chunk_record *record = &conn->chunk_records[i];
+		struct smr_copy_chunk *chunk = chunk_of(conn, record);
 
-		if (!offer->transfer)
+		if (!record->rndv)
 			continue;
-		smr_job_claim(job, SMR_JOB_FREE);
-		if (smr_job_state(job) == SMR_JOB_TAKEN)
+		smr_chunk_claim(chunk, SMR_CHUNK_FREE);
+		if (smr_chunk_state(chunk) == SMR_CHUNK_TAKEN)
 			continue;
-		if (smr_job_state(job) != SMR_JOB_DONE)
-			offer->transfer->error = SMR_EGONE;
-		close_offer(offer, false);
+		if (smr_chunk_state(chunk) != SMR_CHUNK_DONE)
+			record->rndv->error = SMR_EGONE;
+		close_record(record, false);
 	}
 }
 
-void smr_jobs_abandon(struct smr_conn *conn)
+void smr_chunks_abandon(struct smr_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_offer *offer = &conn->offers[i];
+		struct smr_chunk_record *record = &conn->chunk_records[i];
 
-		if (offer->transfer) {
-			offer->transfer->error = SMR_EGONE;
-			close_offer(offer, false);
+		if (record->rndv) {
+			record->rndv->error = SMR_EGONE;
+			close_record(record, false);
 		}
 	}
-	free(conn->offers);
-	conn->offers = NULL;
+	free(conn->chunk_records);
+	conn->chunk_records = NULL;
 }
 
 bool smr_fetch_possible(struct smr_conn *conn)

@@ -13,22 +13,22 @@
 #define SPINS_BEFORE_SLEEP (1024 * SPINS_BEFORE_YIELD)
 #define SLEEP_US 50
 
-/* Turns in a row that make a thread the favourite. */
-#define FAVOUR_STREAK 1024
+/* Turns in a row that make a thread the bias owner. */
+#define BIAS_STREAK 1024
 
-/* Guards the shape of the trees, and their counts. */
-DEFINE_FORK_MUTEX(shape)
+/* Locks the shape of the trees, and their counts. */
+DEFINE_FORK_MUTEX(merge_mutex)
 
-struct smr_guard *smr_guard_create(void)
+struct smr_lock *smr_lock_create(void)
 {
-	struct smr_guard *guard = aligned_alloc(
-		CACHE_LINE, align_up(2 * sizeof(*guard), CACHE_LINE));
+	struct smr_lock *lock = aligned_alloc(
+		CACHE_LINE, align_up(2 * sizeof(*lock), CACHE_LINE));
 
-	if (guard) {
-		guard[0] = (struct smr_guard){.refs = 1, .members = 1};
-		guard[1] = (struct smr_guard){0};
+	if (lock) {
+		lock[0] = (struct smr_lock){.refs = 1, .members = 1};
+		lock[1] = (struct smr_lock){0};
 	}
-	return guard;
+	return lock;
 }
 
 static void pause_after(unsigned spins)
@@ -41,7 +41,7 @@ static void pause_after(unsigned spins)
 		smr_sleep_us(SLEEP_US);
 }
 
-static bool try_lock(struct smr_guard *root)
+static bool try_lock(struct smr_lock *root)
 {
 	/* Acquire, from smr_unlock(). The relaxed load spares the line. */
 	return !atomic_load_explicit(&root->locked, memory_order_relaxed) &&
@@ -49,12 +49,12 @@ static bool try_lock(struct smr_guard *root)
 					 memory_order_acquire);
 }
 
-/* Needs the lock. Relaxed, as the favourite changes only under it. */
-static void end_favour(struct smr_guard *root)
+/* Needs the lock. Relaxed, as the bias owner changes only under it. */
+static void revoke_bias(struct smr_lock *root)
 {
-	if (!atomic_load_explicit(&root->favourite, memory_order_relaxed))
+	if (!atomic_load_explicit(&root->bias_owner, memory_order_relaxed))
 		return;
-	atomic_store_explicit(&root->favourite, NULL, memory_order_relaxed);
+	atomic_store_explicit(&root->bias_owner, NULL, memory_order_relaxed);
 	smr_fence_everywhere();
 	/* Acquire, from smr_unlock(). */
 	for (unsigned spins = 1;
@@ -64,83 +64,82 @@ static void end_favour(struct smr_guard *root)
 }
 
 /* Needs the lock. */
-static void count_turn(struct smr_guard *root)
+static void count_turn(struct smr_lock *root)
 {
 	void *me = thread_pointer();
 
-	if (root->streak == FAVOUR_STREAK) {
-		end_favour(root);
+	if (root->streak == BIAS_STREAK) {
+		revoke_bias(root);
 		return;
 	}
 	root->streak = root->last_user == me ? root->streak + 1 : 0;
 	root->last_user = me;
 	/* Relaxed: other threads read it under the lock. */
-	if (root->streak == FAVOUR_STREAK && smr_service_has_fences())
-		atomic_store_explicit(&root->favourite, me,
+	if (root->streak == BIAS_STREAK && smr_service_has_fences())
+		atomic_store_explicit(&root->bias_owner, me,
 				      memory_order_relaxed);
 }
 
-void smr_guard_destroy(struct smr_guard *guard)
+void smr_lock_destroy(struct smr_lock *lock)
 {
-	shape_lock();
-	while (guard && !--guard->refs) {
+	merge_mutex_lock();
+	while (lock && !--lock->refs) {
 		/* Relaxed: it changes only under the lock that we hold. */
-		struct smr_guard *next = atomic_load_explicit(
-			&guard->merged_into, memory_order_relaxed);
+		struct smr_lock *next = atomic_load_explicit(
+			&lock->merged_into, memory_order_relaxed);
 
-		free(guard);
-		guard = next;
+		free(lock);
+		lock = next;
 	}
-	shape_unlock();
+	merge_mutex_unlock();
 }
 
 /* The smaller tree joins the larger, which keeps the way to the root short. */
-static bool try_merge(struct smr_guard *a, struct smr_guard *b)
+static bool try_merge(struct smr_lock *a, struct smr_lock *b)
 {
-	struct smr_guard *larger = a->members >= b->members ? a : b;
-	struct smr_guard *smaller = larger == a ? b : a;
+	struct smr_lock *larger = a->members >= b->members ? a : b;
+	struct smr_lock *smaller = larger == a ? b : a;
 
 	if (a == b)
 		return true;
 	if (!try_lock(smaller))
 		return false;
-	end_favour(smaller);
+	revoke_bias(smaller);
 	larger->refs++;
 	larger->members += smaller->members;
-	/* Release, to smr_guard_root(): what the old lock covered. */
+	/* Release, to smr_lock_root(): what the old lock covered. */
 	atomic_store_explicit(&smaller->merged_into, larger,
 			      memory_order_release);
 	return true;
 }
 
-void smr_guard_merge(struct smr_guard *a, struct smr_guard *b)
+void smr_lock_merge(struct smr_lock *a, struct smr_lock *b)
 {
 	bool merged = !a || !b;
 
 	while (!merged) {
-		shape_lock();
-		merged = try_merge(smr_guard_root(a), smr_guard_root(b));
-		shape_unlock();
+		merge_mutex_lock();
+		merged = try_merge(smr_lock_root(a), smr_lock_root(b));
+		merge_mutex_unlock();
 	}
 }
 
 /* Relaxed throughout: the count is a hint. */
-static struct smr_guard *wait_for(struct smr_guard *guard)
+static struct smr_lock *wait_for(struct smr_lock *lock)
 {
-	struct smr_guard *root = guard;
+	struct smr_lock *root = lock;
 
-	atomic_fetch_add_explicit(&guard->waiters, 1, memory_order_relaxed);
-	for (unsigned spins = 1; !try_lock(root = smr_guard_root(root));
-	     spins++)
+	atomic_fetch_add_explicit(&lock->waiters, 1, memory_order_relaxed);
+	for (unsigned spins = 1; !try_lock(root = smr_lock_root(root)); spins++)
 		pause_after(spins);
-	atomic_fetch_sub_explicit(&guard->waiters, 1, memory_order_relaxed);
+	atomic_fetch_sub_explicit(&lock->waiters, 1, memory_order_relaxed);
 	return root;
 }
 
-struct smr_guard *smr_guard_take(struct smr_guard *guard)
+struct smr_lock *smr_lock_slow(struct smr_lock *lock)
 {
-	if (unlikely(!try_lock(guard)))
-		guard = wait_for(guard);
-	count_turn(guard);
-	return guard;
+	if (unlikely(!try_lock(lock)))
+		lock = wait_for(lock);
+	count_turn(lock);
+	return lock;
 }

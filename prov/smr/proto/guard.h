@@ -4,12 +4,12 @@
 
 /*
  * The one lock that a thread-safe data call takes. Binding an endpoint to a
- * queue merges their guards, so all that a call touches lies under one lock,
+ * queue merges their locks, so all that a call touches lies under one lock,
  * while endpoints with queues of their own share none.
  *
  * An atomic exchange would wait for the last message's store to reach the peer.
- * So a thread that has had a guard to itself for a while becomes its favourite,
- * and locks with a plain store to the guard's twin, which lies right after it.
+ * So a thread that has had a lock to itself for a while becomes its bias owner,
+ * and locks with a plain store to the lock's twin, which lies right after it.
  * The first other thread to come ends that for good, and pays for the fence.
  *
  * NULL stands for no locking.
@@ -20,76 +20,76 @@
 
 #include "util/compiler.h"
 
-struct smr_guard {
+struct smr_lock {
 	_Atomic bool locked; /* for good, once merged into another */
 	_Atomic unsigned waiters;
-	struct smr_guard *_Atomic merged_into;
-	void *_Atomic favourite;
+	struct smr_lock *_Atomic merged_into;
+	void *_Atomic bias_owner;
 	void *last_user;
 	unsigned streak; /* turns of that thread; no more after a favour */
 	unsigned refs;
 	unsigned members;
 };
 
-struct smr_guard *smr_guard_create(void);
-void smr_guard_destroy(struct smr_guard *guard);
+struct smr_lock *smr_lock_create(void);
+void smr_lock_destroy(struct smr_lock *lock);
 
-/* From now on, locking either guard locks both. The caller holds neither. */
-void smr_guard_merge(struct smr_guard *a, struct smr_guard *b);
+/* From now on, locking either lock locks both. The caller holds neither. */
+void smr_lock_merge(struct smr_lock *a, struct smr_lock *b);
 
-struct smr_guard *smr_guard_take(struct smr_guard *guard);
+struct smr_lock *smr_lock_slow(struct smr_lock *lock);
 
-static ALWAYS_INLINE struct smr_guard *smr_guard_root(struct smr_guard *guard)
+static ALWAYS_INLINE struct smr_lock *smr_lock_root(struct smr_lock *lock)
 {
-	struct smr_guard *next;
+	struct smr_lock *next;
 
-	/* Acquire, from smr_guard_merge(). */
-	while ((next = atomic_load_explicit(&guard->merged_into,
+	/* Acquire, from smr_lock_merge(). */
+	while ((next = atomic_load_explicit(&lock->merged_into,
 					    memory_order_acquire)))
-		guard = next;
-	return guard;
+		lock = next;
+	return lock;
 }
 
-static ALWAYS_INLINE bool smr_guard_favours_me(struct smr_guard *root)
+static ALWAYS_INLINE bool smr_lock_is_biased_to_me(struct smr_lock *root)
 {
-	/* Relaxed: the favourite was chosen by this thread, under the lock. */
-	return atomic_load_explicit(&root->favourite, memory_order_relaxed) ==
+	/* Relaxed: the bias owner was chosen by this thread, under the lock. */
+	return atomic_load_explicit(&root->bias_owner, memory_order_relaxed) ==
 	       thread_pointer();
 }
 
 /* Gives what to unlock. */
-static ALWAYS_INLINE struct smr_guard *smr_lock(struct smr_guard *guard)
+static ALWAYS_INLINE struct smr_lock *smr_lock(struct smr_lock *lock)
 {
-	struct smr_guard *twin;
+	struct smr_lock *bias_held;
 
-	if (!guard)
+	if (!lock)
 		return NULL;
-	guard = smr_guard_root(guard);
-	if (smr_guard_favours_me(guard)) {
-		twin = guard + 1;
-		/* Relaxed: end_favour() has the fence between these two. */
-		atomic_store_explicit(&twin->locked, true,
+	lock = smr_lock_root(lock);
+	if (smr_lock_is_biased_to_me(lock)) {
+		bias_held = lock + 1;
+		/* Relaxed: revoke_bias() has the fence between these two. */
+		atomic_store_explicit(&bias_held->locked, true,
 				      memory_order_relaxed);
 		atomic_signal_fence(memory_order_seq_cst);
-		if (likely(smr_guard_favours_me(guard)))
-			return twin;
-		/* Release, to end_favour(): what we did while favoured. */
-		atomic_store_explicit(&twin->locked, false,
+		if (likely(smr_lock_is_biased_to_me(lock)))
+			return bias_held;
+		/* Release, to revoke_bias(): what we did while favoured. */
+		atomic_store_explicit(&bias_held->locked, false,
 				      memory_order_release);
 	}
-	return smr_guard_take(guard);
+	return smr_lock_slow(lock);
 }
 
-static ALWAYS_INLINE void smr_unlock(struct smr_guard *held)
+static ALWAYS_INLINE void smr_unlock(struct smr_lock *held)
 {
-	/* Release, to try_lock() and end_favour(). */
+	/* Release, to try_lock() and revoke_bias(). */
 	if (held)
 		atomic_store_explicit(&held->locked, false,
 				      memory_order_release);
 }
 
 /* Whether a thread that only polls should stand back for a moment. */
-static inline bool smr_guard_is_wanted(struct smr_guard *held)
+static inline bool smr_lock_is_wanted(struct smr_lock *held)
 {
 	/* Relaxed: a hint. */
 	return held &&

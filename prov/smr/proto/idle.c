@@ -12,7 +12,7 @@
 #include "util/compiler.h"
 
 #define POLLS_ALONE 1024
-#define POLLS_CROWDED 2
+#define POLLS_OVERSUBSCRIBED 2
 
 /* A gap between two looks at the clock that may mean a lost core. */
 #define GAP (300 * SMR_USEC)
@@ -21,11 +21,12 @@
 #define STRIKES 2
 
 /*
- * A rival notices us only while we keep the core from it. So we go on spinning
- * for as many of its turns as it needs to, or it would never yield in return.
+ * A rival notifications us only while we keep the core from it. So we go on
+ * spinning for as many of its turns as it needs to, or it would never yield in
+ * return.
  */
-#define NOTICE_GAPS (2 * STRIKES)
-#define NOTICE_MAX (40 * SMR_MSEC)
+#define NOTIFY_GAPS (2 * STRIKES)
+#define NOTIFY_MAX (40 * SMR_MSEC)
 
 /*
  * The core is ours again once nobody has taken up our yields for several time
@@ -55,26 +56,26 @@ static _Thread_local struct watch {
 	uint64_t abstains_until;
 	unsigned strikes;
 	unsigned yields;
-	bool crowded;
+	bool oversubscribed;
 	bool took_hint;
 	bool has_peer_on_core;
 } thread_watch;
 
 /* Relaxed throughout: a hint. */
-static atomic_bool seems_crowded;
+static atomic_bool seems_oversubscribed;
 
 void smr_idle_note_processes(long processes)
 {
 	static atomic_long cores;
 
 	if (processes <= 2 ||
-	    atomic_load_explicit(&seems_crowded, memory_order_relaxed))
+	    atomic_load_explicit(&seems_oversubscribed, memory_order_relaxed))
 		return;
 	if (!atomic_load_explicit(&cores, memory_order_relaxed))
 		atomic_store_explicit(&cores, sysconf(_SC_NPROCESSORS_ONLN),
 				      memory_order_relaxed);
 	if (processes > atomic_load_explicit(&cores, memory_order_relaxed))
-		atomic_store_explicit(&seems_crowded, true,
+		atomic_store_explicit(&seems_oversubscribed, true,
 				      memory_order_relaxed);
 }
 
@@ -120,7 +121,7 @@ static bool lost_the_core(struct watch *watch)
 	if (change.sleeps || !was_preempted(change))
 		watch->strikes = 0;
 	else if (++watch->strikes >= STRIKES)
-		watch->yields_from = now + MIN(NOTICE_GAPS * gap, NOTICE_MAX);
+		watch->yields_from = now + MIN(NOTIFY_GAPS * gap, NOTIFY_MAX);
 	return false;
 }
 
@@ -158,17 +159,17 @@ unsigned smr_idle_pause(void)
 	if (smr_settings.yield == SMR_YIELD_NEVER)
 		return POLLS_ALONE;
 	if (!watch->took_hint &&
-	    atomic_load_explicit(&seems_crowded, memory_order_relaxed))
-		watch->crowded = watch->took_hint = true;
-	if (!watch->crowded && smr_settings.yield == SMR_YIELD_AUTO &&
-	    !(watch->crowded = lost_the_core(watch)))
+	    atomic_load_explicit(&seems_oversubscribed, memory_order_relaxed))
+		watch->oversubscribed = watch->took_hint = true;
+	if (!watch->oversubscribed && smr_settings.yield == SMR_YIELD_AUTO &&
+	    !(watch->oversubscribed = lost_the_core(watch)))
 		return POLLS_ALONE;
 	if (!yield_if_worthwhile(watch))
 		return POLLS_ALONE;
 	if (regained_the_core(watch)) {
-		watch->crowded = false;
+		watch->oversubscribed = false;
 		watch->strikes = 0;
 		watch->yields_from = 0;
 	}
-	return POLLS_CROWDED;
+	return POLLS_OVERSUBSCRIBED;
 }

@@ -2,7 +2,7 @@
 #ifndef SMR_PROTO_INBOX_H
 #define SMR_PROTO_INBOX_H
 
-/* Posted receives and unexpected messages. Several ports may share one. */
+/* Posted receives and unexpected messages. Several contexts may share one. */
 
 #include "match/match.h"
 #include "region/layout.h"
@@ -27,7 +27,7 @@ struct smr_allowance {
 	struct dlist restrained; /* connections */
 	bool is_fixed;		 /* by the user */
 	bool is_checked;	 /* against the memory that is free */
-	bool told_of_limit;
+	bool has_warned;
 
 	/* What tells a receiver that waits from one that is slow. */
 	uint64_t ticked_at;
@@ -36,7 +36,7 @@ struct smr_allowance {
 	bool had_open_send;
 };
 
-struct smr_inbox {
+struct smr_srx {
 	struct bufpool recvs;
 	struct smr_recv_queue posted[SMR_MESSAGE_OPS];
 	struct smr_msg_queue unexpected[SMR_MESSAGE_OPS];
@@ -45,14 +45,14 @@ struct smr_inbox {
 	size_t min_multi_recv;
 
 	struct bufpool records[SMR_RECORD_SIZES];
-	struct bufpool pulls;
+	struct bufpool fetches;
 	struct smr_allowance allowance;
 };
 
 /* An rx_size of 0 is no limit. */
-void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size);
+void smr_srx_init(struct smr_srx *srx, size_t rx_size);
 
-/* Its ports must have dropped their messages. */
-void smr_inbox_destroy(struct smr_inbox *inbox);
+/* Its contexts must have dropped their messages. */
+void smr_srx_destroy(struct smr_srx *srx);
 
 #endif

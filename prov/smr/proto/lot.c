@@ -7,62 +7,63 @@
 #include "peer/contact.h"
 
 /* So much more is sent before we look for the answer. */
-#define DEEP_RETRY ((size_t) 256 * 1024)
+#define BULK_RETRY ((size_t) 256 * 1024)
 
-void smr_lot_ask_for_deep(struct smr_conn *conn)
+void smr_buf_ref_ask_for_bulk(struct smr_conn *conn)
 {
-	int err = smr_contact_deep(&conn->link);
+	int err = smr_ctrl_bulk(&conn->link);
 
 	if (!err)
-		conn->tx_pool.deep = conn->link.deep;
-	conn->deep_due = err == -EAGAIN ?
-				 MIN(smr_settings.deep_pool_after, DEEP_RETRY) :
+		conn->tx_pool.bulk = conn->link.bulk;
+	conn->bulk_due = err == -EAGAIN ?
+				 MIN(smr_settings.deep_pool_after, BULK_RETRY) :
 				 SIZE_MAX;
 }
 
 /* Short payloads take another part of the buffers in each lap. */
 static size_t stagger(unsigned turn, size_t len)
 {
-	uint32_t step = (uint32_t) align_up(MAX(len, 1), SMR_LOT_UNIT);
+	uint32_t step = (uint32_t) align_up(MAX(len, 1), SMR_BUF_REF_UNIT);
 	uint32_t places = (uint32_t) SMR_SAR_BUFFER_SIZE / step;
 
-	return (size_t) (turn / SMR_DEEP_BUFFERS % places) * step;
+	return (size_t) (turn / SMR_BULK_BUFFERS % places) * step;
 }
 
-static int take_deep(struct smr_conn *conn)
+static int take_bulk(struct smr_conn *conn)
 {
-	int buffer = smr_pool_take_deep(&conn->tx_pool, &conn->deep_turn);
+	int buffer = smr_pool_take_bulk(&conn->tx_pool, &conn->bulk_turn);
 
 	if (unlikely(buffer == SMR_POOL_CLOSED)) {
-		conn->tx_pool.deep = NULL;
-		smr_contact_forget_deep(&conn->link);
+		conn->tx_pool.bulk = NULL;
+		smr_ctrl_forget_bulk(&conn->link);
 	}
 	return buffer;
 }
 
-bool smr_lot_take(struct smr_conn *conn, struct smr_lot *lot,
-		  enum smr_pool_kind kind, size_t len, bool non_temporal)
+bool smr_buf_ref_take(struct smr_conn *conn, struct smr_buf_ref *buf_ref,
+		      enum smr_pool_kind kind, size_t len, bool non_temporal)
 {
-	int buffer = conn->tx_pool.deep && !non_temporal ? take_deep(conn) : -1;
+	int buffer = conn->tx_pool.bulk && !non_temporal ? take_bulk(conn) : -1;
 
-	lot->offset = buffer < 0 ? 0 : stagger(conn->deep_turn, len);
+	buf_ref->offset = buffer < 0 ? 0 : stagger(conn->bulk_turn, len);
 	if (buffer < 0)
 		buffer = smr_pool_take(&conn->tx_pool, kind);
 	if (buffer < 0)
 		return false;
-	lot->buffer = (uint8_t) buffer;
-	lot->bytes = smr_pool_buffer(&conn->tx_pool, buffer) + lot->offset;
+	buf_ref->buffer = (uint8_t) buffer;
+	buf_ref->bytes =
+		smr_pool_buffer(&conn->tx_pool, buffer) + buf_ref->offset;
 	return true;
 }
 
-const uint8_t *smr_lot_find(struct smr_conn *conn,
-			    const struct smr_detail *detail, size_t len)
+const uint8_t *smr_buf_ref_find(struct smr_conn *conn,
+				const struct smr_detail *detail, size_t len)
 {
-	size_t offset = detail->buffer_kib * SMR_LOT_UNIT;
+	size_t offset = detail->buffer_kib * SMR_BUF_REF_UNIT;
 	struct smr_pool *pool = &conn->rx_pool;
 
 	if (unlikely(detail->buffer >= smr_pool_buffer_count(pool)))
-		pool->deep = smr_region_deep(&conn->port->station.region);
+		pool->bulk = smr_region_bulk(&conn->ctx->shm.region);
 	if (detail->buffer >= smr_pool_buffer_count(pool) ||
 	    offset + len > smr_pool_buffer_size(detail->buffer))
 		return NULL;

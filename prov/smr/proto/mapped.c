@@ -13,13 +13,13 @@ struct piece {
 };
 
 static int piece_at(struct smr_conn *conn, const struct smr_request *request,
-		    const struct smr_memory *target, size_t offset,
+		    const struct smr_buf *target, size_t offset,
 		    struct piece *piece)
 {
 	struct iov_list slice;
 
-	if (!smr_memory_slice(target, offset, target->len - offset, &slice,
-			      &piece->ref))
+	if (!smr_buf_slice(target, offset, target->len - offset, &slice,
+			   &piece->ref))
 		return -FI_EKEYREJECTED;
 	if (!(piece->ref->entry->traits & SMR_TRAIT_HEAP))
 		return -FI_ENOENT;
@@ -30,7 +30,7 @@ static int piece_at(struct smr_conn *conn, const struct smr_request *request,
 }
 
 int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
-		       const struct smr_memory *target)
+		       const struct smr_buf *target)
 {
 	struct piece piece;
 
@@ -49,7 +49,7 @@ int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
 }
 
 int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
-		      const struct smr_memory *target)
+		      const struct smr_buf *target)
 {
 	uint8_t operands[SMR_INJECT_MAX], results[SMR_INJECT_MAX];
 	struct smr_atomic_args args = {.datatype = request->datatype,
@@ -68,11 +68,11 @@ int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
 		args.operand = operands + done;
 		args.compare = operands + target->len + done;
 		args.result = results + done;
-		smr_announce(conn, piece.ref->entry->number);
-		err = smr_check_standing(conn, piece.ref);
+		smr_hazard_set(conn, piece.ref->entry->number);
+		err = smr_hazard_check(conn, piece.ref);
 		if (!err)
 			smr_atomic_apply(&args);
-		smr_announce(conn, 0);
+		smr_hazard_set(conn, 0);
 		smr_access_after_write();
 	}
 	if (!err)
@@ -84,11 +84,11 @@ int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
 /* What is read from the entry is good if the key holds when it is used. */
 void smr_mapped_remember(struct smr_conn *conn,
 			 const struct smr_request *request,
-			 const struct smr_memory *target)
+			 const struct smr_buf *target)
 {
 	const struct smr_key_ref *ref = &target->spans[0].ref;
 	const struct smr_key_entry *entry = ref->entry;
-	struct smr_window window = {
+	struct smr_mr_cache mr_cache = {
 		.key = request->spans[0].key,
 		.base = entry->base,
 		.len = entry->len,
@@ -99,15 +99,16 @@ void smr_mapped_remember(struct smr_conn *conn,
 			       !smr_service_has_fences(),
 	};
 	struct iovec whole = {(void *) (uintptr_t) entry->ranges[0].addr,
-			      window.len};
+			      mr_cache.len};
 
 	if (entry->count != 1 || !target->spans[0].len ||
-	    conn->port->config.order & SMR_ORDER_AFTER_SEND ||
+	    conn->ctx->config.order & SMR_ORDER_AFTER_SEND ||
 	    smr_mapping_reach(&conn->link, &whole,
-			      window.rights & SMR_RIGHT_WRITE, &window.local))
+			      mr_cache.rights & SMR_RIGHT_WRITE,
+			      &mr_cache.local))
 		return;
-	conn->window = window;
-	/* Relaxed: a hint, and the windows themselves are under the guard. */
-	atomic_store_explicit(&conn->port->has_windows, true,
+	conn->mr_cache = mr_cache;
+	/* Relaxed: a hint, and the windows themselves are under the lock. */
+	atomic_store_explicit(&conn->ctx->has_mr_cache, true,
 			      memory_order_relaxed);
 }

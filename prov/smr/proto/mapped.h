@@ -13,15 +13,15 @@
  * registration has just ended, or another error.
  */
 int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
-		       const struct smr_memory *target);
+		       const struct smr_buf *target);
 
 /* Gives 0 or a positive error. */
 int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
-		      const struct smr_memory *target);
+		      const struct smr_buf *target);
 
-/* Lets later accesses to the first span's registration take the quick path. */
+/* Lets later accesses to the first span's registration take the fast path. */
 void smr_mapped_remember(struct smr_conn *conn,
 			 const struct smr_request *request,
-			 const struct smr_memory *target);
+			 const struct smr_buf *target);
 
 #endif

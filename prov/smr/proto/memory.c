@@ -8,15 +8,14 @@
 #include "heap/durable.h"
 #include "peer/cma.h"
 
-int smr_memory_from_spans(struct smr_memory *memory,
-			  const struct smr_keys *keys,
-			  const struct smr_span *spans, unsigned count,
-			  unsigned rights)
+int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
+		       const struct smr_span *spans, unsigned count,
+		       unsigned rights)
 {
 	memory->len = 0;
 	memory->span_count = count;
 	for (unsigned i = 0; i < count; i++) {
-		struct smr_memory_span *span = &memory->spans[i];
+		struct smr_buf_span *span = &memory->spans[i];
 
 		if (!keys || !smr_keys_find(keys, spans[i].key, &span->ref))
 			return FI_EKEYREJECTED;
@@ -29,7 +28,7 @@ int smr_memory_from_spans(struct smr_memory *memory,
 	return 0;
 }
 
-static bool slice_span(const struct smr_memory_span *span, size_t offset,
+static bool slice_span(const struct smr_buf_span *span, size_t offset,
 		       size_t len, struct iov_list *slice)
 {
 	const struct smr_key_entry *entry = span->ref.entry;
@@ -51,11 +50,10 @@ static bool slice_span(const struct smr_memory_span *span, size_t offset,
 	return slice->len == len;
 }
 
-bool smr_memory_slice(const struct smr_memory *memory, size_t offset,
-		      size_t len, struct iov_list *slice,
-		      const struct smr_key_ref **ref)
+bool smr_buf_slice(const struct smr_buf *memory, size_t offset, size_t len,
+		   struct iov_list *slice, const struct smr_key_ref **ref)
 {
-	const struct smr_memory_span *span = memory->spans;
+	const struct smr_buf_span *span = memory->spans;
 
 	if (!memory->span_count) {
 		iov_slice(slice, &memory->list, offset, len);
@@ -80,7 +78,7 @@ static int flush(const struct iov_list *list, enum smr_durability how)
 	return err ? FI_EIO : 0;
 }
 
-int smr_memory_commit(const struct smr_memory *memory)
+int smr_buf_commit(const struct smr_buf *memory)
 {
 	const struct smr_key_ref *ref = NULL;
 	struct iov_list slice;
@@ -88,8 +86,8 @@ int smr_memory_commit(const struct smr_memory *memory)
 	for (size_t done = 0; done < memory->len; done += slice.len) {
 		int err;
 
-		if (!smr_memory_slice(memory, done, memory->len - done, &slice,
-				      &ref) ||
+		if (!smr_buf_slice(memory, done, memory->len - done, &slice,
+				   &ref) ||
 		    !ref)
 			return FI_EKEYREJECTED;
 		err = flush(&slice, ref->entry->traits & SMR_TRAIT_SYNC ?
@@ -105,7 +103,7 @@ int smr_memory_commit(const struct smr_memory *memory)
  * Peers write directly, so only the kernel knows which pages have changed. It
  * tracks that for persistent memory too.
  */
-int smr_memory_commit_all(const struct smr_keys *keys)
+int smr_buf_commit_all(const struct smr_keys *keys)
 {
 	struct smr_key_ref ref = {0};
 	struct iov_list whole;
@@ -119,8 +117,8 @@ int smr_memory_commit_all(const struct smr_keys *keys)
 	return err;
 }
 
-bool smr_memory_write(const struct smr_memory *memory, size_t offset,
-		      const void *from, size_t len)
+bool smr_buf_write(const struct smr_buf *memory, size_t offset,
+		   const void *from, size_t len)
 {
 	struct iov_list slice;
 
@@ -129,8 +127,8 @@ bool smr_memory_write(const struct smr_memory *memory, size_t offset,
 		return true;
 	}
 	for (size_t done = 0; done < len; done += slice.len) {
-		if (!smr_memory_slice(memory, offset + done, len - done, &slice,
-				      NULL))
+		if (!smr_buf_slice(memory, offset + done, len - done, &slice,
+				   NULL))
 			return false;
 		iov_scatter(&slice, 0, (const char *) from + done, slice.len,
 			    copy_cached);
@@ -138,8 +136,8 @@ bool smr_memory_write(const struct smr_memory *memory, size_t offset,
 	return true;
 }
 
-bool smr_memory_read(const struct smr_memory *memory, size_t offset, void *to,
-		     size_t len, copy_fn *copy)
+bool smr_buf_read(const struct smr_buf *memory, size_t offset, void *to,
+		  size_t len, copy_fn *copy)
 {
 	struct iov_list slice;
 
@@ -148,8 +146,8 @@ bool smr_memory_read(const struct smr_memory *memory, size_t offset, void *to,
 		return true;
 	}
 	for (size_t done = 0; done < len; done += slice.len) {
-		if (!smr_memory_slice(memory, offset + done, len - done, &slice,
-				      NULL))
+		if (!smr_buf_slice(memory, offset + done, len - done, &slice,
+				   NULL))
 			return false;
 		iov_gather((char *) to + done, &slice, 0, slice.len, copy);
 	}

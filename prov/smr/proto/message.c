@@ -12,13 +12,13 @@
  * A pull costs a second copy, so a payload waits for its receive about as long
  * as that copy would take.
  */
-#define PULL_DELAY (30 * SMR_USEC)
-#define PULL_BYTES_PER_NS 8
-#define PULL_BATCH 8
-#define POOLED_PULLS 1024
+#define FETCH_DELAY (30 * SMR_USEC)
+#define FETCH_BYTES_PER_NS 8
+#define FETCH_BATCH 8
+#define POOLED_FETCHES 1024
 
-struct smr_pull {
-	struct smr_transfer transfer;
+struct smr_unexp_fetch {
+	struct smr_rndv_rx rndv;
 	struct smr_message *message;
 	struct dlist lazy;
 	uint64_t due;
@@ -36,47 +36,48 @@ static const struct {
 	{SMR_INJECT_MAX, 2, 128},
 };
 
-void smr_inbox_init(struct smr_inbox *inbox, size_t rx_size)
+void smr_srx_init(struct smr_srx *srx, size_t rx_size)
 {
-	*inbox = (struct smr_inbox){.min_multi_recv = SMR_MIN_MULTI_RECV};
-	bufpool_init(&inbox->recvs,
+	*srx = (struct smr_srx){.min_multi_recv = SMR_MIN_MULTI_RECV};
+	bufpool_init(&srx->recvs,
 		     &(struct bufpool_attr){.size = sizeof(struct smr_recv),
 					    .chunk_count = 32,
 					    .max_count = rx_size});
-	bufpool_init(&inbox->pulls,
-		     &(struct bufpool_attr){.size = sizeof(struct smr_pull),
-					    .chunk_count = 8,
-					    .max_count = POOLED_PULLS});
+	bufpool_init(
+		&srx->fetches,
+		&(struct bufpool_attr){.size = sizeof(struct smr_unexp_fetch),
+				       .chunk_count = 8,
+				       .max_count = POOLED_FETCHES});
 	for (int i = 0; i < SMR_RECORD_SIZES; i++)
-		bufpool_init(&inbox->records[i],
+		bufpool_init(&srx->records[i],
 			     &(struct bufpool_attr){
 				     .size = sizeof(struct smr_message) +
 					     record_sizes[i].space,
 				     .chunk_count = record_sizes[i].chunk_count,
 				     .max_count = record_sizes[i].max_count});
 	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
-		smr_recv_queue_init(&inbox->posted[op]);
-		smr_msg_queue_init(&inbox->unexpected[op]);
+		smr_recv_queue_init(&srx->posted[op]);
+		smr_msg_queue_init(&srx->unexpected[op]);
 	}
-	dlist_init(&inbox->claimed);
-	smr_allowance_init(&inbox->allowance);
+	dlist_init(&srx->claimed);
+	smr_allowance_init(&srx->allowance);
 }
 
-void smr_inbox_destroy(struct smr_inbox *inbox)
+void smr_srx_destroy(struct smr_srx *srx)
 {
 	for (int op = 0; op < SMR_MESSAGE_OPS; op++) {
-		smr_recv_queue_destroy(&inbox->posted[op]);
-		smr_msg_queue_destroy(&inbox->unexpected[op]);
+		smr_recv_queue_destroy(&srx->posted[op]);
+		smr_msg_queue_destroy(&srx->unexpected[op]);
 	}
 	for (int i = 0; i < SMR_RECORD_SIZES; i++)
-		bufpool_destroy(&inbox->records[i]);
-	bufpool_destroy(&inbox->pulls);
-	bufpool_destroy(&inbox->recvs);
+		bufpool_destroy(&srx->records[i]);
+	bufpool_destroy(&srx->fetches);
+	bufpool_destroy(&srx->recvs);
 }
 
-static struct smr_inbox *inbox_of(const struct smr_message *message)
+static struct smr_srx *srx_of(const struct smr_message *message)
 {
-	return message->envelope.port->inbox;
+	return message->envelope.ctx->srx;
 }
 
 static struct smr_message *create(const struct smr_envelope *envelope,
@@ -87,7 +88,7 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 
 	while (record_sizes[pool].space < space)
 		pool++;
-	message = bufpool_alloc(&envelope->port->inbox->records[pool]);
+	message = bufpool_alloc(&envelope->ctx->srx->records[pool]);
 	if (!message) {
 		pool = SMR_RECORD_SIZES;
 		message = malloc(sizeof(*message) + space);
@@ -97,11 +98,11 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	message->match.tag = envelope->tag;
 	message->match.source = envelope->source;
 	message->envelope = *envelope;
-	message->pull = NULL;
+	message->fetch = NULL;
 	message->payload = message->space;
 	message->charge = (struct smr_charge){0};
 	message->state = SMR_MESSAGE_HERE;
-	message->fate = SMR_MESSAGE_DISCARDED;
+	message->match_state = SMR_MESSAGE_DISCARDED;
 	message->pool = pool;
 	message->misses = 0;
 	envelope->source->refs++;
@@ -109,30 +110,31 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 }
 
 /* Takes a message off whichever list its fate has it on. */
-static void unlist(struct smr_message *message, enum smr_message_fate fate)
+static void unlist(struct smr_message *message,
+		   enum smr_message_match_state match_state)
 {
-	struct smr_inbox *inbox = inbox_of(message);
+	struct smr_srx *srx = srx_of(message);
 
-	if (message->fate == SMR_MESSAGE_QUEUED)
-		smr_msg_queue_remove(&inbox->unexpected[message->envelope.op],
+	if (message->match_state == SMR_MESSAGE_QUEUED)
+		smr_msg_queue_remove(&srx->unexpected[message->envelope.op],
 				     &message->match);
-	else if (message->fate == SMR_MESSAGE_CLAIMED)
+	else if (message->match_state == SMR_MESSAGE_CLAIMED)
 		dlist_remove(&message->match.order);
-	message->fate = fate;
+	message->match_state = match_state;
 }
 
 static void destroy(struct smr_message *message)
 {
-	struct smr_inbox *inbox = inbox_of(message);
+	struct smr_srx *srx = srx_of(message);
 
 	unlist(message, SMR_MESSAGE_DISCARDED);
-	smr_backpressure_refund(&inbox->allowance, message->envelope.source,
+	smr_backpressure_refund(&srx->allowance, message->envelope.source,
 				&message->charge);
-	smr_map_put(&message->envelope.port->map, message->envelope.source);
+	smr_map_put(&message->envelope.ctx->map, message->envelope.source);
 	if (message->payload != message->space)
 		free(message->payload);
 	if (message->pool < SMR_RECORD_SIZES)
-		bufpool_free(&inbox->records[message->pool], message);
+		bufpool_free(&srx->records[message->pool], message);
 	else
 		free(message);
 }
@@ -140,25 +142,25 @@ static void destroy(struct smr_message *message)
 static void start_delivery(struct smr_message *message, bool prompt)
 {
 	const struct smr_placement *placement = &message->placement;
-	struct smr_transfer *transfer = &message->pull->transfer;
+	struct smr_rndv_rx *rndv = &message->fetch->rndv;
 
 	message->state = SMR_MESSAGE_DELIVERING;
-	dlist_detach(&message->pull->lazy);
-	transfer->dest.len = placement->len;
-	transfer->dest.span_count = 0;
-	iov_slice(&transfer->dest.list, &placement->recv->buffer,
-		  placement->offset, placement->len);
-	smr_transfer_start(transfer, prompt);
+	dlist_detach(&message->fetch->lazy);
+	rndv->dest.len = placement->len;
+	rndv->dest.span_count = 0;
+	iov_slice(&rndv->dest.list, &placement->recv->buffer, placement->offset,
+		  placement->len);
+	smr_rndv_rx_start(rndv, prompt);
 }
 
 /* Ends a message that has been matched or discarded, if it can end yet. */
 static void settle(struct smr_message *message)
 {
 	const struct smr_placement *placement = &message->placement;
-	bool matched = message->fate == SMR_MESSAGE_MATCHED;
+	bool matched = message->match_state == SMR_MESSAGE_MATCHED;
 	bool lost = message->state == SMR_MESSAGE_LOST;
 
-	if (message->state == SMR_MESSAGE_PULLING)
+	if (message->state == SMR_MESSAGE_FETCHING)
 		return;
 	if (matched && message->state == SMR_MESSAGE_WITH_SENDER) {
 		start_delivery(message, false);
@@ -170,109 +172,110 @@ static void settle(struct smr_message *message)
 	if (matched)
 		smr_recv_finish(placement, &message->envelope,
 				lost ? SMR_EGONE : 0);
-	message->fate = SMR_MESSAGE_DISCARDED;
+	message->match_state = SMR_MESSAGE_DISCARDED;
 	/* Declining comes back here, without the pull. */
-	if (message->pull)
-		smr_transfer_decline(&message->pull->transfer, 0);
+	if (message->fetch)
+		smr_rndv_rx_decline(&message->fetch->rndv, 0);
 	else
 		destroy(message);
 }
 
-static void pull_done(struct smr_transfer *transfer, int err)
+static void fetch_done(struct smr_rndv_rx *rndv, int err)
 {
-	struct smr_pull *pull = owner_of(transfer, struct smr_pull, transfer);
-	struct smr_message *message = pull->message;
+	struct smr_unexp_fetch *fetch =
+		owner_of(rndv, struct smr_unexp_fetch, rndv);
+	struct smr_message *message = fetch->message;
 
-	dlist_remove(&pull->lazy);
-	if (pull->is_pooled)
-		bufpool_free(&inbox_of(message)->pulls, pull);
+	dlist_remove(&fetch->lazy);
+	if (fetch->is_pooled)
+		bufpool_free(&srx_of(message)->fetches, fetch);
 	else
-		free(pull);
-	message->pull = NULL;
+		free(fetch);
+	message->fetch = NULL;
 	if (message->state == SMR_MESSAGE_WITH_SENDER ||
 	    (err && message->state != SMR_MESSAGE_HERE))
 		message->state = SMR_MESSAGE_LOST;
-	else if (message->state == SMR_MESSAGE_PULLING)
+	else if (message->state == SMR_MESSAGE_FETCHING)
 		message->state = SMR_MESSAGE_HERE;
 
-	if (message->fate >= SMR_MESSAGE_MATCHED)
+	if (message->match_state >= SMR_MESSAGE_MATCHED)
 		settle(message);
 	else if (message->state == SMR_MESSAGE_LOST &&
-		 message->fate == SMR_MESSAGE_QUEUED)
+		 message->match_state == SMR_MESSAGE_QUEUED)
 		destroy(message);
 }
 
-static bool attach_pull(struct smr_message *message, struct smr_conn *conn,
-			const struct smr_command *command)
+static bool attach_fetch(struct smr_message *message, struct smr_conn *conn,
+			 const struct smr_command *command)
 {
-	struct smr_pull *pull = bufpool_alloc(&conn->port->inbox->pulls);
-	bool is_pooled = pull;
+	struct smr_unexp_fetch *fetch = bufpool_alloc(&conn->ctx->srx->fetches);
+	bool is_pooled = fetch;
 
-	if (!pull && !(pull = malloc(sizeof(*pull))))
+	if (!fetch && !(fetch = malloc(sizeof(*fetch))))
 		return false;
-	pull->is_pooled = is_pooled;
-	pull->message = message;
-	pull->transfer.done = pull_done;
-	dlist_init(&pull->lazy);
-	smr_transfer_init(&pull->transfer, conn, command);
-	message->pull = pull;
+	fetch->is_pooled = is_pooled;
+	fetch->message = message;
+	fetch->rndv.done = fetch_done;
+	dlist_init(&fetch->lazy);
+	smr_rndv_rx_init(&fetch->rndv, conn, command);
+	message->fetch = fetch;
 	if (!command->payload)
 		message->state = SMR_MESSAGE_WITH_SENDER;
 	return true;
 }
 
-static bool start_pull(struct smr_message *message, bool prompt)
+static bool start_fetch(struct smr_message *message, bool prompt)
 {
-	struct smr_transfer *transfer = &message->pull->transfer;
+	struct smr_rndv_rx *rndv = &message->fetch->rndv;
 	size_t len = message->envelope.len;
 	uint8_t *payload;
 
-	if (!smr_backpressure_fits(transfer->conn, len) ||
-	    !(payload = malloc(len)))
+	if (!smr_backpressure_fits(rndv->conn, len) || !(payload = malloc(len)))
 		return false;
 	smr_backpressure_charge(
-		transfer->conn, &message->charge,
+		rndv->conn, &message->charge,
 		(struct smr_charge){.bytes = message->charge.bytes + len});
 	message->payload = payload;
-	message->state = SMR_MESSAGE_PULLING;
-	dlist_detach(&message->pull->lazy);
-	smr_memory_from_buffer(&transfer->dest, payload, len);
-	smr_transfer_start(transfer, prompt);
+	message->state = SMR_MESSAGE_FETCHING;
+	dlist_detach(&message->fetch->lazy);
+	smr_buf_from_buffer(&rndv->dest, payload, len);
+	smr_rndv_rx_start(rndv, prompt);
 	return true;
 }
 
 /* Pieces that come unasked would otherwise have to be sent again. */
-static void plan_pull(struct smr_message *message, struct smr_conn *conn,
-		      const struct smr_command *command)
+static void plan_fetch(struct smr_message *message, struct smr_conn *conn,
+		       const struct smr_command *command)
 {
-	struct smr_pull *pull = message->pull;
+	struct smr_unexp_fetch *fetch = message->fetch;
 	size_t len = message->envelope.len;
 
-	if (command->detail.eager == SMR_EAGER_ALL && start_pull(message, true))
+	if (command->detail.eager == SMR_EAGER_ALL &&
+	    start_fetch(message, true))
 		return;
-	if (!smr_backpressure_could_fit(&inbox_of(message)->allowance, len))
+	if (!smr_backpressure_could_fit(&srx_of(message)->allowance, len))
 		return;
-	pull->due = smr_now() + PULL_DELAY + len / PULL_BYTES_PER_NS;
-	dlist_append(&conn->lazy, &pull->lazy);
+	fetch->due = smr_now() + FETCH_DELAY + len / FETCH_BYTES_PER_NS;
+	dlist_append(&conn->lazy, &fetch->lazy);
 	smr_conn_schedule(conn);
 }
 
-bool smr_messages_pull(struct smr_conn *conn)
+bool smr_messages_fetch(struct smr_conn *conn)
 {
-	bool drowsy = conn->port->drowsy, started = false;
+	bool arming = conn->ctx->arming, started = false;
 	uint64_t now = smr_now();
 	struct dlist *last = conn->lazy.prev;
 	unsigned tried = 0;
 
 	/* What cannot start goes to the back, so as to hold up nothing. */
-	dlist_foreach(&conn->lazy, struct smr_pull, pull, lazy) {
-		bool was_last = &pull->lazy == last;
+	dlist_foreach(&conn->lazy, struct smr_unexp_fetch, fetch, lazy) {
+		bool was_last = &fetch->lazy == last;
 
-		dlist_remove(&pull->lazy);
-		dlist_append(&conn->lazy, &pull->lazy);
-		if (drowsy || now >= pull->due)
-			started |= start_pull(pull->message, false);
-		if (was_last || (++tried == PULL_BATCH && !drowsy))
+		dlist_remove(&fetch->lazy);
+		dlist_append(&conn->lazy, &fetch->lazy);
+		if (arming || now >= fetch->due)
+			started |= start_fetch(fetch->message, false);
+		if (was_last || (++tried == FETCH_BATCH && !arming))
 			break;
 	}
 	return started;
@@ -290,22 +293,22 @@ static void queue(struct smr_message *message, struct smr_conn *conn,
 {
 	struct smr_envelope *envelope = &message->envelope;
 	size_t copied = command->payload ? envelope->len : 0;
-	uint32_t header =
-		sizeof(*message) + (message->pull ? sizeof(*message->pull) : 0);
+	uint32_t header = sizeof(*message) +
+			  (message->fetch ? sizeof(*message->fetch) : 0);
 
 	copy_cached(message->space, command->payload, copied);
 	smr_backpressure_charge(
 		conn, &message->charge,
 		(struct smr_charge){command->payload ? 0 : header,
 				    header + copied});
-	message->fate = SMR_MESSAGE_QUEUED;
-	message->arrival = conn->port->inbox->arrivals++;
-	smr_msg_queue_add(&conn->port->inbox->unexpected[envelope->op],
+	message->match_state = SMR_MESSAGE_QUEUED;
+	message->arrival = conn->ctx->srx->arrivals++;
+	smr_msg_queue_add(&conn->ctx->srx->unexpected[envelope->op],
 			  &message->match);
-	if (!message->pull)
+	if (!message->fetch)
 		acknowledge(conn, command);
 	else if (!(command->flags & SMR_SLOT_MATCH))
-		plan_pull(message, conn, command);
+		plan_fetch(message, conn, command);
 }
 
 static int keep(struct smr_conn *conn, const struct smr_command *command,
@@ -318,7 +321,7 @@ static int keep(struct smr_conn *conn, const struct smr_command *command,
 		return -FI_ENOMEM;
 	if (command->flags & SMR_SLOT_ACK &&
 	    command->flags & (SMR_SLOT_LONG | SMR_SLOT_MATCH) &&
-	    !attach_pull(message, conn, command)) {
+	    !attach_fetch(message, conn, command)) {
 		destroy(message);
 		return -FI_ENOMEM;
 	}
@@ -326,7 +329,7 @@ static int keep(struct smr_conn *conn, const struct smr_command *command,
 		queue(message, conn, command);
 		return 0;
 	}
-	message->fate = SMR_MESSAGE_MATCHED;
+	message->match_state = SMR_MESSAGE_MATCHED;
 	message->placement = smr_recv_place(recv, envelope);
 	SMR_FAULT("long-matched");
 	start_delivery(message, true);
@@ -343,7 +346,7 @@ static bool expect_response(struct smr_conn *conn,
 	    command->flags & SMR_SLOT_MATCH)
 		conn->acks.fence = (struct smr_match_fence){
 			SMR_FENCE_ARRIVING, command->detail.id,
-			conn->traffic.received, conn->port->inbox->arrivals};
+			conn->traffic.received, conn->ctx->srx->arrivals};
 	return true;
 }
 
@@ -355,7 +358,7 @@ bool smr_messages_lift_fence(struct smr_conn *conn)
 
 	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++) {
 		const struct smr_message *oldest =
-			smr_message_find(conn->port->inbox, op, &any);
+			smr_message_find(conn->ctx->srx, op, &any);
 
 		if (oldest && oldest->arrival < fence->arrival)
 			return false;
@@ -368,7 +371,7 @@ bool smr_messages_lift_fence(struct smr_conn *conn)
 int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 {
 	struct smr_envelope envelope = {
-		.port = conn->port,
+		.ctx = conn->ctx,
 		.source = conn->source,
 		.tag = command->op == SMR_OP_TAGGED ? command->tag : 0,
 		.data = command->data,
@@ -379,7 +382,7 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 		.has_data = command->flags & SMR_SLOT_CQ_DATA,
 	};
 	struct smr_match_entry *entry =
-		smr_recv_queue_find(&conn->port->inbox->posted[command->op],
+		smr_recv_queue_find(&conn->ctx->srx->posted[command->op],
 				    conn->source, envelope.tag);
 	struct smr_recv *recv =
 		entry ? owner_of(entry, struct smr_recv, match) : NULL;
@@ -401,23 +404,22 @@ int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
 	return 0;
 }
 
-static bool fills(struct smr_transfer *transfer, void *context)
+static bool fills(struct smr_rndv_rx *rndv, void *context)
 {
 	struct smr_message *message;
 
-	if (!transfer->is_message)
+	if (!rndv->is_message)
 		return false;
-	message = owner_of(transfer, struct smr_pull, transfer)->message;
-	return message->fate == SMR_MESSAGE_MATCHED &&
+	message = owner_of(rndv, struct smr_unexp_fetch, rndv)->message;
+	return message->match_state == SMR_MESSAGE_MATCHED &&
 	       message->placement.recv->context == context;
 }
 
-bool smr_messages_are_filling(struct smr_port *port, void *context)
+bool smr_messages_are_filling(struct smr_ep_ctx *ctx, void *context)
 {
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
-		dlist_foreach(&conn->transfers, struct smr_transfer, transfer,
-			      entry)
-			if (fills(transfer, context))
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
+		dlist_foreach(&conn->rndvs, struct smr_rndv_rx, rndv, entry)
+			if (fills(rndv, context))
 				return true;
 	return false;
 }
@@ -437,13 +439,12 @@ void smr_message_claim(struct smr_message *message, void *context)
 {
 	unlist(message, SMR_MESSAGE_CLAIMED);
 	message->claim = context;
-	dlist_append(&inbox_of(message)->claimed, &message->match.order);
+	dlist_append(&srx_of(message)->claimed, &message->match.order);
 }
 
-struct smr_message *smr_message_find_claimed(struct smr_inbox *inbox,
-					     void *context)
+struct smr_message *smr_message_find_claimed(struct smr_srx *srx, void *context)
 {
-	dlist_foreach(&inbox->claimed, struct smr_message, message, match.order)
+	dlist_foreach(&srx->claimed, struct smr_message, message, match.order)
 		if (message->claim == context)
 			return message;
 	return NULL;
@@ -455,16 +456,16 @@ void smr_message_discard(struct smr_message *message)
 	settle(message);
 }
 
-static void drop_from(struct dlist *list, const struct smr_port *port)
+static void drop_from(struct dlist *list, const struct smr_ep_ctx *ctx)
 {
 	dlist_foreach(list, struct smr_message, message, match.order)
-		if (message->envelope.port == port)
+		if (message->envelope.ctx == ctx)
 			destroy(message);
 }
 
-void smr_messages_drop(struct smr_port *port)
+void smr_messages_drop(struct smr_ep_ctx *ctx)
 {
 	for (int op = 0; op < SMR_MESSAGE_OPS; op++)
-		drop_from(&port->inbox->unexpected[op].order, port);
-	drop_from(&port->inbox->claimed, port);
+		drop_from(&ctx->srx->unexpected[op].order, ctx);
+	drop_from(&ctx->srx->claimed, ctx);
 }

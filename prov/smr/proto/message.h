@@ -14,17 +14,17 @@
 #include "proto/command.h"
 #include "proto/recv.h"
 
-struct smr_pull;
+struct smr_unexp_fetch;
 
 enum smr_message_state {
 	SMR_MESSAGE_HERE,
 	SMR_MESSAGE_WITH_SENDER,
-	SMR_MESSAGE_PULLING,	/* into our own memory */
+	SMR_MESSAGE_FETCHING,	/* into our own memory */
 	SMR_MESSAGE_DELIVERING, /* into a receive's */
 	SMR_MESSAGE_LOST,	/* with its sender */
 };
 
-enum smr_message_fate {
+enum smr_message_match_state {
 	SMR_MESSAGE_QUEUED,
 	SMR_MESSAGE_CLAIMED,
 	SMR_MESSAGE_MATCHED,
@@ -38,12 +38,13 @@ struct smr_message {
 		void *claim;
 		struct smr_placement placement;
 	};
-	struct smr_pull *pull; /* while the sender awaits our response */
+	struct smr_unexp_fetch
+		*fetch; /* while the sender awaits our response */
 	uint8_t *payload;
 	struct smr_charge charge;
 	uint64_t arrival;
 	uint8_t state;
-	uint8_t fate;
+	uint8_t match_state;
 	uint8_t pool;	/* SMR_RECORD_SIZES if it came from malloc */
 	uint8_t misses; /* see mpich.h */
 	uint8_t space[];
@@ -54,20 +55,20 @@ int smr_message_arrive(struct smr_conn *conn,
 		       const struct smr_command *command);
 
 static inline struct smr_message *
-smr_message_find(struct smr_inbox *inbox, uint8_t op,
+smr_message_find(struct smr_srx *srx, uint8_t op,
 		 const struct smr_match_entry *recv)
 {
 	struct smr_match_entry *entry =
-		smr_msg_queue_find(&inbox->unexpected[op], recv);
+		smr_msg_queue_find(&srx->unexpected[op], recv);
 
 	return entry ? owner_of(entry, struct smr_message, match) : NULL;
 }
 
-struct smr_message *smr_message_find_claimed(struct smr_inbox *inbox,
+struct smr_message *smr_message_find_claimed(struct smr_srx *srx,
 					     void *context);
 
 /* Whether a payload is on its way into the receive with this context. */
-bool smr_messages_are_filling(struct smr_port *port, void *context);
+bool smr_messages_are_filling(struct smr_ep_ctx *ctx, void *context);
 
 /* True if the receive is still posted, and can take another message. */
 bool smr_message_match(struct smr_message *message, struct smr_recv *recv);
@@ -75,12 +76,12 @@ void smr_message_claim(struct smr_message *message, void *context);
 void smr_message_discard(struct smr_message *message);
 
 /* Starts the pulls that are due. False if there were none. */
-bool smr_messages_pull(struct smr_conn *conn);
+bool smr_messages_fetch(struct smr_conn *conn);
 
 /* Answers a fenced message, if none before it waits. False if one does. */
 bool smr_messages_lift_fence(struct smr_conn *conn);
 
-/* Frees a closing port's messages, after its transfers have ended. */
-void smr_messages_drop(struct smr_port *port);
+/* Frees a closing context's messages, after its transfers have ended. */
+void smr_messages_drop(struct smr_ep_ctx *ctx);
 
 #endif

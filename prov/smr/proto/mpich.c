@@ -32,24 +32,24 @@ bool smr_mpich_hides_from_peek(struct smr_message *message,
 }
 
 /* With RMA or atomics open, MPICH is waiting for those, and polls only us. */
-void smr_mpich_note_flush(struct smr_port *port)
+void smr_mpich_note_flush(struct smr_ep_ctx *ctx)
 {
-	if (port->config.serves_mpich && port->rx_cq &&
-	    port->ops_open == port->sends_open)
-		smr_cqueue_add_break(port->rx_cq);
+	if (ctx->config.serves_mpich && ctx->rx_cq &&
+	    ctx->ops_open == ctx->sends_open)
+		smr_cqueue_add_break(ctx->rx_cq);
 }
 
-void smr_mpich_finish_receive(struct smr_port *port, void *context)
+void smr_mpich_finish_receive(struct smr_ep_ctx *ctx, void *context)
 {
-	struct smr_guard *held = smr_lock(port->guard);
+	struct smr_lock *held = smr_lock(ctx->lock);
 
-	while (smr_messages_are_filling(port, context)) {
-		smr_progress(port);
+	while (smr_messages_are_filling(ctx, context)) {
+		smr_progress(ctx);
 		smr_unlock(held);
 		smr_idle_pause();
-		held = smr_lock(port->guard);
+		held = smr_lock(ctx->lock);
 	}
-	if (port->rx_cq)
-		smr_cqueue_put_first(port->rx_cq, context);
+	if (ctx->rx_cq)
+		smr_cqueue_put_first(ctx->rx_cq, context);
 	smr_unlock(held);
 }

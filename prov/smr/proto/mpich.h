@@ -29,13 +29,13 @@ bool smr_mpich_hides_from_peek(struct smr_message *message,
  * could pass those. So at a counter's read, a break goes into our queue: the
  * next read of that gives nothing newer.
  */
-void smr_mpich_note_flush(struct smr_port *port);
+void smr_mpich_note_flush(struct smr_ep_ctx *ctx);
 
 /*
  * MPI_Cancel reads our queue once, and reports the receive as cancelled unless
  * it finds its completion. So a receive that has matched is finished here, and
- * its completion put first. Takes the port's guard.
+ * its completion put first. Takes the context's lock.
  */
-void smr_mpich_finish_receive(struct smr_port *port, void *context);
+void smr_mpich_finish_receive(struct smr_ep_ctx *ctx, void *context);
 
 #endif

@@ -68,27 +68,27 @@ static inline unsigned smr_request_rights(const struct smr_request *request)
 }
 
 /* How an operation's end is reported. */
-struct smr_receipt {
+struct smr_tx_comp {
 	void *context;
 	uint64_t kind;
 	bool wanted; /* errors are reported regardless */
 };
 
-static inline struct smr_receipt
-smr_receipt_for(const struct smr_request *request)
+static inline struct smr_tx_comp
+smr_tx_comp_for(const struct smr_request *request)
 {
-	return (struct smr_receipt){request->context, request->kind,
+	return (struct smr_tx_comp){request->context, request->kind,
 				    request->flags & FI_COMPLETION};
 }
 
-void smr_receipt_issue(struct smr_port *port, const struct smr_receipt *receipt,
-		       int err);
+void smr_tx_comp_write(struct smr_ep_ctx *ctx,
+		       const struct smr_tx_comp *tx_comp, int err);
 
 /* An operation that awaits the peer's response. */
 struct smr_op {
 	struct dlist entry;
 	struct smr_conn *conn;
-	struct smr_receipt receipt;
+	struct smr_tx_comp tx_comp;
 	bool is_access;
 	bool is_long;	/* it takes the peer more than one step */
 	uint8_t method; /* SMR_METHOD_COUNT unless the payload is long */
@@ -96,14 +96,14 @@ struct smr_op {
 	uint64_t number;	 /* of a message: how many went before it */
 	size_t received;
 	struct iov_list result;
-	struct smr_stream stream;
+	struct smr_sar_tx sar;
 };
 
 /* Reserves an operation. -FI_EAGAIN if too many accesses are open. */
 int smr_op_create(struct smr_conn *conn, const struct smr_request *request,
 		  struct smr_op **op);
 
-/* The second half of that, for an operation from the port's pool. */
+/* The second half of that, for an operation from the context's pool. */
 void smr_op_init(struct smr_op *op, struct smr_conn *conn,
 		 const struct smr_request *request);
 
@@ -111,11 +111,11 @@ void smr_op_init(struct smr_op *op, struct smr_conn *conn,
 void smr_op_launch(struct smr_op *op);
 void smr_op_discard(struct smr_op *op);
 
-/* Acts on the peer's responses and jobs. False if there were none. */
-bool smr_ops_hear(struct smr_conn *conn);
+/* Acts on the peer's responses and chunks. False if there were none. */
+bool smr_ops_poll(struct smr_conn *conn);
 
 struct smr_command;
-int smr_op_take_reply(struct smr_conn *conn, const struct smr_command *piece);
+int smr_op_take_reply(struct smr_conn *conn, const struct smr_command *segment);
 
 void smr_ops_fail(struct smr_conn *conn, int err);
 

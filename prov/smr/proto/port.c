@@ -25,90 +25,89 @@ static const struct bufpool_attr op_pool = {
 	.max_count = (size_t) 1 << SMR_ID_BITS,
 };
 
-/* Sends every call down a slow path, where smr_port_check() refuses it. */
-static void disown(struct smr_station *station)
+/* Sends every call down a slow path, where smr_ep_ctx_check() refuses it. */
+static void disown(struct smr_shm_ep *shm)
 {
 	static struct smr_header silent;
-	struct smr_port *port = owner_of(station, struct smr_port, station);
+	struct smr_ep_ctx *ctx = owner_of(shm, struct smr_ep_ctx, shm);
 
-	port->state = SMR_PORT_INHERITED;
-	port->hot_count = 0;
-	port->header = &silent;
-	port->map.addr_count = 0;
-	port->plain_recvs = false;
-	dlist_init(&port->work);
+	ctx->state = SMR_EP_CTX_INHERITED;
+	ctx->hot_count = 0;
+	ctx->header = &silent;
+	ctx->map.addr_count = 0;
+	ctx->plain_recvs = false;
+	dlist_init(&ctx->work);
 }
 
-int smr_port_init(struct smr_port *port, const struct smr_name *name,
-		  size_t rx_size, bool locking)
+int smr_ep_ctx_init(struct smr_ep_ctx *ctx, const struct smr_name *name,
+		    size_t rx_size, bool locking)
 {
-	*port = (struct smr_port){.inbox = &port->own_inbox,
-				  .polls_to_review = 1};
-	if (locking && !(port->guard = smr_guard_create()))
+	*ctx = (struct smr_ep_ctx){.srx = &ctx->own_srx, .polls_to_review = 1};
+	if (locking && !(ctx->lock = smr_lock_create()))
 		return -FI_ENOMEM;
-	dlist_init(&port->work);
-	dlist_init(&port->conns);
-	dlist_init(&port->triggers);
-	dlist_init(&port->due_triggers);
-	smr_map_init(&port->map);
-	bufpool_init(&port->ops, &op_pool);
-	smr_inbox_init(&port->own_inbox, rx_size);
-	smr_station_init(&port->station, name);
-	port->station.link_size = sizeof(struct smr_conn);
-	port->station.forked = disown;
+	dlist_init(&ctx->work);
+	dlist_init(&ctx->conns);
+	dlist_init(&ctx->triggers);
+	dlist_init(&ctx->due_triggers);
+	smr_map_init(&ctx->map);
+	bufpool_init(&ctx->ops, &op_pool);
+	smr_srx_init(&ctx->own_srx, rx_size);
+	smr_shm_ep_init(&ctx->shm, name);
+	ctx->shm.link_size = sizeof(struct smr_conn);
+	ctx->shm.forked = disown;
 	return 0;
 }
 
-static bool counts_accesses(const struct smr_port *port)
+static bool counts_accesses(const struct smr_ep_ctx *ctx)
 {
-	return port->counters[SMR_TALLY_REMOTE_READ] ||
-	       port->counters[SMR_TALLY_REMOTE_WRITE];
+	return ctx->counters[SMR_CNTR_TYPE_REMOTE_READ] ||
+	       ctx->counters[SMR_CNTR_TYPE_REMOTE_WRITE];
 }
 
-void smr_port_review_reporters(struct smr_port *port)
+void smr_ep_ctx_update_bindings(struct smr_ep_ctx *ctx)
 {
-	port->plain_recvs = port->rx_cq && !port->counters[SMR_TALLY_RECV] &&
-			    !port->config.reports_source && !port->position;
-	if (!port->plain_recvs)
-		smr_recv_forgo_quick_path(port);
-	smr_station_count_accesses(&port->station, counts_accesses(port));
+	ctx->plain_recvs = ctx->rx_cq && !ctx->counters[SMR_CNTR_TYPE_RECV] &&
+			   !ctx->config.reports_source && !ctx->position;
+	if (!ctx->plain_recvs)
+		smr_recv_disable_fastpath(ctx);
+	smr_shm_ep_count_accesses(&ctx->shm, counts_accesses(ctx));
 }
 
-int smr_port_open(struct smr_port *port)
+int smr_ep_ctx_open(struct smr_ep_ctx *ctx)
 {
 	int err;
 
-	port->station.counts_accesses = counts_accesses(port);
-	err = smr_recorder_open(port);
+	ctx->shm.counts_accesses = counts_accesses(ctx);
+	err = smr_recorder_open(ctx);
 	if (!err)
-		err = smr_station_open(&port->station);
+		err = smr_shm_ep_open(&ctx->shm);
 	if (err) {
-		smr_recorder_close(port);
+		smr_recorder_close(ctx);
 		return err;
 	}
-	port->header = port->station.region.header;
-	smr_port_review_reporters(port);
-	port->state = SMR_PORT_OPEN;
-	smr_position_announce(port);
+	ctx->header = ctx->shm.region.header;
+	smr_ep_ctx_update_bindings(ctx);
+	ctx->state = SMR_EP_CTX_OPEN;
+	smr_position_announce(ctx);
 	smr_idle_note_processes(smr_launcher_local_size());
-	smr_log_report("opened %d", port->station.rank);
+	smr_log_report("opened %d", ctx->shm.rank);
 	return 0;
 }
 
-void smr_port_trim(struct smr_port *port)
+void smr_ep_ctx_trim(struct smr_ep_ctx *ctx)
 {
-	if (likely(port->ops.count <= OPS_KEPT) || port->ops_open)
+	if (likely(ctx->ops.count <= OPS_KEPT) || ctx->ops_open)
 		return;
-	bufpool_destroy(&port->ops);
-	bufpool_init(&port->ops, &op_pool);
+	bufpool_destroy(&ctx->ops);
+	bufpool_init(&ctx->ops, &op_pool);
 }
 
-int smr_port_check(const struct smr_port *port)
+int smr_ep_ctx_check(const struct smr_ep_ctx *ctx)
 {
-	if (likely(port->state == SMR_PORT_OPEN))
+	if (likely(ctx->state == SMR_EP_CTX_OPEN))
 		return 0;
 	SMR_WARN(EP_DATA, "%s\n",
-		 port->state == SMR_PORT_NEW ?
+		 ctx->state == SMR_EP_CTX_NEW ?
 			 "the endpoint is not enabled; call fi_enable first" :
 			 "the endpoint belongs to the parent process; open a "
 			 "new one after fork");
@@ -120,26 +119,26 @@ void smr_log_out_of_memory(const char *what)
 	SMR_WARN(EP_DATA, "no room for %s: %s\n", what, smr_explain(FI_ENOMEM));
 }
 
-struct smr_traffic smr_port_traffic(const struct smr_port *port)
+struct smr_traffic smr_ep_ctx_traffic(const struct smr_ep_ctx *ctx)
 {
-	struct smr_traffic total = port->past;
+	struct smr_traffic total = ctx->past;
 
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
 		smr_traffic_add(&total, &conn->traffic);
 	return total;
 }
 
-static void log_summary(const struct smr_port *port)
+static void log_summary(const struct smr_ep_ctx *ctx)
 {
-	struct smr_traffic total = smr_port_traffic(port);
+	struct smr_traffic total = smr_ep_ctx_traffic(ctx);
 
 	SMR_INFO(EP_CTRL,
 		 "endpoint %s closed: sent %" PRIu64 " messages (%" PRIu64
 		 " bytes), received %" PRIu64 " messages (%" PRIu64
 		 " bytes), %" PRIu64 " remote accesses\n",
-		 port->station.name.text, total.sent, total.sent_bytes,
+		 ctx->shm.name.text, total.sent, total.sent_bytes,
 		 total.received, total.received_bytes,
-		 port->usage.accesses + port->usage.served);
+		 ctx->usage.accesses + ctx->usage.served);
 }
 
 static void report_volume(const char *method, struct smr_volume volume)
@@ -149,13 +148,13 @@ static void report_volume(const char *method, struct smr_volume volume)
 			       volume.messages, volume.bytes);
 }
 
-/* The quick path counts no method, so inline is what remains. */
-static void report_summary(const struct smr_port *port)
+/* The fast path counts no method, so inline is what remains. */
+static void report_summary(const struct smr_ep_ctx *ctx)
 {
 	static const char *const methods[SMR_METHOD_COUNT] = {
 		"sar", "sar-nt", "cma", "cma-split", "heap"};
-	struct smr_traffic total = smr_port_traffic(port);
-	const struct smr_usage *usage = &port->usage;
+	struct smr_traffic total = smr_ep_ctx_traffic(ctx);
+	const struct smr_usage *usage = &ctx->usage;
 	struct smr_volume rest = {total.sent - usage->pooled_messages.messages,
 				  total.sent_bytes -
 					  usage->pooled_messages.bytes};
@@ -171,72 +170,72 @@ static void report_summary(const struct smr_port *port)
 		       usage->fallbacks);
 }
 
-static bool is_moving_data(const struct smr_port *port, uint64_t direction)
+static bool is_moving_data(const struct smr_ep_ctx *ctx, uint64_t direction)
 {
 	if (direction == FI_TRANSMIT)
-		return port->ops_open;
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
-		if (!dlist_empty(&conn->transfers))
+		return ctx->ops_open;
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
+		if (!dlist_empty(&conn->rndvs))
 			return true;
 	return false;
 }
 
 /* With nowhere to report to, operations end in silence. */
-static void stop_reporting(struct smr_port *port, uint64_t direction)
+static void stop_reporting(struct smr_ep_ctx *ctx, uint64_t direction)
 {
-	*(direction == FI_RECV ? &port->rx_cq : &port->tx_cq) = NULL;
-	for (int tally = 0; tally < SMR_TALLY_COUNT; tally++)
-		if (smr_tally_direction(tally) == direction)
-			port->counters[tally] = NULL;
+	*(direction == FI_RECV ? &ctx->rx_cq : &ctx->tx_cq) = NULL;
+	for (int cntr_type = 0; cntr_type < SMR_CNTR_TYPE_COUNT; cntr_type++)
+		if (smr_cntr_type_direction(cntr_type) == direction)
+			ctx->counters[cntr_type] = NULL;
 }
 
-void smr_port_close_direction(struct smr_port *port, uint64_t direction)
+void smr_ep_ctx_close_direction(struct smr_ep_ctx *ctx, uint64_t direction)
 {
-	stop_reporting(port, direction);
-	if (port->state != SMR_PORT_OPEN)
+	stop_reporting(ctx, direction);
+	if (ctx->state != SMR_EP_CTX_OPEN)
 		return;
-	smr_port_review_reporters(port);
-	smr_triggers_cancel_all(port, direction);
+	smr_ep_ctx_update_bindings(ctx);
+	smr_triggers_cancel_all(ctx, direction);
 	if (direction == FI_RECV)
-		smr_recv_fail_all(port, FI_ECANCELED);
+		smr_recv_fail_all(ctx, FI_ECANCELED);
 	/* Only the end of its link keeps a peer from touching a buffer. */
-	if (is_moving_data(port, direction))
-		smr_roster_hang_up(port);
+	if (is_moving_data(ctx, direction))
+		smr_conn_mgr_disconnect_all(ctx);
 }
 
-void smr_port_destroy(struct smr_port *port)
+void smr_ep_ctx_destroy(struct smr_ep_ctx *ctx)
 {
-	if (port->state == SMR_PORT_OPEN) {
-		struct smr_guard *held = smr_lock(port->guard);
+	if (ctx->state == SMR_EP_CTX_OPEN) {
+		struct smr_lock *held = smr_lock(ctx->lock);
 
-		log_summary(port);
-		report_summary(port);
-		stop_reporting(port, FI_TRANSMIT);
+		log_summary(ctx);
+		report_summary(ctx);
+		stop_reporting(ctx, FI_TRANSMIT);
 		/* A receive that is not ours must be given back. */
-		if (port->inbox == &port->own_inbox)
-			stop_reporting(port, FI_RECV);
-		smr_triggers_cancel_all(port, FI_TRANSMIT | FI_RECV);
-		smr_roster_dismiss(port);
+		if (ctx->srx == &ctx->own_srx)
+			stop_reporting(ctx, FI_RECV);
+		smr_triggers_cancel_all(ctx, FI_TRANSMIT | FI_RECV);
+		smr_conn_mgr_drop_all(ctx);
 		smr_unlock(held);
-		smr_station_shut(&port->station);
-		smr_roster_await_writers(port);
-		held = smr_lock(port->guard);
-		smr_messages_drop(port);
-		dlist_foreach(&port->conns, struct smr_conn, conn, entry)
-			port->inbox->allowance.senders--;
+		smr_shm_ep_shut(&ctx->shm);
+		smr_conn_mgr_await_writers(ctx);
+		held = smr_lock(ctx->lock);
+		smr_messages_drop(ctx);
+		dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
+			ctx->srx->allowance.senders--;
 		smr_unlock(held);
 	}
-	smr_recorder_close(port);
-	smr_position_destroy(port);
-	smr_inbox_destroy(&port->own_inbox);
-	smr_station_destroy(&port->station);
-	smr_map_destroy(&port->map);
-	bufpool_destroy(&port->ops);
-	hash_destroy(&port->transfers);
+	smr_recorder_close(ctx);
+	smr_position_destroy(ctx);
+	smr_srx_destroy(&ctx->own_srx);
+	smr_shm_ep_destroy(&ctx->shm);
+	smr_map_destroy(&ctx->map);
+	bufpool_destroy(&ctx->ops);
+	hash_destroy(&ctx->rndvs);
 	for (int far = 0; far < 2; far++)
 		for (int may_cma = 0; may_cma < 2; may_cma++)
-			free(port->crowd_tuners[far][may_cma]);
-	free(port->by_channel);
-	free(port->spare_reply);
-	smr_guard_destroy(port->guard);
+			free(ctx->shared_tuners[far][may_cma]);
+	free(ctx->by_channel);
+	free(ctx->spare_reply);
+	smr_lock_destroy(ctx->lock);
 }

@@ -3,8 +3,8 @@
 #define SMR_PROTO_PORT_H
 
 /*
- * A port is the data path of one endpoint, or of one of its contexts: all that
- * libfabric's objects are a front for. Calls on it need its guard.
+ * A context is the data path of one endpoint, or of one of its contexts: all
+ * that libfabric's objects are a front for. Calls on it need its lock.
  */
 
 #include "peer/map.h"
@@ -20,26 +20,27 @@ struct smr_conn;
 struct smr_position;
 struct smr_recorder;
 
-enum smr_port_state {
-	SMR_PORT_NEW,
-	SMR_PORT_OPEN,
-	SMR_PORT_INHERITED, /* from the parent of this process */
+enum smr_ep_ctx_state {
+	SMR_EP_CTX_NEW,
+	SMR_EP_CTX_OPEN,
+	SMR_EP_CTX_INHERITED, /* from the parent of this process */
 };
 
 /* What a counter may be bound to. */
-enum smr_tally {
-	SMR_TALLY_SEND,
-	SMR_TALLY_RECV,
-	SMR_TALLY_READ,
-	SMR_TALLY_WRITE,
-	SMR_TALLY_REMOTE_READ,
-	SMR_TALLY_REMOTE_WRITE,
-	SMR_TALLY_COUNT,
+enum smr_cntr_type {
+	SMR_CNTR_TYPE_SEND,
+	SMR_CNTR_TYPE_RECV,
+	SMR_CNTR_TYPE_READ,
+	SMR_CNTR_TYPE_WRITE,
+	SMR_CNTR_TYPE_REMOTE_READ,
+	SMR_CNTR_TYPE_REMOTE_WRITE,
+	SMR_CNTR_TYPE_COUNT,
 };
 
-static inline uint64_t smr_tally_direction(enum smr_tally tally)
+static inline uint64_t smr_cntr_type_direction(enum smr_cntr_type cntr_type)
 {
-	return tally == SMR_TALLY_RECV || tally >= SMR_TALLY_REMOTE_READ ?
+	return cntr_type == SMR_CNTR_TYPE_RECV ||
+			       cntr_type >= SMR_CNTR_TYPE_REMOTE_READ ?
 		       FI_RECV :
 		       FI_TRANSMIT;
 }
@@ -51,7 +52,7 @@ struct smr_traffic {
 	uint64_t received_bytes;
 };
 
-/* Payloads that this port has sent, other than inline, by how they went. */
+/* Payloads that this context has sent, other than inline, by how they went. */
 struct smr_usage {
 	uint64_t pooled;
 	uint64_t by_method[SMR_METHOD_COUNT];
@@ -82,28 +83,28 @@ enum smr_stall_cause {
 struct smr_stall {
 	enum smr_stall_cause cause;
 	bool was_repeated; /* since the last tick */
-	bool was_told;
+	bool has_warned;
 	struct smr_conn *conn;
 	uint64_t since;
-	uint64_t headway;
+	uint64_t progress_count;
 };
 
-/* Fixed by the time the port opens. */
-struct smr_port_config {
+/* Fixed by the time the context opens. */
+struct smr_ep_ctx_config {
 	size_t tx_size;
 	bool caps_sends; /* messages that await a response count towards it */
 	size_t inject_size;
-	uint64_t order;		/* FI_ORDER_* as negotiated */
-	uint64_t patience;	/* added to a first send's wait for contact */
-	bool connected;		/* to one peer, once */
-	bool datagrams;		/* FI_EP_DGRAM */
-	bool directed;		/* FI_DIRECTED_RECV */
-	bool reports_source;	/* FI_SOURCE */
-	bool serves_mpich;	/* see mpich.h */
-	bool refuses_strangers; /* FI_SOURCE_ERR */
+	uint64_t order;	     /* FI_ORDER_* as negotiated */
+	uint64_t timeout;    /* added to a first send's wait for contact */
+	bool connected;	     /* to one peer, once */
+	bool datagrams;	     /* FI_EP_DGRAM */
+	bool directed;	     /* FI_DIRECTED_RECV */
+	bool reports_source; /* FI_SOURCE */
+	bool serves_mpich;   /* see mpich.h */
+	bool reports_unknown_source; /* FI_SOURCE_ERR */
 };
 
-struct smr_port {
+struct smr_ep_ctx {
 	/* The connections that every poll looks at. The rest ring. */
 	uint32_t hot_count;
 	uint32_t polls_to_review;
@@ -111,23 +112,24 @@ struct smr_port {
 	struct dlist work; /* connections with something to do */
 	struct smr_conn *hot[SMR_HOT_MAX];
 
-	struct smr_guard *guard;
-	struct smr_inbox *inbox;
+	struct smr_lock *lock;
+	struct smr_srx *srx;
 	struct smr_cqueue *tx_cq;
 	struct smr_cqueue *rx_cq;
 	bool plain_recvs; /* a receive ends in one queue entry, no more */
-	_Atomic bool has_windows; /* onto a peer's heap, now or earlier */
+	_Atomic bool has_mr_cache; /* onto a peer's heap, now or earlier */
 	struct smr_map map;
 
-	struct smr_port_config config;
-	struct smr_counter *counters[SMR_TALLY_COUNT];
-	enum smr_port_state state;
+	struct smr_ep_ctx_config config;
+	struct smr_counter *counters[SMR_CNTR_TYPE_COUNT];
+	enum smr_ep_ctx_state state;
 	bool unfenced; /* a sender may think that we still poll it */
-	bool drowsy; /* about to sleep: wait for nothing that can be done now */
-	_Atomic bool has_parted; /* from the peer that it was connected to */
+	bool arming; /* about to sleep: wait for nothing that can be done now */
+	_Atomic bool
+		is_disconnected; /* from the peer that it was connected to */
 
 	struct dlist conns;
-	size_t neighbours; /* connections to other processes */
+	size_t local_peers; /* connections to other processes */
 	struct smr_conn **by_channel;
 	size_t channel_count;
 	size_t next_inspected;
@@ -136,7 +138,7 @@ struct smr_port {
 	size_t ops_open;
 	size_t sends_open; /* those of them that are messages, and have gone */
 	struct smr_stall stall;
-	struct hash_table transfers;
+	struct hash_table rndvs;
 	void *spare_reply;
 	struct dlist triggers;
 	struct dlist due_triggers; /* under a lock of trigger.c */
@@ -146,52 +148,54 @@ struct smr_port {
 
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;
-	/* Peers on thrifty channels share a tuner, by distance and by CMA. */
-	struct smr_tuner *crowd_tuners[2][2];
-	struct smr_inbox own_inbox;
-	struct smr_station station;
+	/* Peers on compact channels share a tuner, by distance and by CMA. */
+	struct smr_tuner *shared_tuners[2][2];
+	struct smr_srx own_srx;
+	struct smr_shm_ep shm;
 };
 
 /* The caller then sets the config, queues, counters, table and keys. */
-int smr_port_init(struct smr_port *port, const struct smr_name *name,
-		  size_t rx_size, bool locking);
-int smr_port_open(struct smr_port *port);
+int smr_ep_ctx_init(struct smr_ep_ctx *ctx, const struct smr_name *name,
+		    size_t rx_size, bool locking);
+int smr_ep_ctx_open(struct smr_ep_ctx *ctx);
 
-/* Follows a change to the queues or counters of an open port. */
-void smr_port_review_reporters(struct smr_port *port);
+/* Follows a change to the queues or counters of an open context. */
+void smr_ep_ctx_update_bindings(struct smr_ep_ctx *ctx);
 
 /*
  * Takes away the queue and counters of FI_TRANSMIT or FI_RECV, and drops the
  * operations of that direction. If a peer is working on one of those, the
- * other direction's transfers fail too. smr_roster_await_writers() must follow.
+ * other direction's transfers fail too. smr_conn_mgr_await_writers() must
+ * follow.
  */
-void smr_port_close_direction(struct smr_port *port, uint64_t direction);
+void smr_ep_ctx_close_direction(struct smr_ep_ctx *ctx, uint64_t direction);
 
 /*
- * Drops all operations silently, but fails a shared inbox's receives that it
+ * Drops all operations silently, but fails a shared srx's receives that it
  * was filling. No peer touches their buffers afterwards.
  */
-void smr_port_destroy(struct smr_port *port);
+void smr_ep_ctx_destroy(struct smr_ep_ctx *ctx);
 
-/* Keeps a connected port from calling its peer again. Needs no guard. */
-static inline void smr_port_part(struct smr_port *port)
+/* Keeps a connected context from calling its peer again. Needs no lock. */
+static inline void smr_ep_ctx_disconnect(struct smr_ep_ctx *ctx)
 {
-	/* Relaxed: the guard, or the event that follows, orders it. */
-	atomic_store_explicit(&port->has_parted, true, memory_order_relaxed);
+	/* Relaxed: the lock, or the event that follows, orders it. */
+	atomic_store_explicit(&ctx->is_disconnected, true,
+			      memory_order_relaxed);
 }
 
-static inline bool smr_port_tx_is_full(const struct smr_port *port)
+static inline bool smr_ep_ctx_tx_is_full(const struct smr_ep_ctx *ctx)
 {
-	return port->ops_open >= port->config.tx_size &&
-	       (port->config.caps_sends ||
-		port->ops_open - port->sends_open >= port->config.tx_size);
+	return ctx->ops_open >= ctx->config.tx_size &&
+	       (ctx->config.caps_sends ||
+		ctx->ops_open - ctx->sends_open >= ctx->config.tx_size);
 }
 
 /* Gives back the memory that a flood of sends took, once they have ended. */
-void smr_port_trim(struct smr_port *port);
+void smr_ep_ctx_trim(struct smr_ep_ctx *ctx);
 
-/* 0 for an open port; otherwise logs why it cannot be used. */
-int smr_port_check(const struct smr_port *port);
+/* 0 for an open context; otherwise logs why it cannot be used. */
+int smr_ep_ctx_check(const struct smr_ep_ctx *ctx);
 
 void smr_log_out_of_memory(const char *what);
 
@@ -202,6 +206,6 @@ static inline int smr_out_of_memory(const char *what)
 	return -FI_ENOMEM;
 }
 
-struct smr_traffic smr_port_traffic(const struct smr_port *port);
+struct smr_traffic smr_ep_ctx_traffic(const struct smr_ep_ctx *ctx);
 
 #endif

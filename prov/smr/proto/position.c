@@ -11,7 +11,7 @@
 #include "proto/recovery.h"
 
 /* In a connection's told field: the position has been, to its end. */
-#define ALL_TOLD UINT64_MAX
+#define ALL_SENT UINT64_MAX
 
 /* One incarnation of an endpoint that records what it sends. */
 struct smr_sender {
@@ -76,9 +76,9 @@ static void destroy(struct smr_position *position)
 	free(position);
 }
 
-void smr_position_destroy(struct smr_port *port)
+void smr_position_destroy(struct smr_ep_ctx *ctx)
 {
-	destroy(port->position);
+	destroy(ctx->position);
 }
 
 static int restore_run(struct smr_position *position,
@@ -101,7 +101,7 @@ static int restore_run(struct smr_position *position,
 	return 0;
 }
 
-int smr_position_restore(struct smr_port *port, const struct fi_smr_run *runs,
+int smr_position_restore(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 			 size_t count)
 {
 	const struct bufpool_attr pool = {.size = sizeof(struct unread),
@@ -109,7 +109,7 @@ int smr_position_restore(struct smr_port *port, const struct fi_smr_run *runs,
 	struct smr_position *position;
 	int err = 0;
 
-	if (port->state != SMR_PORT_NEW) {
+	if (ctx->state != SMR_EP_CTX_NEW) {
 		SMR_WARN(EP_CTRL, "restore a position before fi_enable\n");
 		return -FI_EOPBADSTATE;
 	}
@@ -125,20 +125,19 @@ int smr_position_restore(struct smr_port *port, const struct fi_smr_run *runs,
 		destroy(position);
 		return err;
 	}
-	destroy(port->position);
-	port->position = position;
-	port->station.is_restored = true;
+	destroy(ctx->position);
+	ctx->position = position;
+	ctx->shm.is_restored = true;
 	return 0;
 }
 
 /* This only saves time: a sender looks for a lost recipient at every tick. */
-void smr_position_announce(struct smr_port *port)
+void smr_position_announce(struct smr_ep_ctx *ctx)
 {
-	if (!port->position)
+	if (!ctx->position)
 		return;
-	dlist_foreach(&port->position->senders, struct smr_sender, sender,
-		      entry)
-		smr_contact_link(&port->station, &sender->name, 0);
+	dlist_foreach(&ctx->position->senders, struct smr_sender, sender, entry)
+		smr_ctrl_link(&ctx->shm, &sender->name, 0);
 }
 
 static void warn_of_restart(struct smr_position *position,
@@ -155,18 +154,18 @@ static void warn_of_restart(struct smr_position *position,
 	}
 }
 
-bool smr_position_admit(struct smr_port *port, struct smr_link *link)
+bool smr_position_admit(struct smr_ep_ctx *ctx, struct smr_link *link)
 {
 	struct smr_conn *conn = smr_conn_of(link);
 	const struct smr_identity *peer = &link->peer;
 
-	if (!port->position)
+	if (!ctx->position)
 		return true;
-	if (!find(port->position, peer->journal))
-		warn_of_restart(port->position, &peer->name);
+	if (!find(ctx->position, peer->journal))
+		warn_of_restart(ctx->position, &peer->name);
 	if (peer->journal)
 		conn->sender =
-			find_or_add(port->position, &peer->name, peer->journal);
+			find_or_add(ctx->position, &peer->name, peer->journal);
 	return conn->sender || !peer->journal;
 }
 
@@ -176,48 +175,49 @@ void smr_position_begin(struct smr_conn *conn)
 		smr_recovery_schedule(conn);
 }
 
-bool smr_position_is_untold(const struct smr_conn *conn)
+bool smr_position_is_unsent(const struct smr_conn *conn)
 {
-	return conn->sender && (conn->told != ALL_TOLD ||
-				conn->told_trim < conn->sender->trim_below);
+	return conn->sender && (conn->sent_up_to != ALL_SENT ||
+				conn->sent_trim < conn->sender->trim_below);
 }
 
 /*
  * What has arrived counts too, in case this is a second link to the sender.
  * Nothing more arrives meanwhile, unless the sender has no use for the answer.
  */
-static bool tell_next(struct smr_conn *conn)
+static bool send_next(struct smr_conn *conn)
 {
 	const struct smr_sender *sender = conn->sender;
-	const struct smr_run arrived = {0, sender->next}, *run = &arrived;
+	const struct smr_batch arrived = {0, sender->next}, *run = &arrived;
 
-	if (conn->told >= arrived.end)
-		run = smr_runs_from(&sender->completed, conn->told);
-	if (run ? !smr_recovery_post(conn, SMR_NOTE_HAVE, run->first,
+	if (conn->sent_up_to >= arrived.end)
+		run = smr_runs_from(&sender->completed, conn->sent_up_to);
+	if (run ? !smr_recovery_post(conn, SMR_RECOVERY_HAVE, run->first,
 				     run->end) :
-		  !smr_recovery_post(conn, SMR_NOTE_READY, 0, 0))
+		  !smr_recovery_post(conn, SMR_RECOVERY_READY, 0, 0))
 		return false;
-	conn->told = run ? run->end : ALL_TOLD;
+	conn->sent_up_to = run ? run->end : ALL_SENT;
 	return true;
 }
 
-void smr_position_tell(struct smr_conn *conn)
+void smr_position_send(struct smr_conn *conn)
 {
 	const struct smr_sender *sender = conn->sender;
 
 	if (!sender)
 		return;
-	while (conn->told != ALL_TOLD)
-		if (!tell_next(conn))
+	while (conn->sent_up_to != ALL_SENT)
+		if (!send_next(conn))
 			return;
-	if (conn->told_trim < sender->trim_below &&
-	    smr_recovery_post(conn, SMR_NOTE_TRIM, sender->trim_below, 0))
-		conn->told_trim = sender->trim_below;
+	if (conn->sent_trim < sender->trim_below &&
+	    smr_recovery_post(conn, SMR_RECOVERY_TRIM, sender->trim_below, 0))
+		conn->sent_trim = sender->trim_below;
 }
 
-void smr_position_hear(struct smr_conn *conn, uint64_t replay_end, int refusal)
+void smr_position_receive(struct smr_conn *conn, uint64_t replay_end,
+			  int refusal)
 {
-	const struct smr_port *port = conn->port;
+	const struct smr_ep_ctx *ctx = conn->ctx;
 	const union smr_completion failure = {.entry.flags = FI_RECV,
 					      .entry.data =
 						      conn->sender->journal,
@@ -232,8 +232,8 @@ void smr_position_hear(struct smr_conn *conn, uint64_t replay_end, int refusal)
 			 "its journal is trimmed beyond that, or keeps headers "
 			 "only; restore the latest checkpoint" :
 			 "see that process's log");
-	smr_cqueue_append(port->rx_cq, &failure, 1);
-	smr_counter_count(port->counters[SMR_TALLY_RECV], refusal);
+	smr_cqueue_append(ctx->rx_cq, &failure, 1);
+	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], refusal);
 }
 
 uint64_t smr_position_next(const struct smr_sender *sender)
@@ -272,8 +272,8 @@ static void catch_up(struct smr_position *position,
 
 void smr_position_complete(const struct smr_envelope *envelope, bool queued)
 {
-	struct smr_position *position = envelope->port->position;
-	const struct smr_cqueue *queue = envelope->port->rx_cq;
+	struct smr_position *position = envelope->ctx->position;
+	const struct smr_cqueue *queue = envelope->ctx->rx_cq;
 	struct unread *unread;
 
 	if (!queued) {
@@ -292,19 +292,19 @@ void smr_position_complete(const struct smr_envelope *envelope, bool queued)
 	dlist_append(&position->unread, &unread->entry);
 }
 
-static int bring_up_to_date(struct smr_port *port)
+static int bring_up_to_date(struct smr_ep_ctx *ctx)
 {
-	int err = smr_port_check(port);
+	int err = smr_ep_ctx_check(ctx);
 
 	if (err)
 		return err;
-	if (!port->position) {
+	if (!ctx->position) {
 		SMR_WARN(EP_CTRL, "the endpoint keeps no position; restore one "
 				  "before fi_enable, an empty one at first\n");
 		return -FI_EOPBADSTATE;
 	}
-	catch_up(port->position, port->rx_cq);
-	return port->position->lost ? smr_out_of_memory("the position") : 0;
+	catch_up(ctx->position, ctx->rx_cq);
+	return ctx->position->lost ? smr_out_of_memory("the position") : 0;
 }
 
 /* The caller's array, and how many runs it would take to say everything. */
@@ -315,7 +315,7 @@ struct listing {
 };
 
 static void list_run(struct listing *listing, const struct smr_sender *sender,
-		     struct smr_run run)
+		     struct smr_batch run)
 {
 	struct fi_smr_run out = {
 		.journal = sender->journal, .first = run.first, .end = run.end};
@@ -328,20 +328,20 @@ static void list_run(struct listing *listing, const struct smr_sender *sender,
 	listing->count++;
 }
 
-int smr_position_read(struct smr_port *port, struct fi_smr_run *runs,
+int smr_position_read(struct smr_ep_ctx *ctx, struct fi_smr_run *runs,
 		      size_t *count)
 {
 	struct listing listing = {runs, *count, 0};
-	int err = bring_up_to_date(port);
+	int err = bring_up_to_date(ctx);
 
 	if (err)
 		return err;
-	dlist_foreach(&port->position->senders, struct smr_sender, sender,
+	dlist_foreach(&ctx->position->senders, struct smr_sender, sender,
 		      entry) {
 		const struct smr_runs *completed = &sender->completed;
 
 		if (!smr_runs_skip(completed, 0))
-			list_run(&listing, sender, (struct smr_run){0, 0});
+			list_run(&listing, sender, (struct smr_batch){0, 0});
 		for (size_t i = 0; i < completed->count; i++)
 			list_run(&listing, sender, completed->run[i]);
 	}
@@ -358,15 +358,15 @@ static bool has_been_at(struct smr_position *position,
 	       smr_runs_skip(&sender->completed, run->first) >= run->end;
 }
 
-int smr_position_trim(struct smr_port *port, const struct fi_smr_run *runs,
+int smr_position_trim(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 		      size_t count)
 {
-	int err = bring_up_to_date(port);
+	int err = bring_up_to_date(ctx);
 
 	if (err)
 		return err;
 	for (size_t i = 0; i < count; i++) {
-		if (has_been_at(port->position, &runs[i]))
+		if (has_been_at(ctx->position, &runs[i]))
 			continue;
 		SMR_WARN(EP_CTRL, "a run has messages that were not received "
 				  "here; trim to a position as it was read\n");
@@ -374,14 +374,14 @@ int smr_position_trim(struct smr_port *port, const struct fi_smr_run *runs,
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct smr_sender *sender =
-			find(port->position, runs[i].journal);
+			find(ctx->position, runs[i].journal);
 
 		if (!runs[i].first)
 			sender->trim_below =
 				MAX(sender->trim_below, runs[i].end);
 	}
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
-		if (conn->retired || !smr_position_is_untold(conn))
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
+		if (conn->is_closed || !smr_position_is_unsent(conn))
 			continue;
 		smr_recovery_schedule(conn);
 		smr_recovery_work(conn);

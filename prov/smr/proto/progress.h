@@ -14,23 +14,23 @@
 void smr_progress_commands(struct smr_conn *conn);
 
 /* The doorbell, scheduled work, and the review of the hot connections. */
-void smr_progress_rest(struct smr_port *port);
+void smr_progress_rest(struct smr_ep_ctx *ctx);
 
-static ALWAYS_INLINE void smr_progress(struct smr_port *port)
+static ALWAYS_INLINE void smr_progress(struct smr_ep_ctx *ctx)
 {
-	for (uint32_t i = 0; i < port->hot_count; i++) {
-		struct smr_conn *conn = port->hot[i];
+	for (uint32_t i = 0; i < ctx->hot_count; i++) {
+		struct smr_conn *conn = ctx->hot[i];
 
 		if (smr_consumer_peek(&conn->rx))
 			smr_progress_commands(conn);
 		else if (unlikely(smr_producer_is_cold(&conn->tx)))
 			smr_producer_warm(&conn->tx);
 		if (conn->awaiting)
-			smr_ops_hear(conn);
+			smr_ops_poll(conn);
 	}
-	if (unlikely(smr_bell_rang(port->header) || !dlist_empty(&port->work) ||
-		     !--port->polls_to_review))
-		smr_progress_rest(port);
+	if (unlikely(smr_bell_rang(ctx->header) || !dlist_empty(&ctx->work) ||
+		     !--ctx->polls_to_review))
+		smr_progress_rest(ctx);
 }
 
 /* Looks at one connection, hot or not. False if nothing had come. */
@@ -43,9 +43,10 @@ bool smr_progress_drain(struct smr_conn *conn);
 void smr_progress_forget(struct smr_conn *conn);
 
 /*
- * Prepares to sleep on the station's alarm. After true, anything new makes the
- * alarm readable; false means that there is more to do first.
+ * Prepares to sleep on the shm endpoint's wake-up socket. After true, anything
+ * new makes the wake-up socket readable; false means that there is more to do
+ * first.
  */
-bool smr_progress_arm(struct smr_port *port);
+bool smr_progress_arm(struct smr_ep_ctx *ctx);
 
 #endif

@@ -57,10 +57,10 @@ static int complain(struct smr_recorder *recorder, int err)
 	return err == -EAGAIN ? -FI_ENOMEM : err;
 }
 
-int smr_recorder_open(struct smr_port *port)
+int smr_recorder_open(struct smr_ep_ctx *ctx)
 {
 	struct smr_writer_attr attr = {
-		.name = port->station.name.text,
+		.name = ctx->shm.name.text,
 		.limit = smr_settings.journal_limit,
 		.headers_only = smr_settings.journal_headers_only,
 	};
@@ -87,14 +87,14 @@ int smr_recorder_open(struct smr_port *port)
 		free(recorder);
 		return err;
 	}
-	port->recorder = recorder;
-	port->station.journal = attr.incarnation;
+	ctx->recorder = recorder;
+	ctx->shm.journal = attr.incarnation;
 	return 0;
 }
 
-void smr_recorder_close(struct smr_port *port)
+void smr_recorder_close(struct smr_ep_ctx *ctx)
 {
-	struct smr_recorder *recorder = port->recorder;
+	struct smr_recorder *recorder = ctx->recorder;
 
 	if (!recorder)
 		return;
@@ -102,15 +102,15 @@ void smr_recorder_close(struct smr_port *port)
 		free(owner_of(recorder->writer.destinations[i],
 			      struct smr_recipient, destination));
 	smr_writer_close(&recorder->writer);
-	if (port->state == SMR_PORT_NEW)
+	if (ctx->state == SMR_EP_CTX_NEW)
 		unlink(recorder->path);
 	free(recorder->path);
 	free(recorder);
-	port->recorder = NULL;
+	ctx->recorder = NULL;
 }
 
-NOINLINE int smr_recorder_enrol(struct smr_recorder *recorder,
-				struct smr_peer *peer)
+NOINLINE int smr_recorder_add(struct smr_recorder *recorder,
+			      struct smr_peer *peer)
 {
 	struct smr_recipient *recipient = calloc(1, sizeof(*recipient));
 	int err;
@@ -128,50 +128,49 @@ NOINLINE int smr_recorder_enrol(struct smr_recorder *recorder,
 	return 0;
 }
 
-/* The quick send, which the closed quick gate has kept the caller from. */
-static bool send_quickly(struct smr_conn *conn,
-			 const struct smr_request *request)
+/* The fast send, which the closed fast rx flags has kept the caller from. */
+static bool send_fast(struct smr_conn *conn, const struct smr_request *request)
 {
-	struct smr_receipt receipt = smr_receipt_for(request);
+	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
 
 	if (request->len > MIN(SMR_SLOT_BODY, smr_settings.inline_size) ||
 	    request->payload.count != 1 ||
 	    request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
 	    !smr_producer_has(&conn->tx, 1) ||
-	    smr_gate_load(conn->link.out.channel) != SMR_GATE_POLLED)
+	    smr_rx_flags_load(conn->link.out.channel) != SMR_RX_FLAG_POLLED)
 		return false;
 	smr_recorder_commit(conn);
-	smr_send_quick(conn,
-		       (struct smr_quick_message){
-			       .op = request->op,
-			       .flags = request->flags & FI_REMOTE_CQ_DATA ?
-						SMR_SLOT_CQ_DATA :
-						0,
-			       .buf = request->payload.iov[0].iov_base,
-			       .len = request->len,
-			       .tag = request->tag,
-			       .data = request->data});
+	smr_send_fast(conn,
+		      (struct smr_fast_message){
+			      .op = request->op,
+			      .flags = request->flags & FI_REMOTE_CQ_DATA ?
+					       SMR_SLOT_CQ_DATA :
+					       0,
+			      .buf = request->payload.iov[0].iov_base,
+			      .len = request->len,
+			      .tag = request->tag,
+			      .data = request->data});
 	smr_link_notify(&conn->link);
-	smr_receipt_issue(conn->port, &receipt, 0);
+	smr_tx_comp_write(conn->ctx, &tx_comp, 0);
 	return true;
 }
 
 int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
 {
-	struct smr_recorder *recorder = conn->port->recorder;
+	struct smr_recorder *recorder = conn->ctx->recorder;
 	int err = smr_recorder_check(conn->peer);
 
 	if (unlikely(err))
 		return err;
 	if (unlikely(!conn->peer->recipient))
-		err = smr_recorder_enrol(recorder, conn->peer);
+		err = smr_recorder_add(recorder, conn->peer);
 	if (likely(!err))
 		err = smr_writer_reserve_message(&recorder->writer,
 						 request->len);
 	if (unlikely(err))
 		return complain(recorder, err);
 	conn->unrecorded = request;
-	if (!send_quickly(conn, request))
+	if (!send_fast(conn, request))
 		err = smr_send_message(conn, request);
 	conn->unrecorded = NULL;
 	return err;
@@ -190,7 +189,7 @@ void smr_recorder_commit(struct smr_conn *conn)
 	};
 
 	conn->unrecorded = NULL;
-	smr_writer_append(&conn->port->recorder->writer,
+	smr_writer_append(&conn->ctx->recorder->writer,
 			  &conn->peer->recipient->destination, &message,
 			  &request->payload);
 	SMR_FAULT("message-recorded");

@@ -2,13 +2,13 @@
 #ifndef SMR_PROTO_RECORDER_H
 #define SMR_PROTO_RECORDER_H
 
-/* A port's journal, and the way of its messages into it. */
+/* A context's journal, and the way of its messages into it. */
 
 #include "journal/runs.h"
 #include "journal/writer.h"
 #include "proto/op.h"
 
-struct smr_loan;
+struct smr_mapped_payload;
 
 enum smr_recipient_phase {
 	SMR_RECIPIENT_LIVE,	 /* it takes new messages */
@@ -25,11 +25,12 @@ struct smr_recipient {
 
 	/* Of its present incarnation. */
 	enum smr_recipient_phase phase;
-	int refusal;	       /* a positive error */
-	struct smr_runs has;   /* what it needs no replay of */
-	uint64_t wanted;       /* the next message to replay... */
-	struct smr_loan *loan; /* ...and its payload, if long and checked */
-	bool short_of_memory;  /* that message waits for some */
+	int refusal;	     /* a positive error */
+	struct smr_runs has; /* what it needs no replay of */
+	uint64_t wanted;     /* the next message to replay... */
+	struct smr_mapped_payload
+		*mapped;      /* ...and its payload, if long and checked */
+	bool short_of_memory; /* that message waits for some */
 };
 
 struct smr_recorder {
@@ -38,14 +39,14 @@ struct smr_recorder {
 	struct smr_writer writer;
 };
 
-/* Creates the port's journal if the settings ask for one. */
-int smr_recorder_open(struct smr_port *port);
+/* Creates the context's journal if the settings ask for one. */
+int smr_recorder_open(struct smr_ep_ctx *ctx);
 
-/* The file is removed if the port never opened. */
-void smr_recorder_close(struct smr_port *port);
+/* The file is removed if the context never opened. */
+void smr_recorder_close(struct smr_ep_ctx *ctx);
 
 /* Makes a recipient of a peer that is none yet. Gives the writer's errors. */
-int smr_recorder_enrol(struct smr_recorder *recorder, struct smr_peer *peer);
+int smr_recorder_add(struct smr_recorder *recorder, struct smr_peer *peer);
 
 /* 0 if the peer takes new messages now; otherwise what a send to it gives. */
 static inline int smr_recorder_check(const struct smr_peer *peer)

@@ -4,32 +4,32 @@
 #include "proto/position.h"
 #include "proto/replay.h"
 
-bool smr_recovery_post(struct smr_conn *conn, enum smr_note note,
+bool smr_recovery_post(struct smr_conn *conn, enum smr_recovery_msg msg,
 		       uint64_t first, uint64_t second)
 {
 	struct smr_command command = {.op = SMR_OP_JOURNAL,
 				      .flags = SMR_SLOT_DETAIL,
 				      .tag = first,
 				      .data = second,
-				      .detail.method = note};
+				      .detail.method = msg};
 	struct iov_list nothing;
 
 	iov_list_single(&nothing, NULL, 0);
 	return !smr_command_post(conn, &command, &nothing);
 }
 
-int smr_recovery_hear(struct smr_conn *conn, const struct smr_command *note)
+int smr_recovery_receive(struct smr_conn *conn, const struct smr_command *msg)
 {
-	uint8_t kind = note->detail.method;
+	uint8_t kind = msg->detail.method;
 
 	/* The peer may be asleep, with more to say. */
 	conn->made_room = true;
-	if (kind < SMR_NOTE_VERDICT && conn->port->recorder)
-		return smr_replay_hear(conn, kind, note->tag, note->data);
-	if (kind != SMR_NOTE_VERDICT || !conn->sender ||
-	    note->data > UINT16_MAX)
+	if (kind < SMR_RECOVERY_REPLY && conn->ctx->recorder)
+		return smr_replay_receive(conn, kind, msg->tag, msg->data);
+	if (kind != SMR_RECOVERY_REPLY || !conn->sender ||
+	    msg->data > UINT16_MAX)
 		return smr_conn_damage(conn, "a note about no journal");
-	smr_position_hear(conn, note->tag, (int) note->data);
+	smr_position_receive(conn, msg->tag, (int) msg->data);
 	return 0;
 }
 
@@ -52,9 +52,9 @@ bool smr_recovery_work(struct smr_conn *conn)
 
 	if (smr_link_state(&conn->link) != SMR_LINK_OPEN)
 		return false;
-	smr_position_tell(conn);
+	smr_position_send(conn);
 	moved = smr_replay_advance(conn);
 	conn->recovering =
-		smr_position_is_untold(conn) || smr_replay_is_due(conn);
+		smr_position_is_unsent(conn) || smr_replay_is_due(conn);
 	return moved || conn->tx.pos != before;
 }

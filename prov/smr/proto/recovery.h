@@ -4,9 +4,9 @@
 
 /*
  * The conversation between a sender that records and a receiver that was
- * restored; their greetings say which they are. The receiver tells what it has,
- * and the sender gives a verdict and then the rest, in order. So both can count
- * the messages, and none carries its sequence number.
+ * restored; their control messages say which they are. The receiver tells what
+ * it has, and the sender gives a verdict and then the rest, in order. So both
+ * can count the messages, and none carries its sequence number.
  *
  * The sender's half is in replay.c, and the receiver's in position.c.
  */
@@ -14,17 +14,17 @@
 #include "proto/command.h"
 
 /* A note has two values, which travel as a command's tag and data. */
-enum smr_note {
-	SMR_NOTE_HAVE,	  /* the messages from one number up to another */
-	SMR_NOTE_READY,	  /* that was all of the position */
-	SMR_NOTE_TRIM,	  /* no restart will ask for those below this number */
-	SMR_NOTE_VERDICT, /* the number at which replay ends, and an error */
+enum smr_recovery_msg {
+	SMR_RECOVERY_HAVE,  /* the messages from one number up to another */
+	SMR_RECOVERY_READY, /* that was all of the position */
+	SMR_RECOVERY_TRIM, /* no restart will ask for those below this number */
+	SMR_RECOVERY_REPLY, /* the number at which replay ends, and an error */
 };
 
 /* False if the queue is full. */
-bool smr_recovery_post(struct smr_conn *conn, enum smr_note note,
+bool smr_recovery_post(struct smr_conn *conn, enum smr_recovery_msg msg,
 		       uint64_t first, uint64_t second);
-int smr_recovery_hear(struct smr_conn *conn, const struct smr_command *note);
+int smr_recovery_receive(struct smr_conn *conn, const struct smr_command *msg);
 
 void smr_recovery_begin(struct smr_conn *conn);
 void smr_recovery_end(struct smr_conn *conn);

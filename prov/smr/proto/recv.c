@@ -37,19 +37,19 @@ static union smr_completion describe(const struct smr_envelope *envelope,
 static void report(const struct smr_envelope *envelope,
 		   union smr_completion completion, bool wanted)
 {
-	struct smr_port *port = envelope->port;
+	struct smr_ep_ctx *ctx = envelope->ctx;
 	union smr_completion pair[2];
 
-	if (!completion.error && port->config.reports_source &&
-	    !smr_map_source(&port->map, envelope->source, &completion.source) &&
-	    port->config.refuses_strangers) {
+	if (!completion.error && ctx->config.reports_source &&
+	    !smr_map_source(&ctx->map, envelope->source, &completion.source) &&
+	    ctx->config.reports_unknown_source) {
 		pair[0] = completion;
 		pair[0].error = FI_EADDRNOTAVAIL;
 		pair[0].overflow = 0;
 		pair[1].unknown_source = envelope->source->name;
-		smr_cqueue_append(port->rx_cq, pair, 2);
+		smr_cqueue_append(ctx->rx_cq, pair, 2);
 	} else if (wanted || completion.error) {
-		smr_cqueue_append(port->rx_cq, &completion, 1);
+		smr_cqueue_append(ctx->rx_cq, &completion, 1);
 	}
 }
 
@@ -59,7 +59,7 @@ static ALWAYS_INLINE void report_last(const struct smr_envelope *envelope,
 				      bool wanted)
 {
 	const struct smr_cqueue *queue =
-		unlikely(envelope->sender) ? envelope->port->rx_cq : NULL;
+		unlikely(envelope->sender) ? envelope->ctx->rx_cq : NULL;
 	uint32_t tail = queue ? queue->tail : 0;
 
 	report(envelope, completion, wanted);
@@ -69,7 +69,7 @@ static ALWAYS_INLINE void report_last(const struct smr_envelope *envelope,
 }
 
 /* An entry that concerns a receive alone: its failure or its release. */
-static void report_bare(struct smr_port *port, void *context, uint64_t flags,
+static void report_bare(struct smr_ep_ctx *ctx, void *context, uint64_t flags,
 			int err)
 {
 	union smr_completion completion = {
@@ -78,12 +78,12 @@ static void report_bare(struct smr_port *port, void *context, uint64_t flags,
 		.error = err,
 	};
 
-	smr_cqueue_append(port->rx_cq, &completion, 1);
+	smr_cqueue_append(ctx->rx_cq, &completion, 1);
 }
 
 static void fail(struct smr_recv *recv, uint8_t op, int err)
 {
-	struct smr_port *port = recv->port;
+	struct smr_ep_ctx *ctx = recv->ctx;
 	union smr_completion completion = {
 		.entry = {.op_context = recv->context,
 			  .flags = smr_recv_kind(op) |
@@ -92,25 +92,25 @@ static void fail(struct smr_recv *recv, uint8_t op, int err)
 		.error = err,
 	};
 
-	smr_cqueue_append(port->rx_cq, &completion, 1);
-	smr_counter_count(port->counters[SMR_TALLY_RECV], err);
-	bufpool_free(&port->inbox->recvs, recv);
+	smr_cqueue_append(ctx->rx_cq, &completion, 1);
+	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], err);
+	bufpool_free(&ctx->srx->recvs, recv);
 }
 
 struct smr_placement smr_recv_place(struct smr_recv *recv,
 				    const struct smr_envelope *envelope)
 {
-	struct smr_inbox *inbox = envelope->port->inbox;
+	struct smr_srx *srx = envelope->ctx->srx;
 	size_t offset = is_multi(recv) ? recv->used : 0;
 	size_t room = recv->buffer.len - offset, len = MIN(envelope->len, room);
 
 	if (is_multi(recv)) {
 		recv->used += len;
 		recv->fills++;
-		recv->spent = room == len || room - len < inbox->min_multi_recv;
+		recv->spent = room == len || room - len < srx->min_multi_recv;
 	}
 	if (!is_multi(recv) || recv->spent)
-		smr_recv_dequeue(&inbox->posted[envelope->op], recv);
+		smr_recv_dequeue(&srx->posted[envelope->op], recv);
 	return (struct smr_placement){recv, offset, len};
 }
 
@@ -118,7 +118,7 @@ void smr_recv_finish(const struct smr_placement *placement,
 		     const struct smr_envelope *envelope, int err)
 {
 	struct smr_recv *recv = placement->recv;
-	struct smr_port *port = envelope->port;
+	struct smr_ep_ctx *ctx = envelope->ctx;
 	union smr_completion completion = describe(envelope, recv->context);
 	bool last = !is_multi(recv) || (!--recv->fills && recv->spent);
 	bool wanted = recv->flags & FI_COMPLETION;
@@ -134,18 +134,18 @@ void smr_recv_finish(const struct smr_placement *placement,
 		completion.entry.buf = (char *) recv->buffer.iov[0].iov_base +
 				       placement->offset;
 	if (releases && wanted && !completion.error &&
-	    !port->config.refuses_strangers) {
+	    !ctx->config.reports_unknown_source) {
 		completion.entry.flags |= FI_MULTI_RECV;
 		releases = false;
 	}
 	report_last(envelope, completion, wanted);
-	smr_counter_count(port->counters[SMR_TALLY_RECV], completion.error);
+	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], completion.error);
 	if (releases)
-		report_bare(port, recv->context, FI_MULTI_RECV, 0);
+		report_bare(ctx, recv->context, FI_MULTI_RECV, 0);
 	if (last && is_multi(recv) && recv->error)
 		fail(recv, envelope->op, recv->error);
 	else if (last)
-		bufpool_free(&port->inbox->recvs, recv);
+		bufpool_free(&ctx->srx->recvs, recv);
 }
 
 void smr_recv_deliver(struct smr_recv *recv,
@@ -161,7 +161,7 @@ void smr_recv_deliver(struct smr_recv *recv,
 /* A buffer that messages are still filling fails after the last of them. */
 static void withdraw(struct smr_recv *recv, uint8_t op, int err)
 {
-	smr_recv_dequeue(&recv->port->inbox->posted[op], recv);
+	smr_recv_dequeue(&recv->ctx->srx->posted[op], recv);
 	if (is_multi(recv) && recv->fills) {
 		recv->spent = true;
 		recv->error = err;
@@ -170,10 +170,10 @@ static void withdraw(struct smr_recv *recv, uint8_t op, int err)
 	}
 }
 
-bool smr_recv_cancel(struct smr_port *port, void *context)
+bool smr_recv_cancel(struct smr_ep_ctx *ctx, void *context)
 {
 	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++) {
-		dlist_foreach(&port->inbox->posted[op].order,
+		dlist_foreach(&ctx->srx->posted[op].order,
 			      struct smr_match_entry, entry, order) {
 			if (recv_of(entry)->context == context) {
 				withdraw(recv_of(entry), op, FI_ECANCELED);
@@ -184,93 +184,95 @@ bool smr_recv_cancel(struct smr_port *port, void *context)
 	return false;
 }
 
-void smr_recv_fail_from(struct smr_port *port, struct smr_peer *source, int err)
+void smr_recv_fail_from(struct smr_ep_ctx *ctx, struct smr_peer *source,
+			int err)
 {
 	for (uint8_t op = 0; op < SMR_MESSAGE_OPS && source->recvs; op++)
-		dlist_foreach(&port->inbox->posted[op].order,
+		dlist_foreach(&ctx->srx->posted[op].order,
 			      struct smr_match_entry, entry, order)
 			if (entry->source == source)
 				withdraw(recv_of(entry), op, err);
 }
 
-void smr_recv_fail_all(struct smr_port *port, int err)
+void smr_recv_fail_all(struct smr_ep_ctx *ctx, int err)
 {
 	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++)
-		dlist_foreach(&port->own_inbox.posted[op].order,
+		dlist_foreach(&ctx->own_srx.posted[op].order,
 			      struct smr_match_entry, entry, order)
 			withdraw(recv_of(entry), op, err);
 }
 
-void smr_recv_forgo_quick_path(struct smr_port *port)
+void smr_recv_disable_fastpath(struct smr_ep_ctx *ctx)
 {
-	port->plain_recvs = false;
+	ctx->plain_recvs = false;
 	for (int op = 0; op < SMR_MESSAGE_OPS; op++)
-		dlist_foreach(&port->inbox->posted[op].order, struct smr_recv,
+		dlist_foreach(&ctx->srx->posted[op].order, struct smr_recv,
 			      recv, match.order)
-			recv->quick_limit = 0;
+			recv->fast_limit = 0;
 }
 
-void smr_recv_refuse(struct smr_port *port,
+void smr_recv_refuse(struct smr_ep_ctx *ctx,
 		     const struct smr_recv_request *request, int err)
 {
-	report_bare(port, request->context, smr_recv_kind(request->op), err);
-	smr_counter_count(port->counters[SMR_TALLY_RECV], err);
+	report_bare(ctx, request->context, smr_recv_kind(request->op), err);
+	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], err);
 }
 
-static int resolve_source(struct smr_port *port, fi_addr_t addr,
+static int resolve_source(struct smr_ep_ctx *ctx, fi_addr_t addr,
 			  struct smr_peer **source)
 {
 	*source = NULL;
-	if (addr == FI_ADDR_UNSPEC || !port->config.directed)
+	if (addr == FI_ADDR_UNSPEC || !ctx->config.directed)
 		return 0;
-	return smr_map_resolve(&port->map, addr, source);
+	return smr_map_resolve(&ctx->map, addr, source);
 }
 
-static int create(struct smr_port *port, const struct smr_recv_request *request,
+static int create(struct smr_ep_ctx *ctx,
+		  const struct smr_recv_request *request,
 		  struct smr_peer *source, struct smr_recv **created)
 {
-	struct smr_inbox *inbox = port->inbox;
-	struct smr_recv *recv = bufpool_alloc(&inbox->recvs);
+	struct smr_srx *srx = ctx->srx;
+	struct smr_recv *recv = bufpool_alloc(&srx->recvs);
 
-	if (!recv && !bufpool_at_cap(&inbox->recvs))
+	if (!recv && !bufpool_at_cap(&srx->recvs))
 		return smr_out_of_memory("a receive");
 	if (!recv) {
-		smr_stall_refuse(port, SMR_STALL_RX_SIZE, NULL);
+		smr_stall_refuse(ctx, SMR_STALL_RX_SIZE, NULL);
 		return -FI_EAGAIN;
 	}
 	recv->match.tag = request->tag;
 	recv->match.ignore = request->ignore;
 	recv->context = request->context;
 	recv->flags = request->flags & (FI_COMPLETION | FI_MULTI_RECV);
-	recv->port = port;
+	recv->ctx = ctx;
 	recv->buffer = request->buffer;
 	if (!recv->buffer.count)
 		iov_list_single(&recv->buffer, NULL, 0);
-	recv->quick_limit = port->plain_recvs && recv->flags == FI_COMPLETION &&
-					    recv->buffer.count == 1 ?
-				    recv->buffer.len + 1 :
-				    0;
+	recv->fast_limit = ctx->plain_recvs && recv->flags == FI_COMPLETION &&
+					   recv->buffer.count == 1 ?
+				   recv->buffer.len + 1 :
+				   0;
 	recv->used = recv->fills = recv->error = 0;
 	recv->spent = false;
-	smr_recv_enqueue(&inbox->posted[request->op], recv, source);
+	smr_recv_enqueue(&srx->posted[request->op], recv, source);
 	*created = recv;
 	return 0;
 }
 
-static int peek(struct smr_port *port, const struct smr_recv_request *request,
+static int peek(struct smr_ep_ctx *ctx, const struct smr_recv_request *request,
 		struct smr_peer *source)
 {
 	struct smr_match_entry wanted = {.tag = request->tag,
 					 .ignore = request->ignore,
 					 .source = source};
 	struct smr_message *message =
-		smr_message_find(port->inbox, request->op, &wanted);
+		smr_message_find(ctx->srx, request->op, &wanted);
 	union smr_completion completion;
 
-	if (!message || (port->config.serves_mpich &&
+	if (!message || (ctx->config.serves_mpich &&
 			 smr_mpich_hides_from_peek(message, &wanted))) {
-		port->inbox->allowance.call_failed = true;
-		report_bare(port, request->context, smr_recv_kind(request->op),
+		ctx->srx->allowance.call_failed = true;
+		report_bare(ctx, request->context, smr_recv_kind(request->op),
 			    FI_ENOMSG);
 		return 0;
 	}
@@ -286,10 +288,10 @@ static int peek(struct smr_port *port, const struct smr_recv_request *request,
 	return 0;
 }
 
-static int claim(struct smr_port *port, const struct smr_recv_request *request)
+static int claim(struct smr_ep_ctx *ctx, const struct smr_recv_request *request)
 {
 	struct smr_message *message =
-		smr_message_find_claimed(port->inbox, request->context);
+		smr_message_find_claimed(ctx->srx, request->context);
 	union smr_completion completion;
 	struct smr_recv *recv;
 	int err;
@@ -307,36 +309,36 @@ static int claim(struct smr_port *port, const struct smr_recv_request *request)
 		smr_message_discard(message);
 		return 0;
 	}
-	err = create(port, request, NULL, &recv);
+	err = create(ctx, request, NULL, &recv);
 	if (!err)
 		smr_message_match(message, recv);
 	return err;
 }
 
-int smr_recv_post(struct smr_port *port, const struct smr_recv_request *request)
+int smr_recv_post(struct smr_ep_ctx *ctx,
+		  const struct smr_recv_request *request)
 {
 	struct smr_message *message;
 	struct smr_peer *source;
 	struct smr_recv *recv;
-	int err = smr_port_check(port);
+	int err = smr_ep_ctx_check(ctx);
 
 	if (err)
 		return err;
 	if ((request->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
-		return claim(port, request);
-	err = resolve_source(port, request->addr, &source);
+		return claim(ctx, request);
+	err = resolve_source(ctx, request->addr, &source);
 	if (err)
 		return err;
 	if (request->flags & FI_PEEK)
-		return peek(port, request, source);
-	err = create(port, request, source, &recv);
+		return peek(ctx, request, source);
+	err = create(ctx, request, source, &recv);
 	if (err)
 		return err;
 	do
-		message = smr_message_find(port->inbox, request->op,
-					   &recv->match);
+		message = smr_message_find(ctx->srx, request->op, &recv->match);
 	while (message && smr_message_match(message, recv));
 	if (source && source->recvs == 1 && !source->link && !source->died)
-		smr_roster_watch(port, source);
+		smr_conn_mgr_watch(ctx, source);
 	return 0;
 }

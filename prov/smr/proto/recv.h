@@ -15,12 +15,12 @@ struct smr_sender;
 
 struct smr_recv {
 	struct smr_match_entry match; /* its source is a struct smr_peer */
-	size_t quick_limit; /* messages shorter than this may take the quick way
-			     */
+	size_t fast_limit; /* messages shorter than this may take the fast way
+			    */
 	void *context;
 	uint64_t flags;
 	struct iov_list buffer;
-	struct smr_port *port; /* that it was posted on */
+	struct smr_ep_ctx *ctx; /* that it was posted on */
 
 	/* Of an FI_MULTI_RECV buffer. */
 	size_t used;
@@ -41,7 +41,7 @@ struct smr_recv_request {
 
 /* What a completion says of a message. */
 struct smr_envelope {
-	struct smr_port *port; /* that it came to */
+	struct smr_ep_ctx *ctx; /* that it came to */
 	struct smr_peer *source;
 	uint64_t tag;
 	uint64_t data;
@@ -65,23 +65,23 @@ static inline uint64_t smr_recv_kind(uint8_t op)
 }
 
 /* Posts a receive, or with FI_PEEK or FI_CLAIM does what those ask. */
-int smr_recv_post(struct smr_port *port,
+int smr_recv_post(struct smr_ep_ctx *ctx,
 		  const struct smr_recv_request *request);
 
 /* False if no posted receive has this context. */
-bool smr_recv_cancel(struct smr_port *port, void *context);
+bool smr_recv_cancel(struct smr_ep_ctx *ctx, void *context);
 
-void smr_recv_fail_from(struct smr_port *port, struct smr_peer *source,
+void smr_recv_fail_from(struct smr_ep_ctx *ctx, struct smr_peer *source,
 			int err);
 
-/* Leaves the receives of a shared inbox to its other ports. */
-void smr_recv_fail_all(struct smr_port *port, int err);
+/* Leaves the receives of a shared srx to its other contexts. */
+void smr_recv_fail_all(struct smr_ep_ctx *ctx, int err);
 
 /* Has receives take the long way from now on, the posted ones included. */
-void smr_recv_forgo_quick_path(struct smr_port *port);
+void smr_recv_disable_fastpath(struct smr_ep_ctx *ctx);
 
 /* Reports a receive that was accepted, but then could not be posted. */
-void smr_recv_refuse(struct smr_port *port,
+void smr_recv_refuse(struct smr_ep_ctx *ctx,
 		     const struct smr_recv_request *request, int err);
 
 /* Gives a message its place, and takes the receive off the queue if spent. */
@@ -115,7 +115,7 @@ static ALWAYS_INLINE void smr_recv_dequeue(struct smr_recv_queue *queue,
 	smr_recv_queue_remove(queue, &recv->match);
 }
 
-struct smr_quick_recv {
+struct smr_fast_recv {
 	uint8_t op;
 	void *buf;
 	size_t len;
@@ -129,30 +129,30 @@ struct smr_quick_recv {
  * Posts a receive for one buffer with FI_COMPLETION alone, when no message
  * waits. False if smr_recv_post() must do it.
  */
-static ALWAYS_INLINE bool smr_recv_quick(struct smr_port *port,
-					 struct smr_quick_recv request)
+static ALWAYS_INLINE bool smr_recv_fast(struct smr_ep_ctx *ctx,
+					struct smr_fast_recv request)
 {
-	struct smr_inbox *inbox = port->inbox;
+	struct smr_srx *srx = ctx->srx;
 	struct smr_peer *source = NULL;
 	struct smr_recv *recv;
 
-	if (unlikely(!port->plain_recvs ||
-		     !smr_msg_queue_empty(&inbox->unexpected[request.op])))
+	if (unlikely(!ctx->plain_recvs ||
+		     !smr_msg_queue_empty(&srx->unexpected[request.op])))
 		return false;
-	if (request.addr != FI_ADDR_UNSPEC && port->config.directed &&
-	    unlikely(!(source = smr_map_cached(&port->map, request.addr))))
+	if (request.addr != FI_ADDR_UNSPEC && ctx->config.directed &&
+	    unlikely(!(source = smr_map_cached(&ctx->map, request.addr))))
 		return false;
-	recv = bufpool_try(&inbox->recvs);
+	recv = bufpool_try(&srx->recvs);
 	if (unlikely(!recv))
 		return false;
 	recv->match.tag = request.tag;
 	recv->match.ignore = request.ignore;
-	recv->quick_limit = request.len + 1;
+	recv->fast_limit = request.len + 1;
 	recv->context = request.context;
 	recv->flags = FI_COMPLETION;
-	recv->port = port;
+	recv->ctx = ctx;
 	iov_list_single(&recv->buffer, request.buf, request.len);
-	smr_recv_enqueue(&inbox->posted[request.op], recv, source);
+	smr_recv_enqueue(&srx->posted[request.op], recv, source);
 	return true;
 }
 

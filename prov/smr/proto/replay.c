@@ -20,18 +20,18 @@
 #define GENERATED_NAME_GRACE (5 * SMR_SEC)
 
 /* A long payload, mapped from the journal until the receiver has it. */
-struct smr_loan {
+struct smr_mapped_payload {
 	void *mapping;
 	size_t size;
 };
 
 void smr_replay_finish(void *context)
 {
-	struct smr_loan *loan = context;
+	struct smr_mapped_payload *mapped = context;
 
-	if (loan)
-		munmap(loan->mapping, loan->size);
-	free(loan);
+	if (mapped)
+		munmap(mapped->mapping, mapped->size);
+	free(mapped);
 }
 
 /* NULL also for a link that was over before it was adopted. */
@@ -44,8 +44,8 @@ static void enter(struct smr_recipient *recipient,
 		  enum smr_recipient_phase phase)
 {
 	smr_runs_clear(&recipient->has);
-	smr_replay_finish(recipient->loan);
-	recipient->loan = NULL;
+	smr_replay_finish(recipient->mapped);
+	recipient->mapped = NULL;
 	recipient->phase = phase;
 }
 
@@ -69,7 +69,7 @@ void smr_replay_begin(struct smr_conn *conn)
 
 static void trim(struct smr_conn *conn, struct smr_recipient *recipient)
 {
-	struct smr_recorder *recorder = conn->port->recorder;
+	struct smr_recorder *recorder = conn->ctx->recorder;
 	int err = smr_writer_trim(&recorder->writer, &recipient->destination);
 
 	recipient->trim_due = err == -EAGAIN;
@@ -101,7 +101,7 @@ void smr_replay_end(struct smr_conn *conn)
 	enter(recipient, SMR_RECIPIENT_LIVE);
 	while (recipient->trim_due)
 		trim(conn, recipient);
-	if (!conn->port->config.connected &&
+	if (!conn->ctx->config.connected &&
 	    recipient->destination.kept < recipient->destination.next)
 		conn->peer->owed = ticks_to_expect(conn);
 }
@@ -112,7 +112,7 @@ static void refuse(struct smr_conn *conn, struct smr_recipient *recipient,
 	SMR_WARN(EP_DATA,
 		 "cannot replay message %" PRIu64 " to %s from %s: %s\n",
 		 recipient->wanted, conn->peer->name.text,
-		 smr_quote(conn->port->recorder->path, PATH_MAX).text, why);
+		 smr_quote(conn->ctx->recorder->path, PATH_MAX).text, why);
 	recipient->refusal = err;
 	enter(recipient, SMR_RECIPIENT_ANSWERING);
 }
@@ -139,7 +139,7 @@ static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
 		refuse(conn, recipient, FI_ENODATA,
 		       "it has been trimmed; restore the latest checkpoint");
 	else if (recipient->wanted < destination->next &&
-		 conn->port->recorder->writer.scan.headers_only)
+		 conn->ctx->recorder->writer.scan.headers_only)
 		refuse(conn, recipient, FI_ENODATA,
 		       "the journal has no payloads; unset "
 		       "FI_SMR_JOURNAL_HEADERS_ONLY");
@@ -157,7 +157,7 @@ static int check_unawaited(struct smr_conn *conn, uint64_t end)
 	if (peer->link != &conn->link)
 		return 0;
 	if (!peer->recipient)
-		err = smr_recorder_enrol(conn->port->recorder, peer);
+		err = smr_recorder_add(conn->ctx->recorder, peer);
 	if (err)
 		return err == -FI_ENOMEM ? err : 0;
 	if (end > peer->recipient->destination.next) {
@@ -167,17 +167,17 @@ static int check_unawaited(struct smr_conn *conn, uint64_t end)
 	return 0;
 }
 
-int smr_replay_hear(struct smr_conn *conn, enum smr_note note, uint64_t first,
-		    uint64_t second)
+int smr_replay_receive(struct smr_conn *conn, enum smr_recovery_msg msg,
+		       uint64_t first, uint64_t second)
 {
 	struct smr_recipient *recipient = recipient_of(conn);
 
-	if (note == SMR_NOTE_HAVE &&
+	if (msg == SMR_RECOVERY_HAVE &&
 	    (!recipient || recipient->phase == SMR_RECIPIENT_LIVE))
 		return check_unawaited(conn, second);
 	if (!recipient)
 		return 0;
-	if (note == SMR_NOTE_TRIM) {
+	if (msg == SMR_RECOVERY_TRIM) {
 		struct smr_destination *destination = &recipient->destination;
 
 		first = MIN(first, destination->next);
@@ -185,7 +185,7 @@ int smr_replay_hear(struct smr_conn *conn, enum smr_note note, uint64_t first,
 		recipient->trim_due = true;
 	} else if (recipient->phase != SMR_RECIPIENT_LISTENING) {
 		return 0;
-	} else if (note == SMR_NOTE_READY) {
+	} else if (msg == SMR_RECOVERY_READY) {
 		judge(conn, recipient);
 	} else if (!smr_runs_add(&recipient->has, first, second)) {
 		return -FI_ENOMEM;
@@ -200,35 +200,35 @@ static void *borrow(struct smr_writer *writer, struct smr_recipient *recipient,
 {
 	uint64_t payload = smr_record_payload(record);
 	size_t skew = payload % writer->page_size, size = skew + record->stored;
-	struct smr_loan *loan = recipient->loan;
+	struct smr_mapped_payload *mapped = recipient->mapped;
 
-	if (!loan) {
-		loan = malloc(sizeof(*loan));
-		if (!loan)
+	if (!mapped) {
+		mapped = malloc(sizeof(*mapped));
+		if (!mapped)
 			return NULL;
-		loan->size = size;
-		loan->mapping = mmap(NULL, size, PROT_READ, MAP_SHARED,
-				     smr_fd_own(writer->scan.fd),
-				     (off_t) (payload - skew));
-		if (loan->mapping == MAP_FAILED) {
-			free(loan);
+		mapped->size = size;
+		mapped->mapping = mmap(NULL, size, PROT_READ, MAP_SHARED,
+				       smr_fd_own(writer->scan.fd),
+				       (off_t) (payload - skew));
+		if (mapped->mapping == MAP_FAILED) {
+			free(mapped);
 			return NULL;
 		}
-		recipient->loan = loan;
+		recipient->mapped = mapped;
 	}
-	return (uint8_t *) loan->mapping + skew;
+	return (uint8_t *) mapped->mapping + skew;
 }
 
 static int find_payload(struct smr_conn *conn, struct smr_recipient *recipient,
 			const struct smr_record *record,
 			const uint8_t **payload)
 {
-	struct smr_writer *writer = &conn->port->recorder->writer;
+	struct smr_writer *writer = &conn->ctx->recorder->writer;
 	struct smr_scan *scan = smr_writer_scan(writer);
 
-	if (!recipient->loan && smr_scan_payload(scan, record))
+	if (!recipient->mapped && smr_scan_payload(scan, record))
 		return -FI_EIO;
-	if (record->stored <= conn->port->config.inject_size)
+	if (record->stored <= conn->ctx->config.inject_size)
 		return smr_scan_bytes(scan, smr_record_payload(record),
 				      record->stored, payload) ?
 			       -FI_EIO :
@@ -247,7 +247,7 @@ static int resend(struct smr_conn *conn, struct smr_recipient *recipient,
 
 	if (message->sequence != recipient->wanted)
 		return -FI_EIO;
-	if (conn->port->ops_open >= conn->port->config.tx_size)
+	if (conn->ctx->ops_open >= conn->ctx->config.tx_size)
 		return -FI_EAGAIN;
 	err = find_payload(conn, recipient, record, &payload);
 	if (err)
@@ -258,7 +258,7 @@ static int resend(struct smr_conn *conn, struct smr_recipient *recipient,
 						      SMR_OP_MSG,
 		SMR_KIND_REPLAY,
 		message->flags & SMR_JOURNAL_CQ_DATA ? FI_REMOTE_CQ_DATA : 0);
-	request.context = recipient->loan;
+	request.context = recipient->mapped;
 	request.tag = message->tag;
 	request.data = message->data;
 	request.len = message->len;
@@ -267,7 +267,7 @@ static int resend(struct smr_conn *conn, struct smr_recipient *recipient,
 	if (err)
 		return err;
 	SMR_FAULT("message-replayed");
-	recipient->loan = NULL;
+	recipient->mapped = NULL;
 	recipient->wanted =
 		smr_runs_skip(&recipient->has, recipient->wanted + 1);
 	return 0;
@@ -279,7 +279,7 @@ static int replay_record(struct smr_conn *conn, struct smr_recipient *recipient)
 	struct smr_record record;
 	int err = 0;
 
-	if (smr_scan_head(smr_writer_scan(&conn->port->recorder->writer),
+	if (smr_scan_head(smr_writer_scan(&conn->ctx->recorder->writer),
 			  destination->reading_at, &record))
 		return -FI_EIO;
 	if (smr_journal_is_message(record.kind) &&
@@ -328,7 +328,7 @@ bool smr_replay_advance(struct smr_conn *conn)
 	if (!recipient)
 		return false;
 	if (recipient->phase == SMR_RECIPIENT_ANSWERING &&
-	    smr_recovery_post(conn, SMR_NOTE_VERDICT,
+	    smr_recovery_post(conn, SMR_RECOVERY_REPLY,
 			      recipient->destination.next, recipient->refusal))
 		recipient->phase = recipient->refusal ? SMR_RECIPIENT_REFUSED :
 							SMR_RECIPIENT_REPLAYING;

@@ -13,8 +13,8 @@
 void smr_replay_begin(struct smr_conn *conn);
 void smr_replay_end(struct smr_conn *conn);
 
-int smr_replay_hear(struct smr_conn *conn, enum smr_note note, uint64_t first,
-		    uint64_t second);
+int smr_replay_receive(struct smr_conn *conn, enum smr_recovery_msg msg,
+		       uint64_t first, uint64_t second);
 
 bool smr_replay_is_due(const struct smr_conn *conn);
 

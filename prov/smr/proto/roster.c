@@ -36,30 +36,30 @@
 
 static void release(struct smr_conn *conn)
 {
-	struct smr_port *port = conn->port;
+	struct smr_ep_ctx *ctx = conn->ctx;
 
-	smr_traffic_add(&port->past, &conn->traffic);
-	port->by_channel[conn->link.index] = NULL;
-	port->neighbours -= !conn->link.is_own_process;
-	port->inbox->allowance.senders--;
-	if (port->stall.conn == conn)
-		port->stall.cause = SMR_STALL_NONE;
+	smr_traffic_add(&ctx->past, &conn->traffic);
+	ctx->by_channel[conn->link.index] = NULL;
+	ctx->local_peers -= !conn->link.is_own_process;
+	ctx->srx->allowance.senders--;
+	if (ctx->stall.conn == conn)
+		ctx->stall.cause = SMR_STALL_NONE;
 	dlist_remove(&conn->entry);
 	dlist_remove(&conn->work);
-	smr_map_put(&port->map, conn->source);
-	smr_map_put(&port->map, conn->peer);
-	smr_station_release(&conn->link);
+	smr_map_put(&ctx->map, conn->source);
+	smr_map_put(&ctx->map, conn->peer);
+	smr_shm_ep_release(&conn->link);
 }
 
 static void sever(struct smr_conn *conn)
 {
 	if (conn->peer->link == &conn->link)
-		smr_map_set_link(&conn->port->map, conn->peer, NULL);
+		smr_map_set_link(&conn->ctx->map, conn->peer, NULL);
 	dlist_detach(&conn->restrained);
-	conn->retired = true;
+	conn->is_closed = true;
 	/* A link that was never used may be a handshake that failed. */
-	if (conn->port->config.connected && (conn->confirmed || conn->rx.pos))
-		smr_port_part(conn->port);
+	if (conn->ctx->config.connected && (conn->confirmed || conn->rx.pos))
+		smr_ep_ctx_disconnect(conn->ctx);
 	SMR_FAULT("peer-retired");
 	smr_link_close(&conn->link);
 }
@@ -72,21 +72,21 @@ static void end_operations(struct smr_conn *conn)
 	smr_progress_forget(conn);
 	smr_send_fail_all(conn, SMR_EGONE);
 	smr_recovery_end(conn);
-	smr_transfers_abort(conn);
+	smr_rndv_rxs_abort(conn);
 	/* A successor's receives are not this incarnation's to fail. */
 	if (died && conn->peer->link == &conn->link) {
 		SMR_INFO(EP_DATA, "%s has died\n", conn->link.peer.name.text);
-		smr_recv_fail_from(conn->port, conn->source, SMR_EGONE);
-		smr_map_note_death(&conn->port->map, conn->source);
-		if (conn->port->config.connected)
-			smr_recv_fail_all(conn->port, SMR_EGONE);
+		smr_recv_fail_from(conn->ctx, conn->source, SMR_EGONE);
+		smr_map_note_death(&conn->ctx->map, conn->source);
+		if (conn->ctx->config.connected)
+			smr_recv_fail_all(conn->ctx, SMR_EGONE);
 	}
 	sever(conn);
 }
 
-void smr_roster_retire(struct smr_conn *conn)
+void smr_conn_mgr_close(struct smr_conn *conn)
 {
-	if (!conn->retired) {
+	if (!conn->is_closed) {
 		if (!smr_progress_drain(conn)) {
 			smr_conn_schedule(conn);
 			return;
@@ -94,54 +94,52 @@ void smr_roster_retire(struct smr_conn *conn)
 		end_operations(conn);
 	}
 	if (smr_link_is_quiet(&conn->link)) {
-		smr_transfers_abandon(conn);
+		smr_rndv_rxs_abandon(conn);
 		release(conn);
-	} else if (!dlist_empty(&conn->transfers)) {
-		smr_transfers_abort(conn);
+	} else if (!dlist_empty(&conn->rndvs)) {
+		smr_rndv_rxs_abort(conn);
 		smr_conn_schedule(conn);
 	}
 }
 
-static bool index_channel(struct smr_port *port, uint32_t index)
+static bool index_channel(struct smr_ep_ctx *ctx, uint32_t index)
 {
 	size_t count = 2 * (size_t) index + 2;
 	struct smr_conn **grown;
 
-	if (index < port->channel_count)
+	if (index < ctx->channel_count)
 		return true;
-	grown = reallocarray(port->by_channel, count,
-			     sizeof(struct smr_conn *));
+	grown = reallocarray(ctx->by_channel, count, sizeof(struct smr_conn *));
 	if (!grown)
 		return false;
-	memset(grown + port->channel_count, 0,
-	       (count - port->channel_count) * sizeof(struct smr_conn *));
-	port->by_channel = grown;
-	port->channel_count = count;
+	memset(grown + ctx->channel_count, 0,
+	       (count - ctx->channel_count) * sizeof(struct smr_conn *));
+	ctx->by_channel = grown;
+	ctx->channel_count = count;
 	return true;
 }
 
 static void init_conn(struct smr_conn *conn)
 {
 	struct smr_link *link = &conn->link;
-	struct dlist *lists[] = {&conn->ops,	    &conn->streams,
-				 &conn->backlog,    &conn->transfers,
-				 &conn->parked,	    &conn->lazy,
-				 &conn->restrained, &conn->work};
+	struct dlist *lists[] = {
+		&conn->ops,    &conn->sar_txs, &conn->backlog,	  &conn->rndvs,
+		&conn->parked, &conn->lazy,    &conn->restrained, &conn->work};
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		dlist_init(lists[i]);
-	conn->quick_gate = SMR_GATE_NEVER;
-	conn->deep_due = link->index < SMR_FIRST_THRIFTY ?
+	conn->fast_rx_flags = SMR_RX_FLAG_NEVER;
+	conn->bulk_due = link->index < SMR_TIER_COMPACT ?
 				 smr_settings.deep_pool_after :
 				 SIZE_MAX;
 	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
 	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
-	if (link->out.narrow)
-		smr_pool_narrow(&conn->tx_pool);
-	conn->answers_out.thrifty = link->out.index >= SMR_FIRST_THRIFTY;
-	conn->answers_in.thrifty = link->index >= SMR_FIRST_THRIFTY;
+	if (link->out.half_pool)
+		smr_pool_use_half(&conn->tx_pool);
+	conn->resp_out.compact = link->out.index >= SMR_TIER_COMPACT;
+	conn->resp_in.compact = link->index >= SMR_TIER_COMPACT;
 	smr_consumer_init(&conn->rx, link->in);
-	smr_pool_init(&conn->rx_pool, conn->port->header, link->index);
+	smr_pool_init(&conn->rx_pool, conn->ctx->header, link->index);
 }
 
 /* What an earlier incarnation published comes before anything from this one. */
@@ -150,55 +148,55 @@ static bool make_way(struct smr_peer *peer, const struct smr_link *link)
 	if (!peer->link ||
 	    (smr_link_is_gone(link) && !smr_link_is_gone(peer->link)))
 		return true;
-	smr_roster_retire(smr_conn_of(peer->link));
+	smr_conn_mgr_close(smr_conn_of(peer->link));
 	return !peer->link;
 }
 
-static bool adopt(struct smr_port *port, struct smr_link *link)
+static bool adopt(struct smr_ep_ctx *ctx, struct smr_link *link)
 {
 	struct smr_conn *conn = smr_conn_of(link);
-	struct smr_peer *peer = smr_map_get(&port->map, &link->peer.name);
+	struct smr_peer *peer = smr_map_get(&ctx->map, &link->peer.name);
 	struct smr_peer *source = smr_map_get(
-		&port->map, link->alias ? link->alias : &link->peer.name);
+		&ctx->map, link->alias ? link->alias : &link->peer.name);
 
-	if (!peer || !source || !index_channel(port, link->index) ||
-	    !smr_position_admit(port, link) || !make_way(peer, link)) {
+	if (!peer || !source || !index_channel(ctx, link->index) ||
+	    !smr_position_admit(ctx, link) || !make_way(peer, link)) {
 		if (peer)
-			smr_map_put(&port->map, peer);
+			smr_map_put(&ctx->map, peer);
 		if (source)
-			smr_map_put(&port->map, source);
+			smr_map_put(&ctx->map, source);
 		return false;
 	}
-	conn->port = port;
+	conn->ctx = ctx;
 	conn->peer = peer;
 	conn->source = source;
 	init_conn(conn);
 	/* Its predecessor has been heard out. */
-	smr_gate_store(link->in, 0);
+	smr_rx_flags_store(link->in, 0);
 	if (!peer->link)
-		smr_map_set_link(&port->map, peer, link);
+		smr_map_set_link(&ctx->map, peer, link);
 	peer->error = 0;
 	peer->hung_up = false;
 	source->died = false;
-	port->by_channel[link->index] = conn;
-	dlist_append(&port->conns, &conn->entry);
-	if (link->index == SMR_FIRST_CROWDED)
-		dlist_foreach(&port->conns, struct smr_conn, each, entry)
-			smr_pool_narrow(&each->tx_pool);
-	port->neighbours += !conn->link.is_own_process;
-	port->inbox->allowance.senders++;
-	smr_idle_note_processes((long) port->neighbours + 1);
+	ctx->by_channel[link->index] = conn;
+	dlist_append(&ctx->conns, &conn->entry);
+	if (link->index == SMR_TIER_LARGE)
+		dlist_foreach(&ctx->conns, struct smr_conn, each, entry)
+			smr_pool_use_half(&each->tx_pool);
+	ctx->local_peers += !conn->link.is_own_process;
+	ctx->srx->allowance.senders++;
+	smr_idle_note_processes((long) ctx->local_peers + 1);
 	smr_recovery_begin(conn);
 	/* Its bell may have rung before we knew the channel. */
 	smr_conn_schedule(conn);
 	if (smr_link_is_gone(link))
-		smr_bell_ring(port->header, link->index);
+		smr_bell_ring(ctx->header, link->index);
 	return true;
 }
 
-static void note_failure(struct smr_port *port, struct smr_link *link)
+static void note_failure(struct smr_ep_ctx *ctx, struct smr_link *link)
 {
-	struct smr_peer *peer = smr_map_get(&port->map, &link->peer.name);
+	struct smr_peer *peer = smr_map_get(&ctx->map, &link->peer.name);
 	bool hung_up = link->error == -ECONNREFUSED;
 
 	if (peer) {
@@ -207,20 +205,20 @@ static void note_failure(struct smr_port *port, struct smr_link *link)
 			peer->error = link->error;
 		peer->hung_up = hung_up;
 		peer->died |= hung_up && peer->recvs && !peer->link;
-		smr_map_put(&port->map, peer);
+		smr_map_put(&ctx->map, peer);
 	}
-	smr_station_release(link);
+	smr_shm_ep_release(link);
 }
 
-void smr_roster_take_news(struct smr_port *port)
+void smr_conn_mgr_accept(struct smr_ep_ctx *ctx)
 {
 	struct smr_link *link;
 
-	while ((link = smr_station_take_news(&port->station))) {
+	while ((link = smr_shm_ep_take_pending(&ctx->shm))) {
 		if (link->error) {
-			note_failure(port, link);
-		} else if (!adopt(port, link)) {
-			smr_station_put_back(&port->station, link);
+			note_failure(ctx, link);
+		} else if (!adopt(ctx, link)) {
+			smr_shm_ep_put_back(&ctx->shm, link);
 			return;
 		}
 	}
@@ -261,7 +259,7 @@ static int explain_failure(struct smr_peer *peer, int err)
  * The next tick would call the peers that receives are directed at. Doing it
  * now lets one turn on the core serve many handshakes.
  */
-static void call_ahead(struct smr_port *port, struct smr_peer *first)
+static void call_ahead(struct smr_ep_ctx *ctx, struct smr_peer *first)
 {
 	struct dlist *at = first->entry.next;
 
@@ -269,28 +267,28 @@ static void call_ahead(struct smr_port *port, struct smr_peer *first)
 	     i++, at = at->next) {
 		struct smr_peer *peer = owner_of(at, struct smr_peer, entry);
 
-		if (at != &port->map.unlinked && peer->recvs)
-			smr_contact_link(&port->station, &peer->name, 0);
+		if (at != &ctx->map.unlinked && peer->recvs)
+			smr_ctrl_link(&ctx->shm, &peer->name, 0);
 	}
 }
 
-static int call(struct smr_port *port, struct smr_peer *peer)
+static int call(struct smr_ep_ctx *ctx, struct smr_peer *peer)
 {
 	int err = peer->error;
 
-	/* Relaxed: see smr_port_part(). */
-	if (atomic_load_explicit(&port->has_parted, memory_order_relaxed))
+	/* Relaxed: see smr_ep_ctx_disconnect(). */
+	if (atomic_load_explicit(&ctx->is_disconnected, memory_order_relaxed))
 		return -FI_ENOTCONN;
 	if (!err || err == -EAGAIN) {
 		bool is_first_try = !err;
 
 		peer->error = -EAGAIN;
-		err = smr_contact_link(&port->station, &peer->name,
-				       smr_now() + CONTACT_WAIT +
-					       port->config.patience);
+		err = smr_ctrl_link(&ctx->shm, &peer->name,
+				    smr_now() + CONTACT_WAIT +
+					    ctx->config.timeout);
 		if (is_first_try && !err)
-			call_ahead(port, peer);
-		smr_roster_take_news(port);
+			call_ahead(ctx, peer);
+		smr_conn_mgr_accept(ctx);
 		err = err ? err : peer->error;
 	}
 	if (peer->link)
@@ -298,46 +296,46 @@ static int call(struct smr_port *port, struct smr_peer *peer)
 	return !err || err == -EAGAIN ? -FI_EAGAIN : explain_failure(peer, err);
 }
 
-int smr_roster_connect(struct smr_port *port, struct smr_peer *peer,
-		       struct smr_conn **conn)
+int smr_conn_mgr_connect(struct smr_ep_ctx *ctx, struct smr_peer *peer,
+			 struct smr_conn **conn)
 {
 	int err;
 
 	if (peer->link && smr_link_is_gone(peer->link))
-		smr_roster_retire(smr_conn_of(peer->link));
+		smr_conn_mgr_close(smr_conn_of(peer->link));
 	if (!peer->link)
-		smr_roster_take_news(port);
-	err = peer->link ? 0 : call(port, peer);
+		smr_conn_mgr_accept(ctx);
+	err = peer->link ? 0 : call(ctx, peer);
 	if (err)
 		return err;
 	if (smr_link_state(peer->link) != SMR_LINK_OPEN)
 		return -FI_EAGAIN;
 	*conn = smr_conn_of(peer->link);
 	(*conn)->confirmed = true;
-	smr_send_review_gate(*conn);
+	smr_send_update_fastpath(*conn);
 	return 0;
 }
 
-void smr_roster_watch(struct smr_port *port, struct smr_peer *peer)
+void smr_conn_mgr_watch(struct smr_ep_ctx *ctx, struct smr_peer *peer)
 {
-	if (smr_contact_link(&port->station, &peer->name, 0) != -ECONNREFUSED ||
-	    !smr_map_recalls_death(&port->map, peer))
+	if (smr_ctrl_link(&ctx->shm, &peer->name, 0) != -ECONNREFUSED ||
+	    !smr_map_recalls_death(&ctx->map, peer))
 		return;
 	peer->died = true;
-	if (!peer->mourned)
-		peer->mourned = smr_now();
-	if (smr_now() - peer->mourned >= RESTART_GRACE)
-		smr_recv_fail_from(port, peer, SMR_EGONE);
+	if (!peer->dead_since)
+		peer->dead_since = smr_now();
+	if (smr_now() - peer->dead_since >= RESTART_GRACE)
+		smr_recv_fail_from(ctx, peer, SMR_EGONE);
 }
 
 /* By index, not by list, so that the cache misses overlap. */
-static void retire_the_dead(struct smr_port *port)
+static void close_dead_conns(struct smr_ep_ctx *ctx)
 {
-	for (size_t i = 0; i < port->channel_count; i++) {
-		struct smr_conn *conn = port->by_channel[i];
+	for (size_t i = 0; i < ctx->channel_count; i++) {
+		struct smr_conn *conn = ctx->by_channel[i];
 
-		if (conn && unlikely(smr_life_ended(conn->link.life)))
-			smr_roster_retire(conn);
+		if (conn && unlikely(smr_liveness_ended(conn->link.liveness)))
+			smr_conn_mgr_close(conn);
 	}
 }
 
@@ -346,19 +344,19 @@ static void retire_the_dead(struct smr_port *port)
  * more pages a peer, so the connections of a crowd take turns. Those that have
  * ended do not count, or they could pile up faster than they are found.
  */
-static void inspect_some(struct smr_port *port)
+static void inspect_some(struct smr_ep_ctx *ctx)
 {
 	unsigned left = INSPECTIONS;
 
-	for (size_t i = 0; left && i < port->channel_count; i++) {
-		struct smr_conn *conn = port->by_channel[port->next_inspected];
+	for (size_t i = 0; left && i < ctx->channel_count; i++) {
+		struct smr_conn *conn = ctx->by_channel[ctx->next_inspected];
 
-		if (++port->next_inspected == port->channel_count)
-			port->next_inspected = 0;
+		if (++ctx->next_inspected == ctx->channel_count)
+			ctx->next_inspected = 0;
 		if (!conn)
 			continue;
-		if (conn->retired || smr_link_is_gone(&conn->link)) {
-			smr_roster_retire(conn);
+		if (conn->is_closed || smr_link_is_gone(&conn->link)) {
+			smr_conn_mgr_close(conn);
 		} else {
 			smr_progress_visit(conn);
 			left--;
@@ -366,63 +364,62 @@ static void inspect_some(struct smr_port *port)
 	}
 }
 
-void smr_roster_tick(struct smr_port *port)
+void smr_conn_mgr_tick(struct smr_ep_ctx *ctx)
 {
-	retire_the_dead(port);
-	inspect_some(port);
-	smr_map_refresh(&port->map);
-	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry) {
+	close_dead_conns(ctx);
+	inspect_some(ctx);
+	smr_map_refresh(&ctx->map);
+	dlist_foreach(&ctx->map.unlinked, struct smr_peer, peer, entry) {
 		if (smr_peer_is_awaited(peer))
-			smr_roster_watch(port, peer);
+			smr_conn_mgr_watch(ctx, peer);
 		if (peer->owed)
 			peer->owed--;
 		if (!peer->recvs || !peer->died)
-			peer->mourned = 0;
-		smr_map_prune(&port->map, peer);
+			peer->dead_since = 0;
+		smr_map_prune(&ctx->map, peer);
 	}
 }
 
-void smr_roster_dismiss(struct smr_port *port)
+void smr_conn_mgr_drop_all(struct smr_ep_ctx *ctx)
 {
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
 		smr_send_fail_all(conn, FI_ECANCELED);
 		smr_recovery_end(conn);
-		if (!conn->retired &&
+		if (!conn->is_closed &&
 		    conn->acks.fence.state == SMR_FENCE_MATCHED)
 			smr_messages_lift_fence(conn);
-		if (conn->retired)
-			smr_transfers_abort(conn);
+		if (conn->is_closed)
+			smr_rndv_rxs_abort(conn);
 		else
-			smr_transfers_close(conn);
+			smr_rndv_rxs_close(conn);
 		dlist_detach(&conn->restrained);
-		conn->retired = true;
+		conn->is_closed = true;
 	}
 }
 
-/* What is left of a dismissed connection's transfers awaits a job. */
-static bool abandon_transfers(struct smr_port *port,
-			      struct smr_writer_wait *wait)
+/* What is left of a dismissed connection's transfers awaits a chunk. */
+static bool abandon_rndvs(struct smr_ep_ctx *ctx, struct smr_writer_wait *wait)
 {
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
-		if (!conn->retired)
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
+		if (!conn->is_closed)
 			continue;
-		smr_transfers_abort(conn);
-		if (!dlist_empty(&conn->transfers) &&
+		smr_rndv_rxs_abort(conn);
+		if (!dlist_empty(&conn->rndvs) &&
 		    smr_writer_is_active(wait, &conn->link,
-					 smr_jobs_are_by_cma(conn)))
+					 smr_chunks_are_by_cma(conn)))
 			return false;
-		smr_transfers_abandon(conn);
+		smr_rndv_rxs_abandon(conn);
 	}
 	return true;
 }
 
-void smr_roster_await_writers(struct smr_port *port)
+void smr_conn_mgr_await_writers(struct smr_ep_ctx *ctx)
 {
 	struct smr_writer_wait wait = {0};
 
 	for (;; smr_writer_pause(&wait)) {
-		struct smr_guard *held = smr_lock(port->guard);
-		bool done = abandon_transfers(port, &wait);
+		struct smr_lock *held = smr_lock(ctx->lock);
+		bool done = abandon_rndvs(ctx, &wait);
 
 		smr_unlock(held);
 		if (done)
@@ -430,14 +427,14 @@ void smr_roster_await_writers(struct smr_port *port)
 	}
 }
 
-void smr_roster_hang_up(struct smr_port *port)
+void smr_conn_mgr_disconnect_all(struct smr_ep_ctx *ctx)
 {
-	smr_roster_take_news(port);
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry)
-		if (!conn->retired)
+	smr_conn_mgr_accept(ctx);
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
+		if (!conn->is_closed)
 			smr_progress_drain(conn);
-	smr_roster_dismiss(port);
-	dlist_foreach(&port->conns, struct smr_conn, conn, entry) {
+	smr_conn_mgr_drop_all(ctx);
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
 		smr_progress_forget(conn);
 		sever(conn);
 	}

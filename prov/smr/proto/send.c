@@ -28,15 +28,15 @@ struct held_request {
 static bool follows_long_access(const struct smr_conn *conn)
 {
 	return conn->long_accesses &&
-	       conn->port->config.order & SMR_ORDER_AFTER_ACCESS;
+	       conn->ctx->config.order & SMR_ORDER_AFTER_ACCESS;
 }
 
-void smr_send_review_gate(struct smr_conn *conn)
+void smr_send_update_fastpath(struct smr_conn *conn)
 {
 	bool clear = conn->confirmed && dlist_empty(&conn->backlog) &&
-		     !follows_long_access(conn) && !conn->port->recorder;
+		     !follows_long_access(conn) && !conn->ctx->recorder;
 
-	conn->quick_gate = clear ? SMR_GATE_POLLED : SMR_GATE_NEVER;
+	conn->fast_rx_flags = clear ? SMR_RX_FLAG_POLLED : SMR_RX_FLAG_NEVER;
 }
 
 static bool receiver_may_cma(struct smr_conn *conn)
@@ -53,7 +53,7 @@ static void guess_distance(struct smr_conn *conn)
 	int here = sched_getcpu(),
 	    there = smr_header_cpu(conn->link.out.header);
 
-	if (!conn->distance.beacon)
+	if (!conn->distance.probe_line)
 		conn->distance.far =
 			here != there && !topo_shared_cache(here, there);
 	conn->has_guessed_distance = true;
@@ -66,8 +66,8 @@ static struct smr_tuner *find_tuner(struct smr_conn *conn, bool may_cma)
 
 	if (unlikely(!conn->has_guessed_distance))
 		guess_distance(conn);
-	if (conn->link.index >= SMR_FIRST_THRIFTY)
-		tuner = &conn->port->crowd_tuners[conn->distance.far][may_cma];
+	if (conn->link.index >= SMR_TIER_COMPACT)
+		tuner = &conn->ctx->shared_tuners[conn->distance.far][may_cma];
 	if (unlikely(!*tuner))
 		*tuner = calloc(1, sizeof(**tuner));
 	return *tuner;
@@ -78,20 +78,20 @@ static void choose_method(struct smr_op *op, size_t len)
 	struct smr_conn *conn = op->conn;
 	bool may_cma = receiver_may_cma(conn);
 
-	smr_lot_earn(conn, len);
+	smr_buf_ref_count_demand(conn, len);
 	op->method = SMR_METHOD_SAR;
 	if (smr_settings.method != SMR_PIN_NONE) {
 		op->method = smr_settings.method - SMR_PIN_SAR;
-		if (op->method > SMR_METHOD_SAR_STREAM && !may_cma)
+		if (op->method > SMR_METHOD_SAR_NT && !may_cma)
 			op->method = SMR_METHOD_SAR;
 	} else if ((op->tuner = find_tuner(conn, may_cma))) {
-		struct smr_outlook outlook = {
+		struct smr_tuner_input input = {
 			.may_cma = may_cma && len >= smr_settings.cma_size,
 			.far = conn->distance.far,
-			.deep = conn->tx_pool.deep,
+			.bulk = conn->tx_pool.bulk,
 			.idle = !conn->long_ops};
 
-		op->method = smr_tuner_choose(op->tuner, len, outlook);
+		op->method = smr_tuner_choose(op->tuner, len, input);
 	}
 }
 
@@ -105,14 +105,14 @@ static enum smr_method method_for_short(struct smr_conn *conn)
 
 static bool receiver_wants_headers(struct smr_conn *conn)
 {
-	return unlikely(smr_gate_load(conn->link.out.channel) &
-			SMR_GATE_RENDEZVOUS);
+	return unlikely(smr_rx_flags_load(conn->link.out.channel) &
+			SMR_RX_FLAG_RENDEZVOUS);
 }
 
 /* Behind other long payloads there is time to be asked. */
 static enum smr_eager eagerness(const struct smr_op *op, size_t len)
 {
-	if (op->method > SMR_METHOD_SAR_STREAM || !smr_settings.eager_size ||
+	if (op->method > SMR_METHOD_SAR_NT || !smr_settings.eager_size ||
 	    receiver_wants_headers(op->conn))
 		return SMR_EAGER_NONE;
 	if (len <= smr_settings.eager_size)
@@ -123,32 +123,32 @@ static enum smr_eager eagerness(const struct smr_op *op, size_t len)
 static void prepare_long(struct smr_op *op, struct smr_command *command,
 			 const struct iov_list *payload)
 {
-	struct smr_stream *stream = &op->stream;
+	struct smr_sar_tx *sar = &op->sar;
 
 	if (smr_heap_has(payload))
 		op->method = SMR_METHOD_MAPPED;
-	else if (payload->len <= op->conn->port->config.inject_size)
+	else if (payload->len <= op->conn->ctx->config.inject_size)
 		op->method = method_for_short(op->conn);
 	else
 		choose_method(op, payload->len);
 	op->is_long = true;
 	command->detail.method = op->method;
 	command->detail.eager = eagerness(op, payload->len);
-	smr_memory_from_list(&stream->source, payload);
-	stream->offset = 0;
-	stream->end = command->detail.eager == SMR_EAGER_NONE ?
-			      0 :
-			      MIN(payload->len, smr_settings.eager_size);
-	stream->op = SMR_OP_DATA;
-	stream->non_temporal = op->method == SMR_METHOD_SAR_STREAM;
-	stream->error = 0;
-	stream->done = NULL;
+	smr_buf_from_list(&sar->source, payload);
+	sar->offset = 0;
+	sar->end = command->detail.eager == SMR_EAGER_NONE ?
+			   0 :
+			   MIN(payload->len, smr_settings.eager_size);
+	sar->op = SMR_OP_DATA;
+	sar->non_temporal = op->method == SMR_METHOD_SAR_NT;
+	sar->error = 0;
+	sar->done = NULL;
 }
 
 static bool is_long(const struct smr_conn *conn,
 		    const struct smr_request *request)
 {
-	return request->payload.len > conn->port->config.inject_size &&
+	return request->payload.len > conn->ctx->config.inject_size &&
 	       request->op != SMR_OP_ATOMIC;
 }
 
@@ -165,7 +165,7 @@ static bool is_held_back(struct smr_conn *conn,
 	       request->kind != SMR_KIND_REPLAY &&
 	       !(request->flags & FI_INJECT) &&
 	       (request->flags & FI_COMPLETION ||
-		conn->port->counters[SMR_TALLY_SEND]);
+		conn->ctx->counters[SMR_CNTR_TYPE_SEND]);
 }
 
 static int send_awaited(struct smr_conn *conn,
@@ -184,7 +184,7 @@ static int send_awaited(struct smr_conn *conn,
 		command->flags |= SMR_SLOT_MATCH;
 	if (request->flags & FI_FENCE)
 		command->flags |= SMR_SLOT_FENCE;
-	command->detail.id = op->stream.id;
+	command->detail.id = op->sar.id;
 	if (command->flags & SMR_SLOT_LONG) {
 		/* The tuner must not count a payload that is then refused. */
 		if (!smr_producer_reserve(&conn->tx, SMR_LONG_COMMAND_SLOTS)) {
@@ -202,36 +202,36 @@ static int send_awaited(struct smr_conn *conn,
 	smr_op_launch(op);
 	SMR_FAULT("op-launched");
 	if (command->flags & SMR_SLOT_LONG) {
-		conn->port->usage.by_method[op->method]++;
+		conn->ctx->usage.by_method[op->method]++;
 		if (!op->is_access)
 			smr_volume_add(
-				&conn->port->usage.long_messages[op->method],
+				&conn->ctx->usage.long_messages[op->method],
 				request->len);
-		if (op->stream.end)
-			smr_stream_start(conn, &op->stream);
+		if (op->sar.end)
+			smr_sar_tx_start(conn, &op->sar);
 	}
 	return 0;
 }
 
 int smr_send_message(struct smr_conn *conn, const struct smr_request *request)
 {
-	struct smr_receipt receipt = smr_receipt_for(request);
+	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
 	struct smr_command command;
 	int err;
 
 	smr_command_from_request(&command, request);
 	if (is_long(conn, request) || is_held_back(conn, request))
 		command.flags |= SMR_SLOT_LONG;
-	if (smr_gate_refuses(smr_gate_load(conn->link.out.channel),
-			     command.flags & SMR_SLOT_LONG))
-		return smr_stall_refuse(conn->port, SMR_STALL_THROTTLED, conn);
+	if (smr_rx_flags_refuse(smr_rx_flags_load(conn->link.out.channel),
+				command.flags & SMR_SLOT_LONG))
+		return smr_stall_refuse(conn->ctx, SMR_STALL_THROTTLED, conn);
 	if (request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
 	    command.flags & SMR_SLOT_LONG) {
 		err = send_awaited(conn, request, &command);
 	} else {
 		err = smr_command_post(conn, &command, &request->payload);
 		if (!err)
-			smr_receipt_issue(conn->port, &receipt, 0);
+			smr_tx_comp_write(conn->ctx, &tx_comp, 0);
 	}
 	if (!err) {
 		conn->traffic.sent++;
@@ -251,7 +251,7 @@ static int send_access(struct smr_conn *conn, const struct smr_request *request)
 			command.flags |= SMR_SLOT_LONG;
 		err = send_awaited(conn, request, &command);
 	}
-	conn->port->usage.accesses += !err;
+	conn->ctx->usage.accesses += !err;
 	return err;
 }
 
@@ -260,7 +260,7 @@ static int dispatch(struct smr_conn *conn, const struct smr_request *request)
 	conn->fenced |= !!(request->flags & FI_FENCE);
 	if (smr_request_is_access(request))
 		return send_access(conn, request);
-	return unlikely(conn->port->recorder) ?
+	return unlikely(conn->ctx->recorder) ?
 		       smr_recorder_send(conn, request) :
 		       smr_send_message(conn, request);
 }
@@ -300,21 +300,21 @@ static int hold(struct smr_conn *conn, const struct smr_request *request)
 		return smr_out_of_memory("an operation that must wait");
 	smr_request_keep(&held->request, held->payload, request);
 	dlist_append(&conn->backlog, &held->entry);
-	conn->port->ops_open++;
-	smr_send_review_gate(conn);
+	conn->ctx->ops_open++;
+	smr_send_update_fastpath(conn);
 	return 0;
 }
 
 static void drop(struct smr_conn *conn, struct held_request *held, int err)
 {
-	struct smr_receipt receipt = smr_receipt_for(&held->request);
+	struct smr_tx_comp tx_comp = smr_tx_comp_for(&held->request);
 
 	if (err)
-		smr_receipt_issue(conn->port, &receipt, err);
+		smr_tx_comp_write(conn->ctx, &tx_comp, err);
 	dlist_remove(&held->entry);
 	free(held);
-	conn->port->ops_open--;
-	smr_send_review_gate(conn);
+	conn->ctx->ops_open--;
+	smr_send_update_fastpath(conn);
 }
 
 bool smr_send_backlog(struct smr_conn *conn)
@@ -340,41 +340,41 @@ bool smr_send_backlog(struct smr_conn *conn)
 void smr_send_fail_all(struct smr_conn *conn, int err)
 {
 	smr_ops_fail(conn, err);
-	smr_streams_cut(conn);
+	smr_sar_txs_abort(conn);
 	/* With a journal, SMR_EGONE promises that a message is in it. */
 	dlist_foreach(&conn->backlog, struct held_request, held, entry)
-		drop(conn, held, conn->port->recorder ? FI_ECANCELED : err);
+		drop(conn, held, conn->ctx->recorder ? FI_ECANCELED : err);
 	free(conn->tuner);
 	conn->tuner = NULL;
 }
 
-int smr_send(struct smr_port *port, const struct smr_request *request)
+int smr_send(struct smr_ep_ctx *ctx, const struct smr_request *request)
 {
 	struct smr_conn *conn;
-	int err = smr_port_check(port);
+	int err = smr_ep_ctx_check(ctx);
 
 	if (!err)
-		err = smr_roster_reach(port, request->addr, &conn);
+		err = smr_conn_mgr_get(ctx, request->addr, &conn);
 	if (unlikely(err))
 		return err;
-	if (unlikely(smr_port_tx_is_full(port)))
-		return smr_stall_refuse(port, SMR_STALL_TX_SIZE, conn);
-	if (port->tx_cq && !smr_cqueue_has_room(port->tx_cq) &&
-	    !smr_cqueue_make_room(port->tx_cq))
+	if (unlikely(smr_ep_ctx_tx_is_full(ctx)))
+		return smr_stall_refuse(ctx, SMR_STALL_TX_SIZE, conn);
+	if (ctx->tx_cq && !smr_cqueue_has_room(ctx->tx_cq) &&
+	    !smr_cqueue_make_room(ctx->tx_cq))
 		return smr_out_of_memory("a completion");
 	if (unlikely(!dlist_empty(&conn->backlog) || must_wait(conn, request)))
 		return hold(conn, request);
 	return dispatch(conn, request);
 }
 
-int smr_send_or_hold(struct smr_port *port, const struct smr_request *request)
+int smr_send_or_hold(struct smr_ep_ctx *ctx, const struct smr_request *request)
 {
 	struct smr_conn *conn;
-	int err = smr_send(port, request);
+	int err = smr_send(ctx, request);
 
-	if (err != -FI_EAGAIN || smr_port_tx_is_full(port))
+	if (err != -FI_EAGAIN || smr_ep_ctx_tx_is_full(ctx))
 		return err;
-	err = smr_roster_reach(port, request->addr, &conn);
+	err = smr_conn_mgr_get(ctx, request->addr, &conn);
 	if (!err)
 		err = hold(conn, request);
 	if (!err)
@@ -382,14 +382,14 @@ int smr_send_or_hold(struct smr_port *port, const struct smr_request *request)
 	return err;
 }
 
-int smr_send_excuse(struct smr_port *port, const struct smr_request *request,
-		    int err)
+int smr_send_dgram_drop(struct smr_ep_ctx *ctx,
+			const struct smr_request *request, int err)
 {
-	struct smr_receipt receipt = smr_receipt_for(request);
+	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
 
-	if (err != -FI_EHOSTUNREACH || !port->config.datagrams ||
+	if (err != -FI_EHOSTUNREACH || !ctx->config.datagrams ||
 	    smr_request_is_access(request))
 		return err;
-	smr_receipt_issue(port, &receipt, 0);
+	smr_tx_comp_write(ctx, &tx_comp, 0);
 	return 0;
 }

@@ -22,12 +22,12 @@ struct event {
 };
 
 struct long_write {
-	struct smr_transfer transfer;
+	struct smr_rndv_rx rndv;
 	struct event event;
 };
 
 struct reply {
-	struct smr_stream stream;
+	struct smr_sar_tx sar;
 	struct event event;
 	uint8_t copy[]; /* of a short result, which later commands cannot change
 			 */
@@ -35,9 +35,9 @@ struct reply {
 
 static struct event event_of(const struct smr_command *command)
 {
-	bool atomic =
-		(command->op == SMR_OP_NOTICE ? command->detail.method :
-						command->op) == SMR_OP_ATOMIC;
+	bool atomic = (command->op == SMR_OP_RMA_NOTIFY ?
+			       command->detail.method :
+			       command->op) == SMR_OP_ATOMIC;
 	bool fetches = command->flags & SMR_SLOT_FETCH;
 
 	return (struct event){
@@ -54,7 +54,7 @@ static struct event event_of(const struct smr_command *command)
 }
 
 /* Once for each region that was touched. Needs the pin. */
-static void count_in_regions(const struct smr_memory *memory)
+static void count_in_regions(const struct smr_buf *memory)
 {
 	for (unsigned i = 0; i < memory->span_count; i++) {
 		const struct smr_key_ref *ref = &memory->spans[i].ref;
@@ -69,9 +69,9 @@ static void count_in_regions(const struct smr_memory *memory)
 
 /* Needs the pin. */
 static void report(struct smr_conn *conn, const struct event *event,
-		   const struct smr_memory *memory)
+		   const struct smr_buf *memory)
 {
-	struct smr_port *port = conn->port;
+	struct smr_ep_ctx *ctx = conn->ctx;
 
 	if (event->kind & FI_REMOTE_CQ_DATA) {
 		union smr_completion completion = {
@@ -81,29 +81,29 @@ static void report(struct smr_conn *conn, const struct event *event,
 			.source = FI_ADDR_NOTAVAIL,
 		};
 
-		if (port->config.reports_source)
-			smr_map_source(&port->map, conn->source,
+		if (ctx->config.reports_source)
+			smr_map_source(&ctx->map, conn->source,
 				       &completion.source);
-		smr_cqueue_append(port->rx_cq, &completion, 1);
+		smr_cqueue_append(ctx->rx_cq, &completion, 1);
 	}
 	if (event->modifies)
 		count_in_regions(memory);
-	smr_serve_count(port, event->kind & FI_REMOTE_READ);
+	smr_serve_count(ctx, event->kind & FI_REMOTE_READ);
 }
 
 static void report_late(struct smr_conn *conn, const struct event *event,
-			const struct smr_memory *memory)
+			const struct smr_buf *memory)
 {
-	smr_station_begin_access(&conn->port->station);
+	smr_shm_ep_begin_access(&conn->ctx->shm);
 	report(conn, event, memory);
-	smr_station_end_access(&conn->port->station);
+	smr_shm_ep_end_access(&conn->ctx->shm);
 }
 
 static void respond(struct smr_conn *conn, const struct smr_command *command,
 		    int err, uint64_t value)
 {
 	SMR_FAULT("access-served");
-	smr_conn_respond(conn, smr_answer_for(command->detail.id, err, value));
+	smr_conn_respond(conn, smr_resp_for(command->detail.id, err, value));
 }
 
 static bool commits(const struct smr_command *command)
@@ -114,34 +114,33 @@ static bool commits(const struct smr_command *command)
 
 /* The outcome of an access whose bytes have all landed, or have not. */
 static int settle(const struct smr_command *command,
-		  const struct smr_memory *memory, bool landed)
+		  const struct smr_buf *memory, bool landed)
 {
 	if (!landed)
 		return FI_EKEYREJECTED;
-	return commits(command) ? smr_memory_commit(memory) : 0;
+	return commits(command) ? smr_buf_commit(memory) : 0;
 }
 
-static void long_write_done(struct smr_transfer *transfer, int err)
+static void long_write_done(struct smr_rndv_rx *rndv, int err)
 {
-	struct long_write *write =
-		owner_of(transfer, struct long_write, transfer);
+	struct long_write *write = owner_of(rndv, struct long_write, rndv);
 
 	if (!err)
-		report_late(transfer->conn, &write->event, &transfer->dest);
+		report_late(rndv->conn, &write->event, &rndv->dest);
 	free(write);
 }
 
 static int serve_write(struct smr_conn *conn, const struct smr_command *command,
-		       const struct smr_memory *memory)
+		       const struct smr_buf *memory)
 {
 	struct event event = event_of(command);
 	struct long_write *write;
 	int err;
 
 	if (command->payload) {
-		err = settle(command, memory,
-			     smr_memory_write(memory, 0, command->payload,
-					      event.len));
+		err = settle(
+			command, memory,
+			smr_buf_write(memory, 0, command->payload, event.len));
 		respond(conn, command, err, 0);
 		if (!err)
 			report(conn, &event, memory);
@@ -151,20 +150,19 @@ static int serve_write(struct smr_conn *conn, const struct smr_command *command,
 	if (!write)
 		return -FI_ENOMEM;
 	write->event = event;
-	write->transfer.done = long_write_done;
-	write->transfer.dest = *memory;
-	smr_transfer_init(&write->transfer, conn, command);
-	smr_transfer_start(&write->transfer, true);
+	write->rndv.done = long_write_done;
+	write->rndv.dest = *memory;
+	smr_rndv_rx_init(&write->rndv, conn, command);
+	smr_rndv_rx_start(&write->rndv, true);
 	return 0;
 }
 
-static void reply_done(struct smr_conn *conn, struct smr_stream *stream,
-		       int err)
+static void reply_done(struct smr_conn *conn, struct smr_sar_tx *sar, int err)
 {
-	struct reply *reply = owner_of(stream, struct reply, stream);
+	struct reply *reply = owner_of(sar, struct reply, sar);
 
-	if (!err && stream->source.span_count)
-		report_late(conn, &reply->event, &stream->source);
+	if (!err && sar->source.span_count)
+		report_late(conn, &reply->event, &sar->source);
 	free(reply);
 }
 
@@ -172,34 +170,34 @@ static void reply_done(struct smr_conn *conn, struct smr_stream *stream,
 static void queue_reply(struct smr_conn *conn, struct reply *reply,
 			const struct smr_command *command)
 {
-	struct smr_stream *stream = &reply->stream;
+	struct smr_sar_tx *sar = &reply->sar;
 
 	reply->event = event_of(command);
-	stream->offset = 0;
-	stream->end = stream->source.len;
-	stream->id = command->detail.id;
-	stream->op = SMR_OP_REPLY;
-	stream->non_temporal = false;
-	stream->error = 0;
-	stream->done = reply_done;
-	dlist_append(&conn->streams, &stream->entry);
+	sar->offset = 0;
+	sar->end = sar->source.len;
+	sar->id = command->detail.id;
+	sar->op = SMR_OP_REPLY;
+	sar->non_temporal = false;
+	sar->error = 0;
+	sar->done = reply_done;
+	dlist_append(&conn->sar_txs, &sar->entry);
 	smr_conn_schedule(conn);
 }
 
 /* An atomic cannot be repeated, so room to keep its result comes first. */
-static bool reserve_reply(struct smr_port *port, size_t len)
+static bool reserve_reply(struct smr_ep_ctx *ctx, size_t len)
 {
-	if (len > sizeof(uint64_t) && !port->spare_reply)
-		port->spare_reply =
+	if (len > sizeof(uint64_t) && !ctx->spare_reply)
+		ctx->spare_reply =
 			malloc(sizeof(struct reply) + SMR_INJECT_MAX);
-	return len <= sizeof(uint64_t) || port->spare_reply;
+	return len <= sizeof(uint64_t) || ctx->spare_reply;
 }
 
 static void send_result(struct smr_conn *conn,
 			const struct smr_command *command,
 			const uint8_t *result)
 {
-	struct reply *reply = conn->port->spare_reply, *smaller;
+	struct reply *reply = conn->ctx->spare_reply, *smaller;
 	size_t len = command->detail.len;
 	uint64_t value = 0;
 
@@ -208,20 +206,20 @@ static void send_result(struct smr_conn *conn,
 		respond(conn, command, 0, value);
 		return;
 	}
-	if (smr_stream_reply_now(conn, command->detail.id, result, len))
+	if (smr_sar_reply_now(conn, command->detail.id, result, len))
 		return;
 	smaller = malloc(sizeof(*reply) + len);
 	if (smaller)
 		reply = smaller;
 	else
-		conn->port->spare_reply = NULL;
+		conn->ctx->spare_reply = NULL;
 	memcpy(reply->copy, result, len);
-	smr_memory_from_buffer(&reply->stream.source, reply->copy, len);
+	smr_buf_from_buffer(&reply->sar.source, reply->copy, len);
 	queue_reply(conn, reply, command);
 }
 
 static int serve_read(struct smr_conn *conn, const struct smr_command *command,
-		      const struct smr_memory *memory)
+		      const struct smr_buf *memory)
 {
 	struct event event = event_of(command);
 	uint8_t result[SMR_INJECT_MAX];
@@ -231,11 +229,11 @@ static int serve_read(struct smr_conn *conn, const struct smr_command *command,
 		reply = malloc(sizeof(*reply));
 		if (!reply)
 			return -FI_ENOMEM;
-		reply->stream.source = *memory;
+		reply->sar.source = *memory;
 		queue_reply(conn, reply, command);
-	} else if (!reserve_reply(conn->port, event.len)) {
+	} else if (!reserve_reply(conn->ctx, event.len)) {
 		return -FI_ENOMEM;
-	} else if (smr_memory_read(memory, 0, result, event.len, copy_cached)) {
+	} else if (smr_buf_read(memory, 0, result, event.len, copy_cached)) {
 		send_result(conn, command, result);
 		report(conn, &event, memory);
 	} else {
@@ -246,7 +244,7 @@ static int serve_read(struct smr_conn *conn, const struct smr_command *command,
 
 /* False if the registration has ended. */
 static bool update(const struct smr_command *command,
-		   const struct smr_memory *memory, uint8_t *result)
+		   const struct smr_buf *memory, uint8_t *result)
 {
 	struct smr_atomic_args args = {.datatype = command->detail.datatype,
 				       .op = command->detail.atomic_op};
@@ -255,8 +253,8 @@ static bool update(const struct smr_command *command,
 
 	for (size_t done = 0; done < memory->len;
 	     done += slice.iov[0].iov_len) {
-		if (!smr_memory_slice(memory, done, memory->len - done, &slice,
-				      NULL))
+		if (!smr_buf_slice(memory, done, memory->len - done, &slice,
+				   NULL))
 			return false;
 		args.target = slice.iov[0].iov_base;
 		args.count = slice.iov[0].iov_len >> width_bits;
@@ -283,7 +281,7 @@ static bool is_sound_atomic(const struct smr_command *command)
 }
 
 /* Most regions have no shared part at all, which is looked up only once. */
-static bool is_shared(struct smr_key_entry *entry, const struct iovec *piece)
+static bool is_shared(struct smr_key_entry *entry, const struct iovec *segment)
 {
 	/* Relaxed: any thread that looks it up finds the same. */
 	uint32_t sharing =
@@ -294,12 +292,12 @@ static bool is_shared(struct smr_key_entry *entry, const struct iovec *piece)
 	    smr_ranges_to_list(&whole, entry->ranges, entry->count)) {
 		sharing = SMR_SHARING_NONE;
 		for (size_t i = 0; i < whole.count; i++)
-			if (smr_memory_is_shared(&whole.iov[i]))
+			if (smr_buf_is_shared(&whole.iov[i]))
 				sharing = SMR_SHARING_SOME;
 		atomic_store_explicit(&entry->sharing, sharing,
 				      memory_order_relaxed);
 	}
-	return sharing != SMR_SHARING_NONE && smr_memory_is_shared(piece);
+	return sharing != SMR_SHARING_NONE && smr_buf_is_shared(segment);
 }
 
 static int refuse_shared_target(void)
@@ -316,14 +314,14 @@ static int refuse_shared_target(void)
  * region's vector splits it, or because that takes a lock which the other
  * processes that have this memory would not see.
  */
-static int check_elements(const struct smr_memory *memory, unsigned datatype)
+static int check_elements(const struct smr_buf *memory, unsigned datatype)
 {
 	const struct smr_key_ref *ref;
 	struct iov_list slice;
 
 	for (size_t done = 0;
 	     done < memory->len &&
-	     smr_memory_slice(memory, done, memory->len - done, &slice, &ref);
+	     smr_buf_slice(memory, done, memory->len - done, &slice, &ref);
 	     done += slice.iov[0].iov_len) {
 		if (slice.iov[0].iov_len & (smr_atomic_width(datatype) - 1))
 			return FI_EINVAL;
@@ -336,7 +334,7 @@ static int check_elements(const struct smr_memory *memory, unsigned datatype)
 
 static int serve_atomic(struct smr_conn *conn,
 			const struct smr_command *command,
-			const struct smr_memory *memory)
+			const struct smr_buf *memory)
 {
 	bool fetches = command->flags & SMR_SLOT_FETCH;
 	struct event event = event_of(command);
@@ -345,7 +343,7 @@ static int serve_atomic(struct smr_conn *conn,
 
 	if (!is_sound_atomic(command))
 		return smr_conn_damage(conn, "an unknown atomic operation");
-	if (fetches && !reserve_reply(conn->port, event.len))
+	if (fetches && !reserve_reply(conn->ctx, event.len))
 		return -FI_ENOMEM;
 	err = check_elements(memory, command->detail.datatype);
 	if (!err)
@@ -379,12 +377,12 @@ static unsigned rights_needed(const struct smr_command *command)
 static int serve_pinned(struct smr_conn *conn,
 			const struct smr_command *command)
 {
-	struct smr_memory memory;
-	int err = smr_memory_from_spans(&memory, conn->port->station.keys,
-					command->spans, command->detail.spans,
-					rights_needed(command));
+	struct smr_buf memory;
+	int err = smr_buf_from_spans(&memory, conn->ctx->shm.keys,
+				     command->spans, command->detail.spans,
+				     rights_needed(command));
 
-	if (command->op == SMR_OP_NOTICE) {
+	if (command->op == SMR_OP_RMA_NOTIFY) {
 		struct event event = event_of(command);
 
 		/* The access was good, even if its region has closed since. */
@@ -396,7 +394,7 @@ static int serve_pinned(struct smr_conn *conn,
 	/* All that the fence waited for has landed, if not on the disk. */
 	if (!err && unlikely(command->flags & SMR_SLOT_FENCE) &&
 	    command->flags & SMR_SLOT_COMMIT)
-		err = smr_memory_commit_all(conn->port->station.keys);
+		err = smr_buf_commit_all(conn->ctx->shm.keys);
 	if (err) {
 		respond(conn, command, err, 0);
 		return 0;
@@ -412,8 +410,8 @@ int smr_serve(struct smr_conn *conn, const struct smr_command *command)
 {
 	int err;
 
-	smr_station_begin_access(&conn->port->station);
+	smr_shm_ep_begin_access(&conn->ctx->shm);
 	err = serve_pinned(conn, command);
-	smr_station_end_access(&conn->port->station);
+	smr_shm_ep_end_access(&conn->ctx->shm);
 	return err;
 }

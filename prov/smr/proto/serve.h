@@ -19,11 +19,11 @@ static inline void smr_serve_count_change(const struct smr_key_entry *entry)
 }
 
 /* Counts an access that has succeeded. */
-static inline void smr_serve_count(struct smr_port *port, bool fetches)
+static inline void smr_serve_count(struct smr_ep_ctx *ctx, bool fetches)
 {
-	port->usage.served++;
-	smr_counter_count(port->counters[fetches ? SMR_TALLY_REMOTE_READ :
-						   SMR_TALLY_REMOTE_WRITE],
+	ctx->usage.served++;
+	smr_counter_count(ctx->counters[fetches ? SMR_CNTR_TYPE_REMOTE_READ :
+						  SMR_CNTR_TYPE_REMOTE_WRITE],
 			  0);
 }
 

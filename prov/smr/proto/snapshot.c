@@ -58,7 +58,7 @@ static void note_messages(struct snapshot *snapshot, const struct dlist *queue)
 			.len = envelope->len,
 		};
 
-		if (message->fate == SMR_MESSAGE_CLAIMED)
+		if (message->match_state == SMR_MESSAGE_CLAIMED)
 			item.state = SMR_ITEM_CLAIMED;
 		else if (message->state == SMR_MESSAGE_HERE)
 			item.state = SMR_ITEM_HERE;
@@ -68,17 +68,16 @@ static void note_messages(struct snapshot *snapshot, const struct dlist *queue)
 	}
 }
 
-static void note_inbox(struct snapshot *snapshot, const struct smr_inbox *inbox)
+static void note_srx(struct snapshot *snapshot, const struct smr_srx *srx)
 {
 	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++) {
-		dlist_foreach(&inbox->posted[op].order, struct smr_recv, recv,
+		dlist_foreach(&srx->posted[op].order, struct smr_recv, recv,
 			      match.order)
 			note_recv(snapshot, recv, op);
-		note_messages(snapshot, &inbox->unexpected[op].order);
+		note_messages(snapshot, &srx->unexpected[op].order);
 	}
-	note_messages(snapshot, &inbox->claimed);
-	snapshot->report->figures[SMR_FIGURE_HELD_BYTES] =
-		inbox->allowance.held;
+	note_messages(snapshot, &srx->claimed);
+	snapshot->report->figures[SMR_FIGURE_HELD_BYTES] = srx->allowance.held;
 }
 
 static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
@@ -89,7 +88,7 @@ static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
 				.state = SMR_ITEM_ABSENT};
 
 	if (conn) {
-		item.state = conn->gate & SMR_GATE_THROTTLED ?
+		item.state = conn->rx_flags & SMR_RX_FLAG_THROTTLED ?
 				     SMR_ITEM_THROTTLED :
 				     SMR_ITEM_CONNECTED;
 		item.sent = conn->traffic.sent;
@@ -103,13 +102,13 @@ static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
 	list(snapshot, item, peer);
 }
 
-static void note_traffic(uint64_t *figures, const struct smr_port *port)
+static void note_traffic(uint64_t *figures, const struct smr_ep_ctx *ctx)
 {
-	struct smr_traffic traffic = smr_port_traffic(port);
-	const struct smr_usage *usage = &port->usage;
+	struct smr_traffic traffic = smr_ep_ctx_traffic(ctx);
+	const struct smr_usage *usage = &ctx->usage;
 	uint64_t rest = traffic.sent + usage->accesses;
 
-	figures[SMR_FIGURE_PENDING] = port->ops_open;
+	figures[SMR_FIGURE_PENDING] = ctx->ops_open;
 	figures[SMR_FIGURE_SENT] = traffic.sent;
 	figures[SMR_FIGURE_SENT_BYTES] = traffic.sent_bytes;
 	figures[SMR_FIGURE_RECEIVED] = traffic.received;
@@ -121,30 +120,30 @@ static void note_traffic(uint64_t *figures, const struct smr_port *port)
 	for (int method = 0; method < SMR_METHOD_COUNT; method++)
 		figures[SMR_FIGURE_SAR + method] = usage->by_method[method];
 
-	/* The quick path counts nothing more, so inline is what remains. */
+	/* The fast path counts nothing more, so inline is what remains. */
 	for (int way = SMR_FIGURE_INJECT; way < SMR_FIGURE_COUNT; way++)
 		rest -= MIN(rest, figures[way]);
 	figures[SMR_FIGURE_INLINE] = rest;
 }
 
-void smr_snapshot_give_if_due(struct smr_port *port)
+void smr_snapshot_give_if_due(struct smr_ep_ctx *ctx)
 {
 	struct snapshot snapshot = {0};
 
-	if (likely(!smr_report_take_request(&port->station)))
+	if (likely(!smr_report_take_request(&ctx->shm)))
 		return;
 	/* Without memory, the caller makes do with the outline. */
 	snapshot.report = malloc(smr_report_size(SMR_REPORT_ITEMS));
 	if (!snapshot.report)
 		return;
-	smr_report_begin(snapshot.report, &port->station);
+	smr_report_begin(snapshot.report, &ctx->shm);
 	snapshot.report->is_full = true;
-	note_traffic(snapshot.report->figures, port);
-	note_inbox(&snapshot, port->inbox);
-	dlist_foreach(&port->map.linked, struct smr_peer, peer, entry)
+	note_traffic(snapshot.report->figures, ctx);
+	note_srx(&snapshot, ctx->srx);
+	dlist_foreach(&ctx->map.linked, struct smr_peer, peer, entry)
 		note_peer(&snapshot, peer);
-	dlist_foreach(&port->map.unlinked, struct smr_peer, peer, entry)
+	dlist_foreach(&ctx->map.unlinked, struct smr_peer, peer, entry)
 		note_peer(&snapshot, peer);
-	smr_contact_report(&port->station, snapshot.report);
+	smr_ctrl_report(&ctx->shm, snapshot.report);
 	free(snapshot.report);
 }

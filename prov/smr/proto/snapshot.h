@@ -6,7 +6,7 @@
 
 #include "proto/port.h"
 
-/* Sends the port's figures and queues to whoever has asked for them. */
-void smr_snapshot_give_if_due(struct smr_port *port);
+/* Sends the context's figures and queues to whoever has asked for them. */
+void smr_snapshot_give_if_due(struct smr_ep_ctx *ctx);
 
 #endif

@@ -9,18 +9,18 @@
 
 #include "proto/conn.h"
 
-#define SMR_STALL_TOLD_AFTER (3 * SMR_SEC)
+#define SMR_STALL_WARN_AFTER (3 * SMR_SEC)
 
 /* Notes a refusal, and gives -FI_EAGAIN. Conn is NULL for a receive. */
-int smr_stall_refuse(struct smr_port *port, enum smr_stall_cause cause,
+int smr_stall_refuse(struct smr_ep_ctx *ctx, enum smr_stall_cause cause,
 		     struct smr_conn *conn);
 
 /* Whether nothing has been accepted since a refusal before the last tick. */
-bool smr_stall_has_lasted(const struct smr_port *port);
+bool smr_stall_has_lasted(const struct smr_ep_ctx *ctx);
 
-void smr_stall_tick(struct smr_port *port);
+void smr_stall_tick(struct smr_ep_ctx *ctx);
 
 /* For a receiver that has no room to pull a sender's payloads. */
-void smr_stall_tell_of_payloads(struct smr_conn *conn);
+void smr_stall_warn_of_payloads(struct smr_conn *conn);
 
 #endif

@@ -25,23 +25,23 @@ static uint64_t hash_of(const struct smr_conn *conn, uint32_t id)
 	return hash_mix((uint64_t) conn->link.index << 32 | id);
 }
 
-void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
-		       const struct smr_command *command)
+void smr_rndv_rx_init(struct smr_rndv_rx *rndv, struct smr_conn *conn,
+		      const struct smr_command *command)
 {
-	transfer->conn = conn;
-	transfer->id = command->detail.id;
-	transfer->is_message = command->op != SMR_OP_WRITE;
-	transfer->number = conn->traffic.received;
-	transfer->method = command->detail.method;
-	transfer->eager = command->detail.eager;
-	transfer->active = transfer->asked = transfer->cma_failed = false;
-	transfer->commits =
+	rndv->conn = conn;
+	rndv->id = command->detail.id;
+	rndv->is_message = command->op != SMR_OP_WRITE;
+	rndv->number = conn->traffic.received;
+	rndv->method = command->detail.method;
+	rndv->eager = command->detail.eager;
+	rndv->active = rndv->asked = rndv->cma_failed = false;
+	rndv->commits =
 		command->op == SMR_OP_WRITE && command->flags & SMR_SLOT_COMMIT;
-	transfer->jobs = 0;
-	transfer->error = 0;
+	rndv->chunks = 0;
+	rndv->error = 0;
 	if (command->flags & SMR_SLOT_LONG)
-		transfer->remote = command->remote;
-	dlist_append(&conn->parked, &transfer->entry);
+		rndv->remote = command->remote;
+	dlist_append(&conn->parked, &rndv->entry);
 }
 
 /*
@@ -49,166 +49,162 @@ void smr_transfer_init(struct smr_transfer *transfer, struct smr_conn *conn,
  * afterwards, which the application pays for between transfers. So the time
  * since the last transfer counts too, as far as this one could be to blame.
  */
-static uint64_t cost_of(struct smr_transfer *transfer)
+static uint64_t cost_of(struct smr_rndv_rx *rndv)
 {
-	struct smr_conn *conn = transfer->conn;
+	struct smr_conn *conn = rndv->conn;
 	uint64_t last = conn->finished_at, now = smr_now();
-	uint64_t busy = now - MAX(transfer->started, last);
+	uint64_t busy = now - MAX(rndv->started, last);
 
 	conn->finished_at = now;
-	if (transfer->dest.len != transfer->remote.len)
+	if (rndv->dest.len != rndv->remote.len)
 		return 0;
 	return MIN(now - last, BLAME * busy) + 1;
 }
 
-static void finish(struct smr_transfer *transfer)
+static void finish(struct smr_rndv_rx *rndv)
 {
-	struct smr_conn *conn = transfer->conn;
-	bool is_message = transfer->is_message;
-	uint32_t id = transfer->id;
+	struct smr_conn *conn = rndv->conn;
+	bool is_message = rndv->is_message;
+	uint32_t id = rndv->id;
 	uint64_t cost = 0;
 	int err;
 
-	if (unlikely(transfer->commits) && !transfer->error) {
-		smr_memory_pin(&conn->port->station, &transfer->dest);
-		transfer->error = smr_memory_commit(&transfer->dest);
-		smr_memory_unpin(&conn->port->station, &transfer->dest);
+	if (unlikely(rndv->commits) && !rndv->error) {
+		smr_buf_pin(&conn->ctx->shm, &rndv->dest);
+		rndv->error = smr_buf_commit(&rndv->dest);
+		smr_buf_unpin(&conn->ctx->shm, &rndv->dest);
 	}
-	err = transfer->error;
-	dlist_remove(&transfer->entry);
-	if (transfer->active) {
-		hash_remove(&conn->port->transfers, &transfer->by_id);
-		cost = cost_of(transfer);
-		smr_distance_signal(conn->port->header,
+	err = rndv->error;
+	dlist_remove(&rndv->entry);
+	if (rndv->active) {
+		hash_remove(&conn->ctx->rndvs, &rndv->by_id);
+		cost = cost_of(rndv);
+		smr_distance_signal(conn->ctx->header,
 				    (uint32_t) conn->finished_at);
 	}
 	SMR_FAULT("transfer-finished");
-	transfer->done(transfer, err);
-	if (conn->retired)
+	rndv->done(rndv, err);
+	if (conn->is_closed)
 		return;
 	if (is_message)
 		smr_ack_send(conn, id, err, cost);
 	else if (!conn->acks.is_closing || smr_ack_has_any_room(conn))
-		smr_conn_respond(conn, smr_answer_for(id, err, cost));
+		smr_conn_respond(conn, smr_resp_for(id, err, cost));
 }
 
-void smr_transfer_decline(struct smr_transfer *transfer, int err)
+void smr_rndv_rx_decline(struct smr_rndv_rx *rndv, int err)
 {
-	transfer->error = err;
-	finish(transfer);
+	rndv->error = err;
+	finish(rndv);
 }
 
-bool smr_transfer_settle(struct smr_transfer *transfer)
+bool smr_rndv_rx_settle(struct smr_rndv_rx *rndv)
 {
-	if (transfer->jobs ||
-	    (transfer->front < transfer->back && !transfer->error))
+	if (rndv->chunks || (rndv->front < rndv->back && !rndv->error))
 		return false;
-	finish(transfer);
+	finish(rndv);
 	return true;
 }
 
-/* Asks for pieces. It must not take room that a final response is owed. */
-static bool ask(struct smr_transfer *transfer)
+/* Asks for segments. It must not take room that a final response is owed. */
+static bool ask(struct smr_rndv_rx *rndv)
 {
-	struct smr_conn *conn = transfer->conn;
+	struct smr_conn *conn = rndv->conn;
 	uint32_t code = SMR_RESPONSE_GO;
 
-	if (transfer->asked ||
-	    smr_response_backlog(conn->link.out.channel, &conn->answers_out) >=
+	if (rndv->asked ||
+	    smr_response_backlog(conn->link.out.channel, &conn->resp_out) >=
 		    SMR_RESPONSES_SPARE)
 		return false;
-	if (transfer->eager == SMR_EAGER_NONE)
+	if (rndv->eager == SMR_EAGER_NONE)
 		code = SMR_RESPONSE_RESTART;
-	smr_conn_respond(conn, (struct smr_answer){transfer->id, code,
-						   transfer->dest.len});
-	transfer->asked = true;
+	smr_conn_respond(conn,
+			 (struct smr_resp){rndv->id, code, rndv->dest.len});
+	rndv->asked = true;
 	conn->rx_seen_at = 0;
 	return true;
 }
 
-void smr_transfer_fall_back(struct smr_transfer *transfer)
+void smr_rndv_rx_fall_back(struct smr_rndv_rx *rndv)
 {
-	transfer->method = SMR_METHOD_SAR;
-	transfer->eager = SMR_EAGER_NONE;
-	transfer->asked = false;
-	transfer->cma_failed = true;
-	transfer->conn->port->usage.fallbacks++;
-	transfer->front = 0;
-	transfer->back = transfer->dest.len;
+	rndv->method = SMR_METHOD_SAR;
+	rndv->eager = SMR_EAGER_NONE;
+	rndv->asked = false;
+	rndv->cma_failed = true;
+	rndv->conn->ctx->usage.fallbacks++;
+	rndv->front = 0;
+	rndv->back = rndv->dest.len;
 }
 
-void smr_transfer_start(struct smr_transfer *transfer, bool prompt)
+void smr_rndv_rx_start(struct smr_rndv_rx *rndv, bool prompt)
 {
-	struct smr_conn *conn = transfer->conn;
-	bool first = dlist_empty(&conn->transfers);
+	struct smr_conn *conn = rndv->conn;
+	bool first = dlist_empty(&conn->rndvs);
 
-	if (!transfer->dest.len) {
-		finish(transfer);
+	if (!rndv->dest.len) {
+		finish(rndv);
 		return;
 	}
-	transfer->front = 0;
-	transfer->back = transfer->dest.len;
-	transfer->started = smr_now();
-	transfer->active = true;
+	rndv->front = 0;
+	rndv->back = rndv->dest.len;
+	rndv->started = smr_now();
+	rndv->active = true;
 	if (!prompt)
-		transfer->eager = SMR_EAGER_NONE;
-	transfer->asked = transfer->eager == SMR_EAGER_ALL;
-	dlist_remove(&transfer->entry);
-	dlist_append(&conn->transfers, &transfer->entry);
-	hash_insert(&conn->port->transfers, &transfer->by_id,
-		    hash_of(conn, transfer->id));
-	if (transfer->method == SMR_METHOD_CMA_SPLIT && conn->unshared_left)
+		rndv->eager = SMR_EAGER_NONE;
+	rndv->asked = rndv->eager == SMR_EAGER_ALL;
+	dlist_remove(&rndv->entry);
+	dlist_append(&conn->rndvs, &rndv->entry);
+	hash_insert(&conn->ctx->rndvs, &rndv->by_id, hash_of(conn, rndv->id));
+	if (rndv->method == SMR_METHOD_CMA_SPLIT && conn->unshared_left)
 		conn->unshared_left--;
-	transfer->into_heap = !smr_transfer_by_sar(transfer) &&
-			      !transfer->dest.span_count &&
-			      smr_heap_has(&transfer->dest.list);
-	if (!smr_transfer_by_sar(transfer) &&
-	    transfer->method != SMR_METHOD_MAPPED && !smr_fetch_possible(conn))
-		smr_transfer_fall_back(transfer);
+	rndv->into_heap = !smr_rndv_rx_by_sar(rndv) && !rndv->dest.span_count &&
+			  smr_heap_has(&rndv->dest.list);
+	if (!smr_rndv_rx_by_sar(rndv) && rndv->method != SMR_METHOD_MAPPED &&
+	    !smr_fetch_possible(conn))
+		smr_rndv_rx_fall_back(rndv);
 	if (first) {
 		conn->rx_seen_at = 0;
-		if (smr_transfer_by_sar(transfer))
-			ask(transfer);
+		if (smr_rndv_rx_by_sar(rndv))
+			ask(rndv);
 	}
 	smr_conn_schedule(conn);
 }
 
-/* Pieces that were sent before a restart, or before a switch to CMA, drop. */
-void smr_transfer_take_piece(struct smr_conn *conn,
-			     const struct smr_command *piece)
+/* Segments that were sent before a restart, or before a switch to CMA, drop. */
+void smr_rndv_rx_take_segment(struct smr_conn *conn,
+			      const struct smr_command *segment)
 {
-	struct hash_node *node = hash_first(&conn->port->transfers,
-					    hash_of(conn, piece->detail.id));
-	struct smr_station *station = &conn->port->station;
-	struct smr_transfer *transfer;
-	size_t offset = piece->tag, len;
+	struct hash_node *node = hash_first(&conn->ctx->rndvs,
+					    hash_of(conn, segment->detail.id));
+	struct smr_shm_ep *shm = &conn->ctx->shm;
+	struct smr_rndv_rx *rndv;
+	size_t offset = segment->tag, len;
 
 	if (!node)
 		return;
-	transfer = owner_of(node, struct smr_transfer, by_id);
-	if (!smr_transfer_by_sar(transfer) || offset > transfer->front ||
-	    transfer->error)
+	rndv = owner_of(node, struct smr_rndv_rx, by_id);
+	if (!smr_rndv_rx_by_sar(rndv) || offset > rndv->front || rndv->error)
 		return;
-	len = MIN(piece->detail.len, transfer->dest.len - offset);
-	smr_memory_pin(station, &transfer->dest);
-	if (!smr_memory_write(&transfer->dest, offset, piece->payload, len))
-		transfer->error = FI_EKEYREJECTED;
-	smr_memory_unpin(station, &transfer->dest);
-	transfer->front = MAX(transfer->front, offset + len);
-	smr_transfer_settle(transfer);
+	len = MIN(segment->detail.len, rndv->dest.len - offset);
+	smr_buf_pin(shm, &rndv->dest);
+	if (!smr_buf_write(&rndv->dest, offset, segment->payload, len))
+		rndv->error = FI_EKEYREJECTED;
+	smr_buf_unpin(shm, &rndv->dest);
+	rndv->front = MAX(rndv->front, offset + len);
+	smr_rndv_rx_settle(rndv);
 }
 
 /* The oldest transfers, up to the first that goes the other way. */
-static unsigned window(struct smr_conn *conn, struct smr_transfer **oldest)
+static unsigned window(struct smr_conn *conn, struct smr_rndv_rx **oldest)
 {
 	unsigned count = 0;
 
-	dlist_foreach(&conn->transfers, struct smr_transfer, transfer, entry) {
+	dlist_foreach(&conn->rndvs, struct smr_rndv_rx, rndv, entry) {
 		if (count == WINDOW ||
-		    (count && smr_transfer_by_sar(transfer) !=
-				      smr_transfer_by_sar(oldest[0])))
+		    (count &&
+		     smr_rndv_rx_by_sar(rndv) != smr_rndv_rx_by_sar(oldest[0])))
 			break;
-		oldest[count++] = transfer;
+		oldest[count++] = rndv;
 	}
 	return count;
 }
@@ -217,7 +213,7 @@ static bool sender_has_stalled(struct smr_conn *conn)
 {
 	uint64_t now;
 
-	if (conn->port->drowsy)
+	if (conn->ctx->arming)
 		return true;
 	now = smr_now();
 	if (!conn->rx_seen_at)
@@ -226,7 +222,7 @@ static bool sender_has_stalled(struct smr_conn *conn)
 	       (conn->read_failed ? STALL_AFTER_FAILURE : STALL);
 }
 
-static bool advance_sar(struct smr_conn *conn, struct smr_transfer **oldest,
+static bool advance_sar(struct smr_conn *conn, struct smr_rndv_rx **oldest,
 			unsigned count)
 {
 	bool moved = false;
@@ -248,65 +244,67 @@ static bool advance_sar(struct smr_conn *conn, struct smr_transfer **oldest,
 	return true;
 }
 
-bool smr_transfers_advance(struct smr_conn *conn)
+bool smr_rndv_rxs_advance(struct smr_conn *conn)
 {
-	enum smr_helper helper = smr_jobs_collect(conn);
-	struct smr_transfer *oldest[WINDOW];
+	enum smr_sender_state sender = smr_chunks_collect(conn);
+	struct smr_rndv_rx *oldest[WINDOW];
 	unsigned count = window(conn, oldest);
-	bool moved = helper == SMR_HELPER_FINISHED;
+	bool moved = sender == SMR_SENDER_FINISHED;
 
 	if (!count)
 		return moved;
 	/* A transfer that fell back to SAR may have left offers behind. */
-	if (smr_transfer_by_sar(oldest[0]))
-		return smr_jobs_take_back(conn) ||
+	if (smr_rndv_rx_by_sar(oldest[0]))
+		return smr_chunks_take_back(conn) ||
 		       advance_sar(conn, oldest, count) || moved;
-	return smr_fetch_advance(conn, oldest, count, helper) || moved;
+	return smr_fetch_advance(conn, oldest, count, sender) || moved;
 }
 
-static uint64_t oldest_message(const struct dlist *transfers)
+static uint64_t oldest_message(const struct dlist *rndvs)
 {
 	uint64_t oldest = UINT64_MAX;
 
-	dlist_foreach(transfers, struct smr_transfer, transfer, entry)
-		if (transfer->is_message)
-			oldest = MIN(oldest, transfer->number);
+	dlist_foreach(rndvs, struct smr_rndv_rx, rndv, entry)
+		if (rndv->is_message)
+			oldest = MIN(oldest, rndv->number);
 	return oldest;
 }
 
-void smr_transfers_abort(struct smr_conn *conn)
+void smr_rndv_rxs_abort(struct smr_conn *conn)
 {
-	dlist_foreach(&conn->parked, struct smr_transfer, transfer, entry)
-		smr_transfer_decline(transfer, SMR_EGONE);
-	dlist_foreach(&conn->transfers, struct smr_transfer, transfer, entry) {
-		/* What only awaits a job that was done in time has arrived. */
-		if (transfer->front < transfer->back)
-			transfer->error = SMR_EGONE;
-		smr_transfer_settle(transfer);
+	dlist_foreach(&conn->parked, struct smr_rndv_rx, rndv, entry)
+		smr_rndv_rx_decline(rndv, SMR_EGONE);
+	dlist_foreach(&conn->rndvs, struct smr_rndv_rx, rndv, entry) {
+		/* What only awaits a chunk that was done in time has arrived.
+		 */
+		if (rndv->front < rndv->back)
+			rndv->error = SMR_EGONE;
+		smr_rndv_rx_settle(rndv);
 	}
-	smr_jobs_revoke(conn);
+	smr_chunks_revoke(conn);
 }
 
-void smr_transfers_close(struct smr_conn *conn)
+void smr_rndv_rxs_close(struct smr_conn *conn)
 {
 	uint64_t parked = oldest_message(&conn->parked);
-	uint64_t active = oldest_message(&conn->transfers);
+	uint64_t active = oldest_message(&conn->rndvs);
 	uint64_t oldest = conn->acks.lost_failure ? 0 : MIN(parked, active);
 
 	conn->acks.is_closing = true;
-	smr_transfers_abort(conn);
-	/* These await a job. Their senders hear of a failure, so they fail. */
-	dlist_foreach(&conn->transfers, struct smr_transfer, transfer, entry) {
-		transfer->error = SMR_EGONE;
-		if (transfer->is_message)
-			smr_ack_send(conn, transfer->id, SMR_EGONE, 0);
+	smr_rndv_rxs_abort(conn);
+	/* These await a chunk. Their senders hear of a failure, so they fail.
+	 */
+	dlist_foreach(&conn->rndvs, struct smr_rndv_rx, rndv, entry) {
+		rndv->error = SMR_EGONE;
+		if (rndv->is_message)
+			smr_ack_send(conn, rndv->id, SMR_EGONE, 0);
 	}
 	smr_ack_close(conn, oldest);
 }
 
-void smr_transfers_abandon(struct smr_conn *conn)
+void smr_rndv_rxs_abandon(struct smr_conn *conn)
 {
-	smr_transfers_abort(conn);
-	smr_jobs_abandon(conn);
+	smr_rndv_rxs_abort(conn);
+	smr_chunks_abandon(conn);
 	smr_ack_destroy(conn);
 }

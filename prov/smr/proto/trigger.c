@@ -6,13 +6,13 @@
 #include "proto/send.h"
 #include "util/fork_mutex.h"
 
-/* Guards every counter's list, and every port's list of what is due. */
+/* Locks every counter's list, and every context's list of what is due. */
 DEFINE_FORK_MUTEX(queues)
 
 struct trigger {
-	struct dlist queued; /* on its counter, and then on its port */
-	struct dlist entry;  /* among all of its port's */
-	struct smr_port *port;
+	struct dlist queued; /* on its counter, and then on its context */
+	struct dlist entry;  /* among all of its context's */
+	struct smr_ep_ctx *ctx;
 	struct smr_threshold threshold; /* without a counter once it is due */
 	uint64_t direction;
 	union {
@@ -27,11 +27,11 @@ static struct trigger *queued_at(struct dlist *link)
 	return owner_of(link, struct trigger, queued);
 }
 
-static void ring(struct smr_port *port)
+static void ring(struct smr_ep_ctx *ctx)
 {
-	if (port->state == SMR_PORT_OPEN &&
-	    smr_bell_ring_summary(port->header, SMR_BELL_ATTENTION))
-		smr_station_wake(&port->station);
+	if (ctx->state == SMR_EP_CTX_OPEN &&
+	    smr_bell_ring_summary(ctx->header, SMR_BELL_ATTENTION))
+		smr_shm_ep_wake(&ctx->shm);
 }
 
 static void announce_lowest(struct smr_counter *counter)
@@ -52,8 +52,8 @@ static void release_up_to(struct smr_counter *counter, uint64_t value)
 			break;
 		trigger->threshold.counter = NULL;
 		dlist_remove(&trigger->queued);
-		dlist_append(&trigger->port->due_triggers, &trigger->queued);
-		ring(trigger->port);
+		dlist_append(&trigger->ctx->due_triggers, &trigger->queued);
+		ring(trigger->ctx);
 	}
 	announce_lowest(counter);
 }
@@ -76,15 +76,15 @@ bool smr_counter_has_triggers(struct smr_counter *counter)
 }
 
 /* Equal thresholds stay in the order of their posting. */
-static void arm(struct trigger *trigger, struct smr_port *port,
+static void arm(struct trigger *trigger, struct smr_ep_ctx *ctx,
 		struct smr_threshold threshold)
 {
 	struct smr_counter *counter = threshold.counter;
 	struct dlist *after = &counter->triggers;
 
-	trigger->port = port;
+	trigger->ctx = ctx;
 	trigger->threshold = threshold;
-	dlist_append(&port->triggers, &trigger->entry);
+	dlist_append(&ctx->triggers, &trigger->entry);
 	queues_lock();
 	while (after->prev != &counter->triggers &&
 	       queued_at(after->prev)->threshold.value > threshold.value)
@@ -95,10 +95,10 @@ static void arm(struct trigger *trigger, struct smr_port *port,
 	release_up_to(counter, atomic_load_explicit(&counter->value,
 						    memory_order_seq_cst));
 	queues_unlock();
-	smr_triggers_fire(port);
+	smr_triggers_fire(ctx);
 }
 
-int smr_trigger_send(struct smr_port *port, struct smr_threshold threshold,
+int smr_trigger_send(struct smr_ep_ctx *ctx, struct smr_threshold threshold,
 		     const struct smr_request *request)
 {
 	struct trigger *trigger =
@@ -108,11 +108,11 @@ int smr_trigger_send(struct smr_port *port, struct smr_threshold threshold,
 		return smr_out_of_memory("a triggered operation");
 	trigger->direction = FI_TRANSMIT;
 	smr_request_keep(&trigger->send, trigger->payload, request);
-	arm(trigger, port, threshold);
+	arm(trigger, ctx, threshold);
 	return 0;
 }
 
-int smr_trigger_recv(struct smr_port *port, struct smr_threshold threshold,
+int smr_trigger_recv(struct smr_ep_ctx *ctx, struct smr_threshold threshold,
 		     const struct smr_recv_request *request)
 {
 	struct trigger *trigger = malloc(sizeof(*trigger));
@@ -121,7 +121,7 @@ int smr_trigger_recv(struct smr_port *port, struct smr_threshold threshold,
 		return smr_out_of_memory("a triggered operation");
 	trigger->direction = FI_RECV;
 	trigger->recv = *request;
-	arm(trigger, port, threshold);
+	arm(trigger, ctx, threshold);
 	return 0;
 }
 
@@ -134,56 +134,56 @@ static void finish(struct trigger *trigger, int err)
 	queues_unlock();
 	dlist_remove(&trigger->entry);
 	if (err && trigger->direction == FI_TRANSMIT) {
-		struct smr_receipt receipt = smr_receipt_for(&trigger->send);
+		struct smr_tx_comp tx_comp = smr_tx_comp_for(&trigger->send);
 
-		smr_receipt_issue(trigger->port, &receipt, err);
+		smr_tx_comp_write(trigger->ctx, &tx_comp, err);
 	} else if (err) {
-		smr_recv_refuse(trigger->port, &trigger->recv, err);
+		smr_recv_refuse(trigger->ctx, &trigger->recv, err);
 	}
 	free(trigger);
 }
 
-static struct trigger *first_due(struct smr_port *port)
+static struct trigger *first_due(struct smr_ep_ctx *ctx)
 {
 	struct trigger *trigger = NULL;
 
-	if (dlist_empty(&port->triggers))
+	if (dlist_empty(&ctx->triggers))
 		return NULL;
 	queues_lock();
-	if (!dlist_empty(&port->due_triggers))
-		trigger = queued_at(port->due_triggers.next);
+	if (!dlist_empty(&ctx->due_triggers))
+		trigger = queued_at(ctx->due_triggers.next);
 	queues_unlock();
 	return trigger;
 }
 
-static int post(struct smr_port *port, const struct trigger *trigger)
+static int post(struct smr_ep_ctx *ctx, const struct trigger *trigger)
 {
 	if (trigger->direction == FI_RECV)
-		return smr_recv_post(port, &trigger->recv);
-	return smr_send_excuse(port, &trigger->send,
-			       smr_send_or_hold(port, &trigger->send));
+		return smr_recv_post(ctx, &trigger->recv);
+	return smr_send_dgram_drop(ctx, &trigger->send,
+				   smr_send_or_hold(ctx, &trigger->send));
 }
 
 /* Every poll tries again. A sleeper is woken by a peer, by news or by a tick.
  */
-static void stall(struct smr_port *port)
+static void stall(struct smr_ep_ctx *ctx)
 {
-	smr_bell_ring_summary(port->header, SMR_BELL_ATTENTION);
+	smr_bell_ring_summary(ctx->header, SMR_BELL_ATTENTION);
 	/* Relaxed: see needs_waking(). */
-	atomic_store_explicit(&port->station.wants_ticks, true,
+	atomic_store_explicit(&ctx->shm.wants_ticks, true,
 			      memory_order_relaxed);
 }
 
-bool smr_triggers_fire(struct smr_port *port)
+bool smr_triggers_fire(struct smr_ep_ctx *ctx)
 {
 	struct trigger *trigger;
 	bool moved = false;
 
-	while ((trigger = first_due(port))) {
-		int err = post(port, trigger);
+	while ((trigger = first_due(ctx))) {
+		int err = post(ctx, trigger);
 
 		if (err == -FI_EAGAIN) {
-			stall(port);
+			stall(ctx);
 			break;
 		}
 		finish(trigger, -err);
@@ -198,9 +198,9 @@ static void *context_of(const struct trigger *trigger)
 						   trigger->recv.context;
 }
 
-bool smr_trigger_cancel(struct smr_port *port, void *context)
+bool smr_trigger_cancel(struct smr_ep_ctx *ctx, void *context)
 {
-	dlist_foreach(&port->triggers, struct trigger, trigger, entry) {
+	dlist_foreach(&ctx->triggers, struct trigger, trigger, entry) {
 		if (context_of(trigger) == context) {
 			finish(trigger, FI_ECANCELED);
 			return true;
@@ -209,9 +209,9 @@ bool smr_trigger_cancel(struct smr_port *port, void *context)
 	return false;
 }
 
-void smr_triggers_cancel_all(struct smr_port *port, uint64_t directions)
+void smr_triggers_cancel_all(struct smr_ep_ctx *ctx, uint64_t directions)
 {
-	dlist_foreach(&port->triggers, struct trigger, trigger, entry)
+	dlist_foreach(&ctx->triggers, struct trigger, trigger, entry)
 		if (trigger->direction & directions)
 			finish(trigger, FI_ECANCELED);
 }

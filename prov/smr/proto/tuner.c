@@ -7,19 +7,19 @@
 
 /* From here on, a class of a near peer starts with CMA. */
 #define CMA_FIRST_FROM ((size_t) 256 * 1024)
-#define CMA_FIRST_FROM_DEEP ((size_t) 8 << 20)
+#define CMA_FIRST_FROM_BULK ((size_t) 8 << 20)
 
 /* The same for any peer in a burst, whose data cannot all be in its cache. */
 #define CMA_IN_BURST_FROM ((size_t) 256 * 1024)
-#define CMA_IN_BURST_FROM_DEEP ((size_t) 2 << 20)
+#define CMA_IN_BURST_FROM_BULK ((size_t) 2 << 20)
 
 /* A trial moves about this much, in a bounded number of payloads. */
 #define TRIAL_BYTES ((size_t) 8 << 20)
 #define TRIAL_MIN 4u
 #define TRIAL_MAX 64u
 
-/* The deep pool is at its best only from its third lap. */
-#define WARMING_BYTES (2 * SMR_DEEP_SIZE)
+/* The bulk pool is at its best only from its third lap. */
+#define WARMING_BYTES (2 * SMR_BULK_SIZE)
 
 /* A method that has just lost its place rests for this many trials' length. */
 #define REMATCH 2u
@@ -31,7 +31,7 @@
 #define EARLY_SAMPLES 5
 
 /* A loser rests until its trials cost about one part in this many. */
-#define PATIENCE 128u
+#define TIMEOUT 128u
 
 /* A trial that finds no idle moment goes ahead after this many payloads. */
 #define OVERDUE_MAX 256
@@ -51,60 +51,60 @@ static unsigned trial_length(unsigned class)
 }
 
 static uint16_t warming_for(enum smr_method method, size_t len,
-			    struct smr_outlook outlook)
+			    struct smr_tuner_input input)
 {
-	if (method != SMR_METHOD_SAR || !outlook.deep)
+	if (method != SMR_METHOD_SAR || !input.bulk)
 		return 0;
 	return (uint16_t) (WARMING_BYTES / MAX(len, SMR_INJECT_MAX));
 }
 
-static bool is_open(enum smr_method method, struct smr_outlook outlook)
+static bool is_open(enum smr_method method, struct smr_tuner_input input)
 {
-	return method <= SMR_METHOD_SAR_STREAM || outlook.may_cma;
+	return method <= SMR_METHOD_SAR_NT || input.may_cma;
 }
 
 /* What serves fresh data best, as an application's mostly is. */
-static enum smr_method first_guess(size_t len, struct smr_outlook outlook)
+static enum smr_method first_guess(size_t len, struct smr_tuner_input input)
 {
-	size_t cma_from = outlook.deep ? CMA_FIRST_FROM_DEEP : CMA_FIRST_FROM;
+	size_t cma_from = input.bulk ? CMA_FIRST_FROM_BULK : CMA_FIRST_FROM;
 
-	if (outlook.far)
-		return SMR_METHOD_SAR_STREAM;
-	return outlook.may_cma && len >= cma_from ? SMR_METHOD_CMA_SPLIT :
-						    SMR_METHOD_SAR;
+	if (input.far)
+		return SMR_METHOD_SAR_NT;
+	return input.may_cma && len >= cma_from ? SMR_METHOD_CMA_SPLIT :
+						  SMR_METHOD_SAR;
 }
 
 /* A whole burst sets out before any cost is known, so the guess must be safe.
  */
-static bool burst_suits_cma(size_t len, struct smr_outlook outlook)
+static bool burst_suits_cma(size_t len, struct smr_tuner_input input)
 {
-	return !outlook.idle && outlook.may_cma &&
-	       len >= (outlook.deep && !outlook.far ? CMA_IN_BURST_FROM_DEEP :
-						      CMA_IN_BURST_FROM);
+	return !input.idle && input.may_cma &&
+	       len >= (input.bulk && !input.far ? CMA_IN_BURST_FROM_BULK :
+						  CMA_IN_BURST_FROM);
 }
 
 /* Forgets all costs. Cores that move back find the method that they left. */
 static void start(struct smr_size_class *sizes, size_t len,
-		  struct smr_outlook outlook)
+		  struct smr_tuner_input input)
 {
-	bool moved = sizes->started && sizes->far != outlook.far &&
-		     sizes->deep == outlook.deep;
+	bool moved = sizes->started && sizes->far != input.far &&
+		     sizes->bulk == input.bulk;
 	bool returned = moved && sizes->has_moved &&
-			is_open(sizes->best_elsewhere, outlook);
+			is_open(sizes->best_elsewhere, input);
 
 	*sizes = (struct smr_size_class){
 		.best = returned ? sizes->best_elsewhere :
-				   first_guess(len, outlook),
+				   first_guess(len, input),
 		.best_elsewhere = sizes->best,
 		.has_moved = moved,
 		.trial = SMR_METHOD_CMA,
 		.started = true,
-		.far = outlook.far,
-		.deep = outlook.deep};
+		.far = input.far,
+		.bulk = input.bulk};
 	sizes->methods[sizes->best].warming =
-		warming_for(sizes->best, len, outlook);
+		warming_for(sizes->best, len, input);
 	/* Ordinary stores usually lose between far cores, so they come last. */
-	if (outlook.far)
+	if (input.far)
 		sizes->methods[SMR_METHOD_SAR].rest =
 			LATE_START * trial_length(class_of(len));
 }
@@ -113,13 +113,13 @@ static void start(struct smr_size_class *sizes, size_t len,
 static const uint8_t next_in_turn[SMR_METHOD_COUNT] = {
 	[SMR_METHOD_CMA] = SMR_METHOD_CMA_SPLIT,
 	[SMR_METHOD_CMA_SPLIT] = SMR_METHOD_SAR,
-	[SMR_METHOD_SAR] = SMR_METHOD_SAR_STREAM,
-	[SMR_METHOD_SAR_STREAM] = SMR_METHOD_CMA,
+	[SMR_METHOD_SAR] = SMR_METHOD_SAR_NT,
+	[SMR_METHOD_SAR_NT] = SMR_METHOD_CMA,
 };
 
 /* Counts down the rests, and gives the next method that is due, or -1. */
 static int due_for_trial(struct smr_size_class *sizes,
-			 struct smr_outlook outlook)
+			 struct smr_tuner_input input)
 {
 	uint8_t method = sizes->trial;
 	int due = -1;
@@ -129,7 +129,7 @@ static int due_for_trial(struct smr_size_class *sizes,
 		return -1;
 	do {
 		method = next_in_turn[method];
-		if (method == sizes->best || !is_open(method, outlook))
+		if (method == sizes->best || !is_open(method, input))
 			continue;
 		if (sizes->methods[method].rest)
 			sizes->methods[method].rest--;
@@ -140,30 +140,30 @@ static int due_for_trial(struct smr_size_class *sizes,
 }
 
 enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
-				 struct smr_outlook outlook)
+				 struct smr_tuner_input input)
 {
 	unsigned class = class_of(len);
 	struct smr_size_class *sizes = &tuner->classes[class];
 	struct smr_method_record *record;
 	int due;
 
-	if (!sizes->started || sizes->far != outlook.far ||
-	    sizes->deep != outlook.deep || !is_open(sizes->best, outlook))
-		start(sizes, len, outlook);
+	if (!sizes->started || sizes->far != input.far ||
+	    sizes->bulk != input.bulk || !is_open(sizes->best, input))
+		start(sizes, len, input);
 	if (!sizes->methods[sizes->best].cost && !sizes->cma_failed &&
-	    burst_suits_cma(len, outlook))
+	    burst_suits_cma(len, input))
 		sizes->best = SMR_METHOD_CMA_SPLIT;
-	if (sizes->trial_left && is_open(sizes->trial, outlook)) {
+	if (sizes->trial_left && is_open(sizes->trial, input)) {
 		sizes->trial_left--;
 		return sizes->trial;
 	}
-	due = due_for_trial(sizes, outlook);
-	if (due < 0 || (!outlook.idle && ++sizes->overdue < OVERDUE_MAX))
+	due = due_for_trial(sizes, input);
+	if (due < 0 || (!input.idle && ++sizes->overdue < OVERDUE_MAX))
 		return sizes->best;
 	record = &sizes->methods[due];
 	*record = (struct smr_method_record){
-		.rest = PATIENCE * trial_length(class),
-		.warming = warming_for(due, len, outlook)};
+		.rest = TIMEOUT * trial_length(class),
+		.warming = warming_for(due, len, input)};
 	sizes->overdue = 0;
 	sizes->trial = (uint8_t) due;
 	sizes->trial_left =
@@ -179,7 +179,7 @@ static void rest(struct smr_method_record *loser, uint32_t best_cost,
 		       MIN(loser->cost, best_cost) + best_cost / 4;
 
 	loser->rest =
-		(uint32_t) (lag * PATIENCE * trial_length(class) / best_cost);
+		(uint32_t) (lag * TIMEOUT * trial_length(class) / best_cost);
 }
 
 /*
@@ -273,15 +273,14 @@ void smr_tuner_record_failure(struct smr_tuner *tuner, size_t len)
 {
 	unsigned class = class_of(len);
 	struct smr_size_class *sizes = &tuner->classes[class];
-	struct smr_method_record failed = {.rest = 4 * PATIENCE *
+	struct smr_method_record failed = {.rest = 4 * TIMEOUT *
 						   trial_length(class)};
 
 	sizes->methods[SMR_METHOD_CMA] = failed;
 	sizes->methods[SMR_METHOD_CMA_SPLIT] = failed;
 	sizes->cma_failed = true;
-	if (sizes->trial > SMR_METHOD_SAR_STREAM)
+	if (sizes->trial > SMR_METHOD_SAR_NT)
 		sizes->trial_left = 0;
-	if (sizes->best > SMR_METHOD_SAR_STREAM)
-		sizes->best =
-			sizes->far ? SMR_METHOD_SAR_STREAM : SMR_METHOD_SAR;
+	if (sizes->best > SMR_METHOD_SAR_NT)
+		sizes->best = sizes->far ? SMR_METHOD_SAR_NT : SMR_METHOD_SAR;
 }

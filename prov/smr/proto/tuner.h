@@ -41,7 +41,7 @@ struct smr_size_class {
 	bool cma_failed;
 	bool started;
 	bool far; /* these two as they were when the costs were measured */
-	bool deep;
+	bool bulk;
 };
 
 struct smr_tuner {
@@ -49,15 +49,15 @@ struct smr_tuner {
 };
 
 /* What is known as a payload sets out. */
-struct smr_outlook {
+struct smr_tuner_input {
 	bool may_cma;
 	bool far;
-	bool deep; /* SAR has the peer's deep pool */
+	bool bulk; /* SAR has the peer's bulk pool */
 	bool idle; /* no other long payload is under way: time for a trial */
 };
 
 enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
-				 struct smr_outlook outlook);
+				 struct smr_tuner_input input);
 
 void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		      enum smr_method method, uint64_t ns);

@@ -36,7 +36,7 @@ void smr_waiter_destroy(struct smr_waiter *waiter)
 			smr_fd_close(waiter->signal->fds[sleeper]);
 		smr_fd_close(waiter->epolls[sleeper]);
 	}
-	free(waiter->ports);
+	free(waiter->ctxs);
 	pthread_cond_destroy(&waiter->leader_woke);
 	pthread_mutex_destroy(&waiter->lock);
 }
@@ -95,7 +95,7 @@ static int watch_all(struct smr_waiter *waiter, enum smr_sleeper sleeper,
 	if (!err && parent)
 		err = watch(epoll, smr_waiter_fd(parent, SMR_SLEEPER_OUTSIDE));
 	for (size_t i = 0; i < waiter->count && !err; i++)
-		err = watch(epoll, waiter->ports[i]->station.alarm);
+		err = watch(epoll, waiter->ctxs[i]->shm.wake_fd);
 	return err;
 }
 
@@ -128,64 +128,63 @@ int smr_waiter_fd(struct smr_waiter *waiter, enum smr_sleeper sleeper)
 }
 
 static size_t index_of(const struct smr_waiter *waiter,
-		       const struct smr_port *port)
+		       const struct smr_ep_ctx *ctx)
 {
 	size_t i = 0;
 
-	while (i < waiter->count && waiter->ports[i] != port)
+	while (i < waiter->count && waiter->ctxs[i] != ctx)
 		i++;
 	return i;
 }
 
-static int append(struct smr_waiter *waiter, struct smr_port *port)
+static int append(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 {
-	struct smr_port **ports = reallocarray(waiter->ports, waiter->count + 1,
-					       sizeof(struct smr_port *));
-	int err =
-		ports ? watch_in_each(waiter, port->station.alarm) : -FI_ENOMEM;
+	struct smr_ep_ctx **ctxs = reallocarray(waiter->ctxs, waiter->count + 1,
+						sizeof(struct smr_ep_ctx *));
+	int err = ctxs ? watch_in_each(waiter, ctx->shm.wake_fd) : -FI_ENOMEM;
 
-	if (ports)
-		waiter->ports = ports;
-	if (err || !ports) {
-		unwatch_in_each(waiter, port->station.alarm);
+	if (ctxs)
+		waiter->ctxs = ctxs;
+	if (err || !ctxs) {
+		unwatch_in_each(waiter, ctx->shm.wake_fd);
 		return err;
 	}
-	ports[waiter->count++] = port;
+	ctxs[waiter->count++] = ctx;
 	/* Relaxed, with poll_count(). */
-	if (port->config.serves_mpich)
+	if (ctx->config.serves_mpich)
 		atomic_store_explicit(&waiter->serves_mpich, true,
 				      memory_order_relaxed);
-	/* Whoever sleeps already must get up and arm this port too. */
+	/* Whoever sleeps already must get up and arm this context too. */
 	if (is_open(waiter))
-		smr_alarm_ring(port->station.alarm, port->station.incarnation);
+		smr_wake_send(ctx->shm.wake_fd, ctx->shm.incarnation);
 	return 0;
 }
 
-int smr_waiter_add(struct smr_waiter *waiter, struct smr_port *port)
+int smr_waiter_add(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 {
-	struct smr_guard *held;
+	struct smr_lock *held;
 	int err = 0;
 
 	pthread_mutex_lock(&waiter->lock);
-	held = smr_lock(port->guard);
-	if (index_of(waiter, port) == waiter->count)
-		err = append(waiter, port);
+	held = smr_lock(ctx->lock);
+	if (index_of(waiter, ctx) == waiter->count)
+		err = append(waiter, ctx);
 	smr_unlock(held);
 	pthread_mutex_unlock(&waiter->lock);
 	return err;
 }
 
-void smr_waiter_remove(struct smr_waiter *waiter, struct smr_port *port)
+void smr_waiter_remove(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 {
-	struct smr_guard *held;
+	struct smr_lock *held;
 	size_t i;
 
 	pthread_mutex_lock(&waiter->lock);
-	held = smr_lock(port->guard);
-	i = index_of(waiter, port);
+	held = smr_lock(ctx->lock);
+	i = index_of(waiter, ctx);
 	if (i < waiter->count) {
-		waiter->ports[i] = waiter->ports[--waiter->count];
-		unwatch_in_each(waiter, port->station.alarm);
+		waiter->ctxs[i] = waiter->ctxs[--waiter->count];
+		unwatch_in_each(waiter, ctx->shm.wake_fd);
 	}
 	smr_unlock(held);
 	pthread_mutex_unlock(&waiter->lock);
@@ -215,10 +214,9 @@ void smr_waiter_progress(struct smr_waiter *waiter)
 		if (waiter->locking && pthread_mutex_trylock(&waiter->lock))
 			continue;
 		for (size_t i = 0; i < waiter->count; i++) {
-			struct smr_guard *held =
-				smr_lock(waiter->ports[i]->guard);
+			struct smr_lock *held = smr_lock(waiter->ctxs[i]->lock);
 
-			smr_progress(waiter->ports[i]);
+			smr_progress(waiter->ctxs[i]);
 			smr_unlock(held);
 		}
 		if (waiter->locking)
@@ -227,28 +225,28 @@ void smr_waiter_progress(struct smr_waiter *waiter)
 }
 
 void smr_waiter_visit(struct smr_waiter *waiter,
-		      void (*visit)(struct smr_port *port))
+		      void (*visit)(struct smr_ep_ctx *ctx))
 {
 	if (waiter->locking)
 		pthread_mutex_lock(&waiter->lock);
 	for (size_t i = 0; i < waiter->count; i++) {
-		struct smr_guard *held = smr_lock(waiter->ports[i]->guard);
+		struct smr_lock *held = smr_lock(waiter->ctxs[i]->lock);
 
-		visit(waiter->ports[i]);
+		visit(waiter->ctxs[i]);
 		smr_unlock(held);
 	}
 	if (waiter->locking)
 		pthread_mutex_unlock(&waiter->lock);
 }
 
-static bool arm_ports(struct smr_waiter *waiter)
+static bool arm_ctxs(struct smr_waiter *waiter)
 {
 	bool idle = true;
 
 	for (size_t i = 0; i < waiter->count; i++) {
-		struct smr_guard *held = smr_lock(waiter->ports[i]->guard);
+		struct smr_lock *held = smr_lock(waiter->ctxs[i]->lock);
 
-		idle &= smr_progress_arm(waiter->ports[i]);
+		idle &= smr_progress_arm(waiter->ctxs[i]);
 		smr_unlock(held);
 	}
 	return idle;
@@ -263,10 +261,10 @@ static int arm_locked(struct smr_waiter *waiter, enum smr_sleeper sleeper,
 
 	if (epoll < 0)
 		return epoll;
-	idle = arm_ports(waiter);
+	idle = arm_ctxs(waiter);
 	if (parent) {
 		pthread_mutex_lock(&parent->lock);
-		idle &= arm_ports(parent);
+		idle &= arm_ctxs(parent);
 		pthread_mutex_unlock(&parent->lock);
 	}
 	smr_signal_arm(waiter->signal, sleeper);

@@ -3,7 +3,7 @@
 #define SMR_PROTO_WAITER_H
 
 /*
- * Drives the ports behind a queue or a counter, and sleeps until they or the
+ * Drives the contexts behind a queue or a counter, and sleeps until they or the
  * object's own signal have something new.
  */
 
@@ -12,13 +12,13 @@
 #include "proto/port.h"
 
 struct smr_waiter {
-	/* They change under both the lock and the port's guard. */
-	struct smr_port **ports;
+	/* They change under both the lock and the context's lock. */
+	struct smr_ep_ctx **ctxs;
 	size_t count;
 	unsigned polls_to_pause;
 
 	struct smr_signal *signal; /* NULL if it is only ever a parent */
-	struct smr_waiter *_Atomic parent; /* whose ports it drives too */
+	struct smr_waiter *_Atomic parent; /* whose contexts it drives too */
 	bool locking;
 	atomic_bool serves_mpich;      /* see mpich.h */
 	int epolls[SMR_SLEEPER_COUNT]; /* each -1 until it is needed */
@@ -27,7 +27,7 @@ struct smr_waiter {
 	bool has_leader;
 };
 
-/* What a thread waits for. The test is made without a guard held. */
+/* What a thread waits for. The test is made without a lock held. */
 struct smr_condition {
 	bool (*holds)(void *arg);
 	void *arg;
@@ -37,9 +37,9 @@ void smr_waiter_init(struct smr_waiter *waiter, struct smr_signal *signal,
 		     bool locking);
 void smr_waiter_destroy(struct smr_waiter *waiter);
 
-/* An open port may be added more than once; one removal suffices. */
-int smr_waiter_add(struct smr_waiter *waiter, struct smr_port *port);
-void smr_waiter_remove(struct smr_waiter *waiter, struct smr_port *port);
+/* An open context may be added more than once; one removal suffices. */
+int smr_waiter_add(struct smr_waiter *waiter, struct smr_ep_ctx *ctx);
+void smr_waiter_remove(struct smr_waiter *waiter, struct smr_ep_ctx *ctx);
 
 int smr_waiter_adopt(struct smr_waiter *waiter, struct smr_waiter *parent);
 
@@ -48,9 +48,9 @@ int smr_waiter_fd(struct smr_waiter *waiter, enum smr_sleeper sleeper);
 
 void smr_waiter_progress(struct smr_waiter *waiter);
 
-/* Calls the function for each of the waiter's own ports, under its guard. */
+/* Calls the function for each of the waiter's own contexts, under its lock. */
 void smr_waiter_visit(struct smr_waiter *waiter,
-		      void (*visit)(struct smr_port *port));
+		      void (*visit)(struct smr_ep_ctx *ctx));
 
 /* 0 if the caller may sleep outside, else -FI_EAGAIN or an error. */
 int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition);

@@ -25,24 +25,24 @@ static bool is_word(uint64_t len)
 	return len && len <= WORD;
 }
 
-static struct smr_conn *find_conn(struct smr_port *port,
-				  const struct smr_word *word)
+static struct smr_conn *find_conn(struct smr_ep_ctx *ctx,
+				  const struct smr_rma_word *word)
 {
 	struct smr_conn *conn;
 
 	if (!is_word(word->span.len) ||
-	    WORD > MIN(port->config.inject_size, smr_settings.inline_size))
+	    WORD > MIN(ctx->config.inject_size, smr_settings.inline_size))
 		return NULL;
-	conn = smr_send_quick_conn(port, word->peer);
+	conn = smr_send_fast_conn(ctx, word->peer);
 	if (unlikely(!conn || smr_direct_may_map(conn) ||
 		     conn->accesses >= SMR_RESPONSES_TO_ACCESSES ||
-		     smr_port_tx_is_full(port) ||
-		     (port->tx_cq && !smr_cqueue_has_room(port->tx_cq))))
+		     smr_ep_ctx_tx_is_full(ctx) ||
+		     (ctx->tx_cq && !smr_cqueue_has_room(ctx->tx_cq))))
 		return NULL;
 	return conn;
 }
 
-static void publish(struct smr_conn *conn, const struct smr_word *word,
+static void publish(struct smr_conn *conn, const struct smr_rma_word *word,
 		    uint32_t id)
 {
 	struct smr_slot *slot = smr_producer_slot(&conn->tx);
@@ -68,7 +68,7 @@ static void publish(struct smr_conn *conn, const struct smr_word *word,
 	smr_link_notify(&conn->link);
 }
 
-static void launch(struct smr_conn *conn, const struct smr_word *word,
+static void launch(struct smr_conn *conn, const struct smr_rma_word *word,
 		   struct smr_op *op)
 {
 	struct smr_request request;
@@ -83,17 +83,17 @@ static void launch(struct smr_conn *conn, const struct smr_word *word,
 		iov_list_single(&request.result, word->result, request.len);
 	smr_op_init(op, conn, &request);
 	smr_op_launch(op);
-	conn->port->usage.accesses++;
+	conn->ctx->usage.accesses++;
 }
 
-bool smr_word_send(struct smr_port *port, const struct smr_word *word)
+bool smr_rma_word_send(struct smr_ep_ctx *ctx, const struct smr_rma_word *word)
 {
-	struct smr_guard *held = smr_lock(port->guard);
-	struct smr_conn *conn = find_conn(port, word);
-	struct smr_op *op = conn ? bufpool_try(&port->ops) : NULL;
+	struct smr_lock *held = smr_lock(ctx->lock);
+	struct smr_conn *conn = find_conn(ctx, word);
+	struct smr_op *op = conn ? bufpool_try(&ctx->ops) : NULL;
 
 	if (likely(op)) {
-		publish(conn, word, (uint32_t) bufpool_index(&port->ops, op));
+		publish(conn, word, (uint32_t) bufpool_index(&ctx->ops, op));
 		launch(conn, word, op);
 	}
 	smr_unlock(held);
@@ -199,24 +199,24 @@ static uint64_t apply(const struct access *access,
 	return result;
 }
 
-bool smr_word_serve(struct smr_conn *conn, struct smr_slot *slot)
+bool smr_rma_word_serve(struct smr_conn *conn, struct smr_slot *slot)
 {
-	struct smr_port *port = conn->port;
+	struct smr_ep_ctx *ctx = conn->ctx;
 	const struct smr_key_entry *entry;
 	struct access access;
 
 	if (conn->damaged || !read_access(slot, &access))
 		return false;
-	smr_station_begin_access(&port->station);
-	entry = find_entry(port->station.keys, &access);
+	smr_shm_ep_begin_access(&ctx->shm);
+	entry = find_entry(ctx->shm.keys, &access);
 	if (likely(entry)) {
-		smr_conn_respond(conn, smr_answer_for(access.body.detail.id, 0,
-						      apply(&access, entry)));
+		smr_conn_respond(conn, smr_resp_for(access.body.detail.id, 0,
+						    apply(&access, entry)));
 		if (access.modifies)
 			smr_serve_count_change(entry);
-		smr_serve_count(port, access.fetches);
+		smr_serve_count(ctx, access.fetches);
 		conn->rx.pos++;
 	}
-	smr_station_end_access(&port->station);
+	smr_shm_ep_end_access(&ctx->shm);
 	return entry;
 }

@@ -30,16 +30,16 @@
 /* Beside an announced number: the kernel will do the write. */
 #define SMR_ACCESS_BY_CMA (UINT32_C(1) << 31)
 
-static ALWAYS_INLINE void smr_access_announce(struct smr_channel *channel,
-					      uint32_t number)
+static ALWAYS_INLINE void smr_access_set_hazard(struct smr_channel *channel,
+						uint32_t number)
 {
-	/* Release, to smr_access_announced(): the bytes of the last write. */
+	/* Release, to smr_access_hazard(): the bytes of the last write. */
 	atomic_store_explicit(&channel->writing, number, memory_order_release);
 }
 
-static inline uint32_t smr_access_announced(struct smr_channel *channel)
+static inline uint32_t smr_access_hazard(struct smr_channel *channel)
 {
-	/* Acquire, from smr_access_announce(). */
+	/* Acquire, from smr_access_set_hazard(). */
 	return atomic_load_explicit(&channel->writing, memory_order_acquire);
 }
 
@@ -74,7 +74,7 @@ static ALWAYS_INLINE void smr_access_put(struct smr_channel *channel,
 {
 	smr_access_before_write();
 	copy(target, source->iov_base, source->iov_len);
-	smr_access_announce(channel, 0);
+	smr_access_set_hazard(channel, 0);
 	smr_access_after_write();
 }
 
@@ -115,7 +115,7 @@ static inline void smr_access_veto(struct smr_channel *channel)
 	full_fence();
 }
 
-/* For the writer, before it announces a write or takes a job. */
+/* For the writer, before it announces a write or takes a chunk. */
 static inline void smr_access_lift_veto(struct smr_channel *channel)
 {
 	/* Relaxed: the announcement or the taking releases it. */

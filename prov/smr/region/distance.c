@@ -10,14 +10,14 @@
 #define ABSURD_NS 1000
 
 #define SKIP 31
-#define DOUBTS_TO_CHANGE 3
+#define DISAGREEMENTS_TO_CHANGE 3
 
-/* Times a load of the beacon, which the peer has lately written. */
+/* Times a load of the probe line, which the peer has lately written. */
 void smr_distance_measure(struct smr_distance *distance,
 			  struct smr_header *header)
 {
 	uint64_t start, ready, end;
-	uint32_t beacon;
+	uint32_t probe_line;
 	int64_t took;
 
 	/* Neither a miss of the TLB nor our own stores must be in the way. */
@@ -26,23 +26,24 @@ void smr_distance_measure(struct smr_distance *distance,
 	start = smr_now();
 	ready = smr_now();
 	/* Relaxed: only the time matters. */
-	beacon = atomic_load_explicit(&header->beacon, memory_order_relaxed);
+	probe_line =
+		atomic_load_explicit(&header->probe_line, memory_order_relaxed);
 	end = smr_now();
 	took = (int64_t) (end - ready) - (int64_t) (ready - start);
 	distance->skip = 1;
-	if (beacon == distance->beacon || took > ABSURD_NS)
+	if (probe_line == distance->probe_line || took > ABSURD_NS)
 		return;
 	distance->skip = SKIP;
 	/* What stands so far is a guess; but a first load is often slow. */
-	if (!distance->beacon)
-		distance->doubts = DOUBTS_TO_CHANGE - 2;
-	distance->beacon = beacon;
+	if (!distance->probe_line)
+		distance->disagreements = DISAGREEMENTS_TO_CHANGE - 2;
+	distance->probe_line = probe_line;
 	if ((took > FAR_NS) == distance->far) {
-		distance->doubts = 0;
-	} else if (++distance->doubts < DOUBTS_TO_CHANGE) {
+		distance->disagreements = 0;
+	} else if (++distance->disagreements < DISAGREEMENTS_TO_CHANGE) {
 		distance->skip = 1;
 	} else {
 		distance->far = !distance->far;
-		distance->doubts = 0;
+		distance->disagreements = 0;
 	}
 }

@@ -13,9 +13,10 @@
 #include "region/layout.h"
 
 struct smr_distance {
-	uint32_t beacon; /* as last read; 0 until something has been measured */
-	uint8_t skip;	 /* calls until the next measurement */
-	uint8_t doubts;	 /* measurements in a row that disagreed */
+	uint32_t probe_line;   /* as last read; 0 until something has been
+				  measured */
+	uint8_t skip;	       /* calls until the next measurement */
+	uint8_t disagreements; /* measurements in a row that disagreed */
 	bool far;
 };
 
@@ -33,12 +34,12 @@ static inline void smr_header_set_cpu(struct smr_header *header, int cpu)
 		atomic_store_explicit(&header->cpu, cpu, memory_order_relaxed);
 }
 
-/* For the owner: takes the beacon's line into its cache. */
+/* For the owner: takes the probe line's line into its cache. */
 static inline void smr_distance_signal(struct smr_header *header,
 				       uint32_t value)
 {
 	/* Relaxed: only the line matters. */
-	atomic_store_explicit(&header->beacon, value, memory_order_relaxed);
+	atomic_store_explicit(&header->probe_line, value, memory_order_relaxed);
 }
 
 void smr_distance_measure(struct smr_distance *distance,

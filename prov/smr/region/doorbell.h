@@ -7,14 +7,14 @@
  * it goes to sleep without missing any.
  *
  *	sender				owner, to sleep
- *	publish				store the sleep word, clear the gates
- *	read the gate; if not polled:	fence itself and all senders
+ *	publish				store the sleep word, clear the rx flags
+ *	read the rx flags; if not polled:	fence itself and all senders
  *	  ring, read the sleep word	look at the bells and the queues
  *
- * Either the owner's last look finds the traffic, or the sender finds the gate
- * clear and the sleep word set. A sender needs no fence of its own between its
- * first two steps, since the owner's membarrier() supplies one; where that
- * call is refused, the gate has SMR_GATE_FENCE.
+ * Either the owner's last look finds the traffic, or the sender finds the rx
+ *flags clear and the sleep word set. A sender needs no fence of its own between
+ *its first two steps, since the owner's membarrier() supplies one; where that
+ * call is refused, the rx flags has SMR_RX_FLAG_FENCE.
  */
 
 #include <stdbool.h>
@@ -24,37 +24,41 @@
 /* Rung by the owner's own service thread. */
 #define SMR_BELL_ATTENTION (UINT64_C(1) << SMR_BELL_WORDS)
 
-static inline uint32_t smr_gate_load(struct smr_channel *channel)
+static inline uint32_t smr_rx_flags_load(struct smr_channel *channel)
 {
-	/* Acquire, from smr_gate_store(): all the owner did before closing. */
-	return atomic_load_explicit(&channel->gate, memory_order_acquire);
+	/* Acquire, from smr_rx_flags_store(): all the owner did before closing.
+	 */
+	return atomic_load_explicit(&channel->rx_flags, memory_order_acquire);
 }
 
-static inline void smr_gate_store(struct smr_channel *channel, uint32_t gate)
+static inline void smr_rx_flags_store(struct smr_channel *channel,
+				      uint32_t rx_flags)
 {
-	/* Release, to smr_gate_load(). */
-	atomic_store_explicit(&channel->gate, gate, memory_order_release);
+	/* Release, to smr_rx_flags_load(). */
+	atomic_store_explicit(&channel->rx_flags, rx_flags,
+			      memory_order_release);
 }
 
 /* After publishing: whether the owner surely needs no doorbell. */
-static inline bool smr_gate_is_polled(struct smr_channel *channel)
+static inline bool smr_rx_flags_are_polled(struct smr_channel *channel)
 {
 	/* Keeps the compiler's order; membarrier() keeps the processor's. */
 	atomic_signal_fence(memory_order_seq_cst);
-	return smr_gate_load(channel) == SMR_GATE_POLLED;
+	return smr_rx_flags_load(channel) == SMR_RX_FLAG_POLLED;
 }
 
-/* The full test, for when smr_gate_is_polled() said no. */
-static inline bool smr_gate_wants_bell(struct smr_channel *channel)
+/* The full test, for when smr_rx_flags_are_polled() said no. */
+static inline bool smr_rx_flags_want_bell(struct smr_channel *channel)
 {
-	uint32_t gate = smr_gate_load(channel);
+	uint32_t rx_flags = smr_rx_flags_load(channel);
 
-	/* A second look needs the fence: the gate may have just been set. */
-	if (!(gate & SMR_GATE_FENCE))
-		return !(gate & SMR_GATE_POLLED);
-	/* With the owner's fence after it clears the gate. */
+	/* A second look needs the fence: the rx flags may have just been set.
+	 */
+	if (!(rx_flags & SMR_RX_FLAG_FENCE))
+		return !(rx_flags & SMR_RX_FLAG_POLLED);
+	/* With the owner's fence after it clears the rx flags. */
 	full_fence();
-	return !(smr_gate_load(channel) & SMR_GATE_POLLED);
+	return !(smr_rx_flags_load(channel) & SMR_RX_FLAG_POLLED);
 }
 
 /* Gives the sleep word: if it is not 0, the owner must be woken. */

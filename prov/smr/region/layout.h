@@ -6,11 +6,11 @@
  * Every byte that two processes share. The owner of a region receives all its
  * traffic there; any other process that maps it is a sender.
  *
- *	| deep pool | bank 0 | header | bank 1 | channel 0 | channel 1 | ...
+ *	| bulk pool | pool 0 | header | pool 1 | channel 0 | channel 1 | ...
  *
- * A sender maps its own channel, and the header with one adjacent bank of pool
- * buffers, or just the nearer shelf of it. A busy sender maps the deep pool as
- * well. The file is sparse: only the pages that traffic has touched exist.
+ * A sender maps its own channel, and the header with one adjacent pool of pool
+ * buffers, or just the nearer pool half of it. A busy sender maps the bulk pool
+ *as well. The file is sparse: only the pages that traffic has touched exist.
  */
 
 #include <assert.h>
@@ -38,9 +38,10 @@
 	((sizeof(type) + SMR_PART_ALIGN - 1) / SMR_PART_ALIGN * SMR_PART_ALIGN)
 
 /* As its channels reach these numbers, an endpoint trades speed for memory. */
-#define SMR_FIRST_NARROW 8u    /* it maps one shelf of each new peer's bank */
-#define SMR_FIRST_THRIFTY 64u  /* no deep pool; responses keep to a page */
-#define SMR_FIRST_CROWDED 256u /* one shelf of any bank; few rings grow */
+#define SMR_TIER_HALF_POOL \
+	8u		     /* it maps one pool half of each new peer's pool */
+#define SMR_TIER_COMPACT 64u /* no bulk pool; responses keep to a page */
+#define SMR_TIER_LARGE 256u  /* one pool half of any pool; few rings grow */
 
 enum smr_opcode {
 	SMR_OP_MSG,
@@ -48,11 +49,11 @@ enum smr_opcode {
 	SMR_OP_WRITE,
 	SMR_OP_READ,
 	SMR_OP_ATOMIC,
-	SMR_OP_NOTICE,	/* of an access that the initiator made by itself */
-	SMR_OP_DATA,	/* a piece of a long payload */
-	SMR_OP_REPLY,	/* a piece of what a read or an atomic fetched */
-	SMR_OP_JOURNAL, /* a note about replay or trimming */
-	SMR_OP_WRAP,	/* the next command is in slot 0 */
+	SMR_OP_RMA_NOTIFY, /* of an access that the initiator made by itself */
+	SMR_OP_DATA,	   /* a segment of a long payload */
+	SMR_OP_REPLY,	   /* a segment of what a read or an atomic fetched */
+	SMR_OP_JOURNAL,	   /* a note about replay or trimming */
+	SMR_OP_WRAP,	   /* the next command is in slot 0 */
 	SMR_OP_COUNT,
 };
 
@@ -65,14 +66,14 @@ enum smr_slot_flag {
 	SMR_SLOT_MATCH = 1 << 5,  /* ...but not before the message is matched */
 	SMR_SLOT_COMMIT = 1 << 5, /* ...or, of an access, is durable */
 	SMR_SLOT_FETCH = 1 << 6,  /* the access reads the target's memory */
-	SMR_SLOT_KEEP = 1 << 7,	  /* more pieces will use this pool buffer */
+	SMR_SLOT_KEEP = 1 << 7,	  /* more segments will use this pool buffer */
 	SMR_SLOT_FENCE = 1 << 7,  /* MATCH or COMMIT covers earlier commands */
 };
 
 #define SMR_SLOT_BODY 40
 
 /* The start of a command, which can be compared with another's at once. */
-union smr_shape {
+union smr_slot_hdr {
 	struct {
 		uint8_t op;
 		uint8_t flags;
@@ -90,9 +91,9 @@ struct smr_slot {
 			uint8_t flags;
 			uint16_t size; /* of the body */
 		};
-		uint32_t shape;
+		uint32_t hdr;
 	};
-	uint64_t tag; /* or an access's first key, or a piece's offset */
+	uint64_t tag; /* or an access's first key, or a segment's offset */
 	uint64_t data;
 	uint8_t body[SMR_SLOT_BODY];
 };
@@ -106,12 +107,13 @@ struct smr_detail {
 	uint32_t id; /* the initiator's operation */
 	uint8_t buffer;
 	union {
-		/* Of a long payload; a piece's errno; a notice's opcode. */
+		/* Of a long payload; a segment's errno; a notification's
+		 * opcode. */
 		uint8_t method;
 		uint8_t datatype;
 	};
 	union {
-		uint8_t eager; /* of a long payload: pieces follow unasked */
+		uint8_t eager; /* of a long payload: segments follow unasked */
 		uint8_t buffer_kib; /* of a pooled one: where in the buffer */
 	};
 	uint8_t spans : 3;
@@ -133,7 +135,7 @@ struct smr_range {
 
 enum smr_method {
 	SMR_METHOD_SAR,
-	SMR_METHOD_SAR_STREAM, /* with non-temporal stores */
+	SMR_METHOD_SAR_NT, /* with non-temporal stores */
 	SMR_METHOD_CMA,
 	SMR_METHOD_CMA_SPLIT, /* both sides copy */
 	SMR_METHOD_MAPPED,    /* the source is in the heap */
@@ -144,9 +146,9 @@ enum smr_method {
 #define SMR_ID_BITS 30
 
 enum smr_response_code {
-	SMR_RESPONSE_DONE,    /* the value is a result, or a transfer's cost */
-	SMR_RESPONSE_FAILED,  /* the value is a positive error */
-	SMR_RESPONSE_GO,      /* asks for pieces, up to the byte in the value */
+	SMR_RESPONSE_DONE,   /* the value is a result, or a transfer's cost */
+	SMR_RESPONSE_FAILED, /* the value is a positive error */
+	SMR_RESPONSE_GO, /* asks for segments, up to the byte in the value */
 	SMR_RESPONSE_RESTART, /* the same, from byte 0 again */
 };
 
@@ -157,16 +159,16 @@ struct smr_response {
 	uint64_t value;
 };
 
-enum smr_job_state {
-	SMR_JOB_FREE,
-	SMR_JOB_OFFERED, /* by the owner, who may take it back */
-	SMR_JOB_TAKEN,	 /* the sender is writing */
-	SMR_JOB_DONE,
-	SMR_JOB_FAILED,
+enum smr_chunk_state {
+	SMR_CHUNK_FREE,
+	SMR_CHUNK_OFFERED, /* by the owner, who may take it back */
+	SMR_CHUNK_TAKEN,   /* the sender is writing */
+	SMR_CHUNK_DONE,
+	SMR_CHUNK_FAILED,
 };
 
 /* Part of a long payload that the sender may write straight to its place. */
-struct smr_job {
+struct smr_copy_chunk {
 	alignas(CACHE_LINE / 2) _Atomic uint32_t state;
 	uint32_t id : SMR_ID_BITS;
 	uint32_t in_heap : 1; /* is the destination */
@@ -184,25 +186,26 @@ struct smr_cma_vector {
 	struct smr_range ranges[SMR_IOV_LIMIT];
 };
 
-enum smr_gate {
-	SMR_GATE_POLLED = 1 << 0,     /* no need to ring the doorbell */
-	SMR_GATE_FENCE = 1 << 1,      /* fence before believing that */
-	SMR_GATE_THROTTLED = 1 << 2,  /* no room for unexpected messages */
-	SMR_GATE_CLOSED = 1 << 3,     /* the owner is done with this sender */
-	SMR_GATE_BEHIND = 1 << 4,     /* its predecessor has unread commands */
-	SMR_GATE_RENDEZVOUS = 1 << 5, /* little room: send headers if you can */
-	SMR_GATE_HEADERS = 1 << 6,    /* though throttled, headers may come */
+enum smr_rx_flag {
+	SMR_RX_FLAG_POLLED = 1 << 0,	/* no need to ring the doorbell */
+	SMR_RX_FLAG_FENCE = 1 << 1,	/* fence before believing that */
+	SMR_RX_FLAG_THROTTLED = 1 << 2, /* no room for unexpected messages */
+	SMR_RX_FLAG_CLOSED = 1 << 3,	/* the owner is done with this sender */
+	SMR_RX_FLAG_BEHIND = 1 << 4, /* its predecessor has unread commands */
+	SMR_RX_FLAG_RENDEZVOUS =
+		1 << 5,		      /* little room: send headers if you can */
+	SMR_RX_FLAG_HEADERS = 1 << 6, /* though throttled, headers may come */
 };
 
-static inline bool smr_gate_refuses(uint32_t gate, bool is_header)
+static inline bool smr_rx_flags_refuse(uint32_t rx_flags, bool is_header)
 {
-	return gate & SMR_GATE_THROTTLED &&
-	       !(is_header && gate & SMR_GATE_HEADERS);
+	return rx_flags & SMR_RX_FLAG_THROTTLED &&
+	       !(is_header && rx_flags & SMR_RX_FLAG_HEADERS);
 }
 
 #define SMR_RING_SLOTS 1024u
 #define SMR_RESPONSE_SLOTS 4368u
-#define SMR_JOBS 8
+#define SMR_COPY_CHUNKS 8
 
 /*
  * All that one sender gives the owner. The response queue grows down and the
@@ -212,11 +215,11 @@ static inline bool smr_gate_refuses(uint32_t gate, bool is_header)
 struct smr_channel {
 	struct smr_response responses[SMR_RESPONSE_SLOTS]; /* sender */
 
-	/* The owner writes these seldom, and every send reads the gate. */
-	alignas(CACHE_LINE) _Atomic uint32_t gate;
-	_Atomic uint32_t no_cma;  /* the owner cannot read the sender */
-	_Atomic uint64_t ticket;  /* this use of the channel */
-	_Atomic uint64_t partner; /* the ticket of the reverse channel */
+	/* The owner writes these seldom, and every send reads the rx flags. */
+	alignas(CACHE_LINE) _Atomic uint32_t rx_flags;
+	_Atomic uint32_t no_cma;     /* the owner cannot read the sender */
+	_Atomic uint64_t channel_id; /* this use of the channel */
+	_Atomic uint64_t reverse_id; /* the channel id of the reverse channel */
 
 	/* The sender writes these, and the owner reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t writing; /* see region/access.h */
@@ -229,53 +232,54 @@ struct smr_channel {
 	_Atomic uint32_t response_head;
 	_Atomic uint32_t wants_room; /* set by a sender that goes to sleep */
 
-	struct smr_job jobs[SMR_JOBS];
+	struct smr_copy_chunk chunks[SMR_COPY_CHUNKS];
 	struct smr_slot slots[SMR_RING_SLOTS]; /* sender */
 };
 
 #define SMR_CHANNEL_SIZE SMR_PART_SIZE(struct smr_channel)
 
-#define SMR_BANKS 2
+#define SMR_POOLS 2
 #define SMR_INJECT_BUFFERS 32
 #define SMR_SAR_BUFFERS 8
-#define SMR_BANK_BUFFERS (SMR_INJECT_BUFFERS + SMR_SAR_BUFFERS)
+#define SMR_POOL_BUFFERS (SMR_INJECT_BUFFERS + SMR_SAR_BUFFERS)
 #define SMR_SAR_BUFFER_SIZE ((size_t) 32 * 1024)
 
-#define SMR_SHELVES 2
-#define SMR_SHELF_INJECTS (SMR_INJECT_BUFFERS / SMR_SHELVES)
-#define SMR_SHELF_SARS (SMR_SAR_BUFFERS / SMR_SHELVES)
+#define SMR_POOL_HALVES 2
+#define SMR_HALF_INJECTS (SMR_INJECT_BUFFERS / SMR_POOL_HALVES)
+#define SMR_HALF_SARS (SMR_SAR_BUFFERS / SMR_POOL_HALVES)
 
-struct smr_shelf {
-	uint8_t inject[SMR_SHELF_INJECTS][SMR_INJECT_MAX];
-	uint8_t sar[SMR_SHELF_SARS][SMR_SAR_BUFFER_SIZE];
+struct smr_pool_half {
+	uint8_t inject[SMR_HALF_INJECTS][SMR_INJECT_MAX];
+	uint8_t sar[SMR_HALF_SARS][SMR_SAR_BUFFER_SIZE];
 };
 
-struct smr_bank {
-	struct smr_shelf shelves[SMR_SHELVES];
+struct smr_pool_mem {
+	struct smr_pool_half halves[SMR_POOL_HALVES];
 };
 
 /* A sender swaps in its channel number + 1; the owner stores 0. */
-struct smr_buffer_lease {
+struct smr_buf_owner {
 	alignas(CACHE_LINE) _Atomic uint32_t holder;
 	_Atomic uint32_t claim; /* means nothing; a store fetches the line */
 };
 
-#define SMR_DEEP_BUFFERS 64
+#define SMR_BULK_BUFFERS 64
 
-/* What the owner leaves in the leases of a deep pool that it has closed. */
-#define SMR_LEASE_SEIZED UINT32_MAX
+/* What the owner leaves in the owner words of a bulk pool that it has closed.
+ */
+#define SMR_BUF_OWNER_CLOSED UINT32_MAX
 
 /*
- * SAR buffers for all senders, numbered after those of a bank. Together they
+ * SAR buffers for all senders, numbered after those of a pool. Together they
  * exceed a core's own caches, so that a buffer has left the owner's when its
  * turn comes again. Writing it then need not take each line from that core.
  */
-struct smr_deep_pool {
-	uint8_t buffers[SMR_DEEP_BUFFERS][SMR_SAR_BUFFER_SIZE];
-	struct smr_buffer_lease leases[SMR_DEEP_BUFFERS];
+struct smr_bulk_pool {
+	uint8_t buffers[SMR_BULK_BUFFERS][SMR_SAR_BUFFER_SIZE];
+	struct smr_buf_owner owners[SMR_BULK_BUFFERS];
 };
 
-#define SMR_DEEP_SIZE SMR_PART_SIZE(struct smr_deep_pool)
+#define SMR_BULK_SIZE SMR_PART_SIZE(struct smr_bulk_pool)
 
 #define SMR_BELL_WORDS 63
 #define SMR_BELL_BITS (SMR_BELL_WORDS * 64)
@@ -287,7 +291,7 @@ struct smr_header {
 	/* Where the owner ran lately. Relaxed at both ends: it is a hint. */
 	_Atomic int32_t cpu;
 
-	/* Whether a counter wants a notice of every direct access. */
+	/* Whether a counter wants a notification of every direct access. */
 	_Atomic uint32_t counts_accesses;
 
 	/* Set for good once the domain registers memory of the heap. */
@@ -304,17 +308,16 @@ struct smr_header {
 	 * The owner changes this, and a sender now and then times a load of it.
 	 * It lies apart from all that might make a processor prefetch it.
 	 */
-	alignas(2048) _Atomic uint32_t beacon;
+	alignas(2048) _Atomic uint32_t probe_line;
 
-	alignas(4096) struct smr_buffer_lease
-		leases[SMR_BANKS][SMR_BANK_BUFFERS];
+	alignas(4096) struct smr_buf_owner owners[SMR_POOLS][SMR_POOL_BUFFERS];
 };
 
-/* Offsets count from bank 0, where a file of huge pages begins. */
+/* Offsets count from pool 0, where a file of huge pages begins. */
 #define SMR_HEADER_SIZE SMR_PART_SIZE(struct smr_header)
-#define SMR_HEADER_OFFSET sizeof(struct smr_bank)
+#define SMR_HEADER_OFFSET sizeof(struct smr_pool_mem)
 #define SMR_CHANNELS_OFFSET \
-	(SMR_BANKS * sizeof(struct smr_bank) + SMR_HEADER_SIZE)
+	(SMR_POOLS * sizeof(struct smr_pool_mem) + SMR_HEADER_SIZE)
 
 /* One registered region, in the table that a domain's peers map read-only. */
 struct smr_key_entry {
@@ -356,9 +359,10 @@ struct smr_key_level {
 
 static_assert(sizeof(struct smr_slot) == CACHE_LINE, "one line a slot");
 static_assert(sizeof(struct smr_detail) == 16, "leaves room for a small put");
-static_assert(offsetof(struct smr_channel, gate) % 4096 ==
+static_assert(offsetof(struct smr_channel, rx_flags) % 4096 ==
 		      16 * sizeof(struct smr_response),
 	      "both queues start in the page of the control lines");
-static_assert(sizeof(struct smr_shelf) % SMR_PART_ALIGN == 0, "shelves map");
+static_assert(sizeof(struct smr_pool_half) % SMR_PART_ALIGN == 0,
+	      "shelves map");
 
 #endif

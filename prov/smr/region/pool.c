@@ -6,110 +6,111 @@
 #include "base/fault.h"
 
 /* Buffers come free in order, so a busy stretch means a busy pool. */
-#define DEEP_TRIES 4
+#define BULK_TRIES 4
 
 static const struct {
 	unsigned first;
-	unsigned per_shelf;
+	unsigned per_half;
 } kinds[] = {
-	[SMR_POOL_INJECT] = {0, SMR_SHELF_INJECTS},
-	[SMR_POOL_SAR] = {SMR_INJECT_BUFFERS, SMR_SHELF_SARS},
+	[SMR_POOL_INJECT] = {0, SMR_HALF_INJECTS},
+	[SMR_POOL_SAR] = {SMR_INJECT_BUFFERS, SMR_HALF_SARS},
 };
 
 void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
 		   uint32_t channel)
 {
-	unsigned bank = channel % SMR_BANKS;
+	unsigned mem = channel % SMR_POOLS;
 	char *at = (char *) header;
 
-	at = bank ? at + SMR_HEADER_SIZE : at - sizeof(struct smr_bank);
+	at = mem ? at + SMR_HEADER_SIZE : at - sizeof(struct smr_pool_mem);
 	*pool = (struct smr_pool){
-		.bank = (struct smr_bank *) at,
-		.leases = header->leases[bank],
+		.mem = (struct smr_pool_mem *) at,
+		.owners = header->owners[mem],
 		.holder = channel + 1,
-		.shelves = SMR_SHELVES,
+		.halves = SMR_POOL_HALVES,
 	};
 }
 
-void smr_pool_narrow(struct smr_pool *pool)
+void smr_pool_use_half(struct smr_pool *pool)
 {
-	pool->first_shelf =
-		(pool->holder - 1) % SMR_BANKS ? 0 : SMR_SHELVES - 1;
-	pool->shelves = 1;
+	pool->first_half =
+		(pool->holder - 1) % SMR_POOLS ? 0 : SMR_POOL_HALVES - 1;
+	pool->halves = 1;
 }
 
-static bool try_lease(struct smr_buffer_lease *lease, uint32_t holder)
+static bool try_take(struct smr_buf_owner *owner, uint32_t holder)
 {
 	uint32_t none = 0;
 
 	/* Acquire, from smr_pool_free(). The relaxed load spares the line. */
-	return !atomic_load_explicit(&lease->holder, memory_order_relaxed) &&
+	return !atomic_load_explicit(&owner->holder, memory_order_relaxed) &&
 	       atomic_compare_exchange_strong_explicit(
-		       &lease->holder, &none, holder, memory_order_acquire,
+		       &owner->holder, &none, holder, memory_order_acquire,
 		       memory_order_relaxed);
 }
 
-/* Has the next lease at hand by the time that this payload has been copied. */
-static void claim_line(struct smr_buffer_lease *lease)
+/* Has the next owner word at hand by the time that this payload has been
+ * copied. */
+static void claim_line(struct smr_buf_owner *owner)
 {
 	/* Relaxed: nobody reads it. */
-	atomic_store_explicit(&lease->claim, 0, memory_order_relaxed);
+	atomic_store_explicit(&owner->claim, 0, memory_order_relaxed);
 }
 
 /* Buffers are taken in turn, so the next one was freed longest ago. */
 int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
 {
-	unsigned per_shelf = kinds[kind].per_shelf;
-	unsigned first = kinds[kind].first + pool->first_shelf * per_shelf;
-	unsigned mask = pool->shelves * per_shelf - 1;
+	unsigned per_half = kinds[kind].per_half;
+	unsigned first = kinds[kind].first + pool->first_half * per_half;
+	unsigned mask = pool->halves * per_half - 1;
 
 	for (unsigned tried = 0; tried <= mask; tried++) {
 		unsigned at = (pool->next[kind] + tried) & mask;
 
-		if (!try_lease(&pool->leases[first + at], pool->holder))
+		if (!try_take(&pool->owners[first + at], pool->holder))
 			continue;
 		pool->next[kind] = (at + 1) & mask;
-		claim_line(&pool->leases[first + pool->next[kind]]);
+		claim_line(&pool->owners[first + pool->next[kind]]);
 		SMR_FAULT("buffer-taken");
 		return (int) (first + at);
 	}
 	return -1;
 }
 
-static bool is_seized(struct smr_buffer_lease *lease)
+static bool is_seized(struct smr_buf_owner *owner)
 {
 	/* Relaxed: nothing follows from it but that the buffer is left alone.
 	 */
-	return atomic_load_explicit(&lease->holder, memory_order_relaxed) ==
-	       SMR_LEASE_SEIZED;
+	return atomic_load_explicit(&owner->holder, memory_order_relaxed) ==
+	       SMR_BUF_OWNER_CLOSED;
 }
 
-int smr_pool_take_deep(struct smr_pool *pool, uint16_t *turn)
+int smr_pool_take_bulk(struct smr_pool *pool, uint16_t *turn)
 {
-	struct smr_buffer_lease *leases = pool->deep->leases;
+	struct smr_buf_owner *owners = pool->bulk->owners;
 
-	for (unsigned tried = 0; tried < DEEP_TRIES; tried++) {
-		unsigned at = (*turn + tried) % SMR_DEEP_BUFFERS;
+	for (unsigned tried = 0; tried < BULK_TRIES; tried++) {
+		unsigned at = (*turn + tried) % SMR_BULK_BUFFERS;
 
-		if (try_lease(&leases[at], pool->holder)) {
+		if (try_take(&owners[at], pool->holder)) {
 			*turn += tried + 1;
-			claim_line(&leases[*turn % SMR_DEEP_BUFFERS]);
+			claim_line(&owners[*turn % SMR_BULK_BUFFERS]);
 			SMR_FAULT("buffer-taken");
-			return (int) (SMR_BANK_BUFFERS + at);
+			return (int) (SMR_POOL_BUFFERS + at);
 		}
-		if (is_seized(&leases[at]))
+		if (is_seized(&owners[at]))
 			return SMR_POOL_CLOSED;
 	}
 	return -1;
 }
 
-bool smr_deep_pool_seize(struct smr_deep_pool *deep)
+bool smr_bulk_pool_seize(struct smr_bulk_pool *bulk)
 {
 	bool all = true;
 
-	for (unsigned i = 0; i < SMR_DEEP_BUFFERS; i++)
-		all &= try_lease(&deep->leases[i], SMR_LEASE_SEIZED) ||
-		       is_seized(&deep->leases[i]);
+	for (unsigned i = 0; i < SMR_BULK_BUFFERS; i++)
+		all &= try_take(&bulk->owners[i], SMR_BUF_OWNER_CLOSED) ||
+		       is_seized(&bulk->owners[i]);
 	return all;
 }
 

@@ -20,7 +20,7 @@
 #define EXTENT_SIZE (EXTENT_CHANNELS * SMR_CHANNEL_SIZE)
 
 /* So many channels of a crowd each count as a page of the rings' budget. */
-#define CROWD_PAGES 96u
+#define LARGE_TIER_PAGES 96u
 
 /*
  * Huge pages are all taken at once and cannot be counted on later. So they hold
@@ -41,7 +41,7 @@ static size_t channel_offset(uint32_t index)
 
 static size_t in_file(size_t offset)
 {
-	return SMR_DEEP_SIZE + offset;
+	return SMR_BULK_SIZE + offset;
 }
 
 static char *map_file(int fd, size_t offset, size_t size)
@@ -113,7 +113,7 @@ void smr_region_destroy(struct smr_region *region)
 		free(region->extents[i].unused);
 	}
 	free(region->extents);
-	smr_deep_pool_unmap(smr_region_deep(region));
+	smr_bulk_pool_unmap(smr_region_bulk(region));
 	munmap(start_of(region->header),
 	       MAX(region->huge_size, SMR_CHANNELS_OFFSET));
 	smr_fd_close(region->huge_fd);
@@ -152,10 +152,10 @@ static int add_extent(struct smr_region *region)
 	return 0;
 }
 
-static uint32_t crowd_pages(uint32_t index)
+static uint32_t large_tier_pages(uint32_t index)
 {
-	return index >= SMR_FIRST_CROWDED &&
-	       index < SMR_FIRST_CROWDED + CROWD_PAGES;
+	return index >= SMR_TIER_LARGE &&
+	       index < SMR_TIER_LARGE + LARGE_TIER_PAGES;
 }
 
 int smr_region_add_channel(struct smr_region *region)
@@ -172,10 +172,11 @@ int smr_region_add_channel(struct smr_region *region)
 			return err;
 	}
 	index = i * EXTENT_CHANNELS + freestack_pop(region->extents[i].unused);
-	region->is_crowded |= index >= SMR_FIRST_THRIFTY;
-	/* Relaxed: the counts guard no data. */
+	region->has_many_peers |= index >= SMR_TIER_COMPACT;
+	/* Relaxed: the counts lock no data. */
 	atomic_fetch_add_explicit(&region->header->ring_pages,
-				  crowd_pages(index), memory_order_relaxed);
+				  large_tier_pages(index),
+				  memory_order_relaxed);
 	return (int) index;
 }
 
@@ -193,13 +194,14 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 	struct smr_pool pool;
 
 	smr_pool_init(&pool, region->header, index);
-	pool.deep = smr_region_deep(region);
+	pool.bulk = smr_region_bulk(region);
 	smr_pool_reclaim(&pool);
-	/* Relaxed: the counts guard no data. */
+	/* Relaxed: the counts lock no data. */
 	atomic_fetch_sub_explicit(
 		&region->header->ring_pages,
-		crowd_pages(index) + atomic_load_explicit(&channel->ring_pages,
-							  memory_order_relaxed),
+		large_tier_pages(index) +
+			atomic_load_explicit(&channel->ring_pages,
+					     memory_order_relaxed),
 		memory_order_relaxed);
 	if (is_huge(region->huge_size, index) ||
 	    !smr_memfd_decommit(region->fd, in_file(channel_offset(index)),
@@ -210,76 +212,76 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 }
 
 /* Populated, so that no payload and no trial of a method pays for faults. */
-int smr_deep_pool_map(struct smr_deep_pool **deep, int fd)
+int smr_bulk_pool_map(struct smr_bulk_pool **bulk, int fd)
 {
 	size_t size;
 	void *at;
 
-	if (smr_memfd_size(fd, &size) || size < SMR_DEEP_SIZE)
+	if (smr_memfd_size(fd, &size) || size < SMR_BULK_SIZE)
 		return -EPROTO;
-	at = mmap(NULL, SMR_DEEP_SIZE, PROT_READ | PROT_WRITE,
+	at = mmap(NULL, SMR_BULK_SIZE, PROT_READ | PROT_WRITE,
 		  MAP_SHARED | MAP_POPULATE, fd, 0);
 	if (at == MAP_FAILED)
 		return -ENOMEM;
-	madvise(at, SMR_DEEP_SIZE, MADV_DONTDUMP);
-	*deep = at;
+	madvise(at, SMR_BULK_SIZE, MADV_DONTDUMP);
+	*bulk = at;
 	return 0;
 }
 
-void smr_deep_pool_unmap(struct smr_deep_pool *deep)
+void smr_bulk_pool_unmap(struct smr_bulk_pool *bulk)
 {
-	if (deep)
-		munmap(deep, SMR_DEEP_SIZE);
+	if (bulk)
+		munmap(bulk, SMR_BULK_SIZE);
 }
 
-int smr_region_open_deep(struct smr_region *region)
+int smr_region_open_bulk(struct smr_region *region)
 {
-	struct smr_deep_pool *deep = smr_region_deep(region);
+	struct smr_bulk_pool *bulk = smr_region_bulk(region);
 	int err;
 
-	if (region->is_crowded)
+	if (region->has_many_peers)
 		return -ENOSPC;
-	err = deep ? 0 : smr_deep_pool_map(&deep, smr_fd_own(region->fd));
+	err = bulk ? 0 : smr_bulk_pool_map(&bulk, smr_fd_own(region->fd));
 	if (!err)
-		/* Release, to smr_region_deep(). */
-		atomic_store_explicit(&region->deep, deep,
+		/* Release, to smr_region_bulk(). */
+		atomic_store_explicit(&region->bulk, bulk,
 				      memory_order_release);
 	return err;
 }
 
-void smr_region_review_deep(struct smr_region *region)
+void smr_region_review_bulk(struct smr_region *region)
 {
-	struct smr_deep_pool *deep = smr_region_deep(region);
+	struct smr_bulk_pool *bulk = smr_region_bulk(region);
 
-	if (!deep || !region->is_crowded || region->deep_closed ||
-	    !smr_deep_pool_seize(deep))
+	if (!bulk || !region->has_many_peers || region->bulk_closed ||
+	    !smr_bulk_pool_seize(bulk))
 		return;
-	smr_memfd_decommit(region->fd, 0, sizeof(deep->buffers));
-	region->deep_closed = true;
+	smr_memfd_decommit(region->fd, 0, sizeof(bulk->buffers));
+	region->bulk_closed = true;
 }
 
-static size_t shelves_size(const struct smr_view *view)
+static size_t halves_size(const struct smr_view *view)
 {
-	return view->narrow ? sizeof(struct smr_shelf) :
-			      sizeof(struct smr_bank);
+	return view->half_pool ? sizeof(struct smr_pool_half) :
+				 sizeof(struct smr_pool_mem);
 }
 
 /* Where the header lies in the mapping that also holds the shelves. */
 static size_t header_in_view(const struct smr_view *view)
 {
-	return view->index % SMR_BANKS ? 0 : shelves_size(view);
+	return view->index % SMR_POOLS ? 0 : halves_size(view);
 }
 
 static void unmap_front(const struct smr_view *view)
 {
 	munmap((char *) view->header - header_in_view(view),
-	       SMR_HEADER_SIZE + shelves_size(view));
+	       SMR_HEADER_SIZE + halves_size(view));
 }
 
-int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool narrow)
+int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool half_pool)
 {
-	struct smr_view made = {.index = index, .narrow = narrow};
-	size_t size, front_size = SMR_HEADER_SIZE + shelves_size(&made);
+	struct smr_view made = {.index = index, .half_pool = half_pool};
+	size_t size, front_size = SMR_HEADER_SIZE + halves_size(&made);
 	char *front, *channel;
 
 	if (smr_memfd_size(fd, &size) ||

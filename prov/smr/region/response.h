@@ -10,8 +10,8 @@
  *
  * At every turning point the producer goes back to slot 0 if the queue is
  * empty, and the consumer looks in both places. A queue that is kept up with
- * thus stays within its first page. On a thrifty channel every slot is a
- * turning point, so that only a deep queue leaves that page.
+ * thus stays within its first page. On a compact channel every slot is a
+ * turning point, so that only a bulk queue leaves that page.
  */
 
 #include <stdbool.h>
@@ -37,22 +37,21 @@ static_assert(SMR_RESPONSE_SLOTS % SMR_RESPONSE_TURN == 0,
 struct smr_response_cursor {
 	uint32_t count;
 	uint16_t index;
-	bool thrifty; /* both ends agree */
+	bool compact; /* both ends agree */
 };
 
 /* A response, copied out of shared memory. */
-struct smr_answer {
+struct smr_resp {
 	uint32_t id;
 	uint32_t code; /* enum smr_response_code */
 	uint64_t value;
 };
 
 /* The response that ends an operation with 0 or a positive error. */
-static inline struct smr_answer smr_answer_for(uint32_t id, int err,
-					       uint64_t value)
+static inline struct smr_resp smr_resp_for(uint32_t id, int err, uint64_t value)
 {
-	return err ? (struct smr_answer){id, SMR_RESPONSE_FAILED, err} :
-		     (struct smr_answer){id, SMR_RESPONSE_DONE, value};
+	return err ? (struct smr_resp){id, SMR_RESPONSE_FAILED, err} :
+		     (struct smr_resp){id, SMR_RESPONSE_DONE, value};
 }
 
 static inline struct smr_response *smr_response_at(struct smr_channel *channel,
@@ -63,7 +62,7 @@ static inline struct smr_response *smr_response_at(struct smr_channel *channel,
 
 static inline bool smr_response_turns(const struct smr_response_cursor *cursor)
 {
-	return cursor->thrifty ||
+	return cursor->compact ||
 	       cursor->index % SMR_RESPONSE_TURN == SMR_RESPONSE_TURN - 1;
 }
 
@@ -91,16 +90,16 @@ smr_response_backlog(struct smr_channel *channel,
 
 static inline void smr_response_put(struct smr_channel *channel,
 				    struct smr_response_cursor *tail,
-				    struct smr_answer answer)
+				    struct smr_resp resp)
 {
 	struct smr_response *slot;
 
 	if (smr_response_turns(tail) && !smr_response_backlog(channel, tail))
 		tail->index = 0;
 	slot = smr_response_at(channel, tail->index);
-	slot->value = answer.value;
-	slot->id = answer.id;
-	slot->code = answer.code;
+	slot->value = resp.value;
+	slot->id = resp.id;
+	slot->code = resp.code;
 	smr_response_advance(tail);
 	/* Release, to smr_response_ready(): the response and its effects. */
 	atomic_store_explicit(&slot->stamp, tail->count, memory_order_release);
@@ -117,7 +116,7 @@ static inline bool smr_response_ready(struct smr_channel *channel,
 
 static inline bool smr_response_take(struct smr_channel *channel,
 				     struct smr_response_cursor *head,
-				     struct smr_answer *answer)
+				     struct smr_resp *resp)
 {
 	struct smr_response *slot;
 
@@ -128,12 +127,12 @@ static inline bool smr_response_take(struct smr_channel *channel,
 		head->index = 0;
 	}
 	slot = smr_response_at(channel, head->index);
-	*answer = (struct smr_answer){slot->id, slot->code, slot->value};
+	*resp = (struct smr_resp){slot->id, slot->code, slot->value};
 	/*
 	 * A slot from the first turning point on may rest until the count comes
 	 * round to its stamp again. Relaxed: the head below releases this.
 	 */
-	if (head->thrifty || head->index >= SMR_RESPONSE_TURN - 1)
+	if (head->compact || head->index >= SMR_RESPONSE_TURN - 1)
 		atomic_store_explicit(&slot->stamp, 0, memory_order_relaxed);
 	smr_response_advance(head);
 	/* Release, to smr_response_backlog(). */

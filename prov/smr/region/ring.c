@@ -43,7 +43,7 @@ bool smr_producer_consumed(const struct smr_producer *ring, uint32_t pos)
 	return ring->pos - head(ring) <= ring->pos - pos;
 }
 
-/* Doubles the ring. Relaxed throughout: the counts guard no data. */
+/* Doubles the ring. Relaxed throughout: the counts lock no data. */
 static bool grow(struct smr_producer *ring, uint32_t budget)
 {
 	uint32_t pages = ring->last / PAGE_SLOTS + 1;
