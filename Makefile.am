@@ -3,6 +3,7 @@ ACLOCAL_AMFLAGS = -I config
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/config.h \
 	-I$(top_srcdir)/include -I$(top_srcdir)/prov/smr -I$(top_srcdir)/prov \
+	-I$(top_srcdir)/fabtests \
 	$(FABRIC_CFLAGS) $(HWLOC_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow \
 	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
@@ -18,7 +19,6 @@ dist_man_MANS = man/fi_smr.7
 TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md autogen.sh docs
-unit_sources =
 
 # The provider's code, linked into both the plugin and the unit tests.
 noinst_LTLIBRARIES = libsmr.la
@@ -27,12 +27,10 @@ libsmr_la_LIBADD = $(FABRIC_LIBS) $(HWLOC_LIBS)
 
 include prov/util/Makefile.include
 include prov/smr/base/Makefile.include
-include prov/smr/heap/Makefile.include
-include prov/smr/region/Makefile.include
+include prov/smr/mem/Makefile.include
+include prov/smr/core/Makefile.include
 include prov/smr/journal/Makefile.include
-include prov/smr/peer/Makefile.include
-include prov/smr/match/Makefile.include
-include prov/smr/proto/Makefile.include
+include prov/smr/shm/Makefile.include
 include prov/smr/api/Makefile.include
 include util/Makefile.include
 include scripts/Makefile.include

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/ep_fid.h"
 #include "api/fabric.h"
-#include "api/handle.h"
 #include "api/info.h"
-#include "proto/roster.h"
+#include "shm/conn_mgr.h"
 
 void rig_fail(const char *text, const char *file, int line)
 {

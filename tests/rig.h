@@ -13,7 +13,7 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
-#include "proto/conn.h"
+#include "shm/conn.h"
 
 #define RIG_CHECK(condition) \
 	((condition) ? (void) 0 : rig_fail(#condition, __FILE__, __LINE__))

@@ -3,8 +3,8 @@
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 
+#include "core/addr_table.h"
 #include "fault.h"
-#include "peer/addr_table.h"
 
 #define SLOTS 300
 #define NAMES 200

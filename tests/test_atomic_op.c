@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "../fabtests/harness/numbers.h"
-#include "proto/atomic_op.h"
+#include "mem/atomic_op.h"
 #include "util/compiler.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "core/completion.h"
 #include "fault.h"
 #include "plugin.h"
-#include "proto/completion.h"
 
 static struct smr_cqueue queue;
 static uint64_t written, taken;

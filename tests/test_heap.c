@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "api/heap.h"
-#include "heap/durable.h"
-#include "heap/headroom.h"
+#include "mem/heap/durable.h"
+#include "mem/heap/headroom.h"
 #include "util/hash.h"
 
 #define HEAP(call, ...) smr_heap_ops.call(NULL, __VA_ARGS__)

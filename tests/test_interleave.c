@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "fault.h"
-#include "peer/cma.h"
 #include "plugin.h"
-#include "proto/lot.h"
-#include "proto/progress.h"
-#include "proto/roster.h"
-#include "proto/send.h"
 #include "rig.h"
+#include "shm/buf_ref.h"
+#include "shm/conn_mgr.h"
+#include "shm/poll.h"
+#include "shm/send.h"
+#include "shm/setup/cma.h"
 
 #define KEY 7
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
-#include "region/keys.h"
+#include "mem/keys.h"
 
 #define MANY 20000
 

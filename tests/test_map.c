@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <stdio.h>
 
+#include "core/peer_map.h"
 #include "fault.h"
-#include "peer/map.h"
 #include "plugin.h"
 
 static struct smr_addr_table table;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/match_index.h"
 #include "fault.h"
-#include "match/index.h"
 
 /* Open MPI's layout: protocol bits, communicator, then the user's tag. */
 #define PROTOCOL_BITS (UINT64_C(3) << 32)

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "peer/host.h"
-#include "peer/name.h"
+#include "base/host.h"
+#include "base/name.h"
 #include "plugin.h"
 #include "util/compiler.h"
 

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "fault.h"
-#include "region/doorbell.h"
-#include "region/job.h"
-#include "region/pool.h"
-#include "region/region.h"
-#include "region/ring.h"
+#include "shm/wire/copy_chunk.h"
+#include "shm/wire/doorbell.h"
+#include "shm/wire/pool.h"
+#include "shm/wire/region.h"
+#include "shm/wire/ring.h"
 
 /* The first and the last share a pool. */
 #define SENDERS (SMR_POOLS + 1)

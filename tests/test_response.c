@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fault.h"
-#include "region/response.h"
+#include "shm/wire/response.h"
 
 #define MOST (SMR_RESPONSES_OWED + SMR_RESPONSES_SPARE)
 

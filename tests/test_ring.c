@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fault.h"
-#include "region/ring.h"
+#include "shm/wire/ring.h"
 
 #define STEPS 40000
 #define PAGE_SLOTS (4096 / CACHE_LINE)

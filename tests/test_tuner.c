@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fault.h"
-#include "proto/tuner.h"
+#include "shm/method/tuner.h"
 
 #define KIB ((size_t) 1024)
 #define SETTLING 20000

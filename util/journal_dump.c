@@ -4,10 +4,10 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/name.h"
 #include "cli.h"
 #include "journal.h"
 #include "json.h"
-#include "peer/name.h"
 
 #define HEX_LINE 32
 

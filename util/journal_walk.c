@@ -9,11 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/name.h"
 #include "cli.h"
 #include "escape.h"
 #include "journal.h"
 #include "path.h"
-#include "peer/name.h"
 
 void journal_print_name(const char *name)
 {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../harness/connection.h"
+#include "harness/connection.h"
 #include "worker.h"
 
 #define ANSWERED_MAX 2

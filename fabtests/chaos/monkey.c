@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "../harness/child.h"
+#include "harness/child.h"
 #include "worker.h"
 
 struct ledger *ledger;

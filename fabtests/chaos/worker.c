@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../harness/child.h"
-#include "leases.h"
+#include "buffers.h"
+#include "harness/child.h"
 
 #define CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_FENCE)
@@ -219,7 +219,7 @@ static bool all_are_hushed(unsigned calm)
 /* Each link maps its peer's proof of life, and the process has its own. */
 static bool dead_are_forgotten(void)
 {
-	return ft_count_mappings("smr-life") <= SEATS + 1 && !leases_held();
+	return ft_count_mappings("smr-life") <= SEATS + 1 && !buffers_held();
 }
 
 /* A last message in every stream shows that nothing before it is stuck. */
@@ -249,7 +249,7 @@ static void sit_out(unsigned calm)
 				"%d connections, %d proofs of life and %d "
 				"buffers",
 				self.transmits, called, connections_count(),
-				ft_count_mappings("smr-life"), leases_held());
+				ft_count_mappings("smr-life"), buffers_held());
 		}
 		nap();
 	}

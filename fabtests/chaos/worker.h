@@ -6,7 +6,7 @@
  * A worker is the process in one seat. It does random things to all seats, its
  * own included, and holds every outcome against the ledger.
  */
-#include "../harness/harness.h"
+#include "harness/harness.h"
 #include "ledger.h"
 
 #define LONGEST 600000

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "../faults/faults.h"
+#include "faults/faults.h"
 
 #define ERRORS_MAX (4 * (1 + FAULTS_JAM_CALLS))
 

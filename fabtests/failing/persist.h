@@ -3,7 +3,7 @@
 #define FAILING_PERSIST_H
 
 /* For a process in which a call may return an error, and is then repeated. */
-#include "../harness/harness.h"
+#include "harness/harness.h"
 
 #define PERSIST(call)                                 \
 	for (ssize_t ret_; (ret_ = FT_AT(call)) < 0;) \

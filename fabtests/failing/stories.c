@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../harness/connection.h"
-#include "../harness/heap.h"
+#include "harness/connection.h"
+#include "harness/heap.h"
 #include "persist.h"
 
 #define KEY 1

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "../harness/check.h"
 #include "faults.h"
+#include "harness/check.h"
 
 void faults_select(void)
 {

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/service.h"
 #include "base/settings.h"
-#include "peer/service.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -12,12 +12,12 @@
 #include <sys/uio.h>
 
 #include "fuzz.h"
-#include "proto/atomic_op.h"
-#include "proto/command.h"
-#include "proto/lot.h"
-#include "proto/progress.h"
-#include "proto/roster.h"
-#include "region/job.h"
+#include "mem/atomic_op.h"
+#include "shm/buf_ref.h"
+#include "shm/command.h"
+#include "shm/conn_mgr.h"
+#include "shm/poll.h"
+#include "shm/wire/copy_chunk.h"
 
 #define BUFFER_MAX 70000
 #define MEMORY_SIZE 20000

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the models of region/doorbell.h share: two senders, whose queues are
- * counts of published messages, and the owner's steps from proto/progress.c.
+ * What the models of shm/wire/doorbell.h share: two senders, whose queues are
+ * counts of published messages, and the owner's steps from shm/poll.c.
  */
 
 #define SENDERS 2

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Direct RMA (region/access.h). No byte of a region is written after its close
+ * Direct RMA (shm/wire/access.h). No byte of a region is written after its close
  * has returned, and a put is visible before its completion.
  *
  * The writer either fences or leaves that to the owner's membarrier(). With CMA

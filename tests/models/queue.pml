@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The command queue of region/ring.c, running for ever: laps of any length,
+ * The command queue of shm/wire/ring.c, running for ever: laps of any length,
  * growth, payload that forges stamps, and positions that wrap around. Every
  * command arrives once, in order and whole, and neither end gets stuck.
  *

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Split copies (region/job.h). Two chunks are offered in turn through one job.
+ * Split copies (shm/wire/copy_chunk.h). Two chunks are offered in turn through one job.
  * Each is written once, by one side, before the receive completes, even if the
  * sender's write fails. After a close has returned, nothing is written.
  *

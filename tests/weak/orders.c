@@ -11,15 +11,15 @@
 #include "checker.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): they need the checker's atomics. */
-#include "region/keys.c"
-#include "region/pool.c"
-#include "region/ring.c"
+#include "mem/keys.c"
+#include "shm/wire/pool.c"
+#include "shm/wire/ring.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
-#include "region/access.h"
-#include "region/doorbell.h"
-#include "region/job.h"
-#include "region/response.h"
+#include "shm/wire/access.h"
+#include "shm/wire/copy_chunk.h"
+#include "shm/wire/doorbell.h"
+#include "shm/wire/response.h"
 
 #define KEY 7
 #define NEEDS_MAX 6

@@ -13,9 +13,9 @@
 
 #include "base/clock.h"
 #include "cli.h"
-#include "peer/greeting.h"
+#include "shm/setup/ctrl_msg.h"
 
-/* As peer/socket.c names them. An abstract one ends in the address. */
+/* As base/socket.c names them. An abstract one ends in the address. */
 #define SOCKET_PREFIX "smr-e"
 #define SOCKET_STEM_LEN (sizeof(SOCKET_PREFIX) - 1 + 16)
 #define SOCKET_TABLE "/proc/net/unix"
@@ -121,7 +121,7 @@ static void forget_unlisted(struct survey *survey)
 
 static enum endpoint_state call(struct endpoint *endpoint, bool is_abstract)
 {
-	static const struct smr_ctrl_msg greeting = {
+	static const struct smr_ctrl_msg request = {
 		.magic = SMR_CTRL_MSG_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
 		.ctrl_op = SMR_CTRL_OP_REPORT,
@@ -145,7 +145,7 @@ static enum endpoint_state call(struct endpoint *endpoint, bool is_abstract)
 	if (endpoint->is_foreign)
 		return ENDPOINT_HIDDEN;
 	/* If it has hung up, hear() finds out why. */
-	send(endpoint->fd, &greeting, sizeof(greeting), MSG_NOSIGNAL);
+	send(endpoint->fd, &request, sizeof(request), MSG_NOSIGNAL);
 	return ENDPOINT_SILENT;
 }
 
@@ -218,7 +218,7 @@ static void hear(struct endpoint *endpoint)
 	struct smr_report *report = resize(NULL, room);
 	ssize_t len = recv(endpoint->fd, report, room, 0);
 
-	/* A refusal that left our greeting unread comes after the reset. */
+	/* A refusal that left our request unread comes after the reset. */
 	if (len < 0 && errno == ECONNRESET)
 		len = recv(endpoint->fd, report, room, 0);
 	if (len <= 0 || !report_accept(report, (size_t) len)) {

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 #include <sys/un.h>
 
-#include "peer/report.h"
+#include "shm/setup/report.h"
 
 /* How far an endpoint got with the last request. */
 enum endpoint_state {

@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "api/node.h"
+#include "base/host.h"
 #include "base/log.h"
-#include "peer/host.h"
 
 /* The ports that an endpoint may get when it asks for none. */
 #define FREE_PORT_FIRST 32768

@@ -11,7 +11,7 @@
 #include <rdma/fabric.h>
 
 #include "api/compat.h"
-#include "peer/station.h"
+#include "shm/setup/shm_ep.h"
 
 /* The bare prefix: no name in particular. An endpoint finds its own. */
 extern const struct smr_name smr_name_any;

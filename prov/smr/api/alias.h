@@ -4,7 +4,7 @@
 
 /* An alias is one more ep_fid on a context, with default flags of its own. */
 
-#include "api/handle.h"
+#include "api/ep_fid.h"
 
 int smr_alias_open(struct smr_ep_fid *ep_fid, const struct fi_alias *attr);
 

@@ -2,10 +2,10 @@
 /* The calls of fi_atomic(3). */
 #include "api/atomic.h"
 
-#include "api/handle.h"
-#include "api/window.h"
+#include "api/ep_fid.h"
 #include "base/log.h"
-#include "proto/atomic_op.h"
+#include "mem/atomic_op.h"
+#include "shm/mr_cache.h"
 
 struct vector {
 	const struct fi_ioc *iov;

@@ -13,7 +13,7 @@
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
-#include "peer/addr_share.h"
+#include "core/addr_share.h"
 #include "util/compiler.h"
 
 #define CONTEXT_BITS_MAX 32

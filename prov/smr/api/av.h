@@ -3,7 +3,7 @@
 #define SMR_API_AV_H
 
 #include "api/domain.h"
-#include "peer/addr_table.h"
+#include "core/addr_table.h"
 
 struct smr_av {
 	struct fid_av fid;

@@ -9,9 +9,9 @@
 #include "api/pep.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "peer/contact.h"
-#include "proto/roster.h"
-#include "proto/trigger.h"
+#include "core/trigger.h"
+#include "shm/conn_mgr.h"
+#include "shm/setup/ctrl_req.h"
 
 /* fi_accept waits this long for the link, so that a first send finds it up. */
 #define LINK_WAIT (200 * SMR_MSEC)

@@ -8,8 +8,8 @@
 #include "api/object.h"
 #include "api/wait.h"
 #include "base/log.h"
-#include "proto/idle.h"
-#include "proto/mpich.h"
+#include "core/idle.h"
+#include "core/mpich.h"
 
 static struct smr_cntr *cntr_of(struct fid_cntr *fid)
 {

@@ -3,7 +3,7 @@
 #define SMR_API_CNTR_H
 
 #include "api/domain.h"
-#include "proto/waiter.h"
+#include "core/waiter.h"
 
 struct smr_cntr {
 	struct fid_cntr fid;

@@ -11,8 +11,8 @@
 #include "api/object.h"
 #include "api/wait.h"
 #include "base/log.h"
-#include "proto/idle.h"
-#include "proto/progress.h"
+#include "core/idle.h"
+#include "shm/poll.h"
 
 static struct smr_cq *cq_of(struct fid_cq *fid)
 {

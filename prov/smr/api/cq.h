@@ -3,7 +3,7 @@
 #define SMR_API_CQ_H
 
 #include "api/domain.h"
-#include "proto/waiter.h"
+#include "core/waiter.h"
 
 struct smr_cq {
 	struct fid_cq fid;

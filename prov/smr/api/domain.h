@@ -9,7 +9,7 @@
 
 #include "api/eq.h"
 #include "api/fabric.h"
-#include "proto/driver.h"
+#include "core/progress_thread.h"
 
 struct smr_domain {
 	struct fid_domain fid;

@@ -13,7 +13,7 @@
 #include "api/shared_ctx.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "proto/mpich.h"
+#include "core/mpich.h"
 
 int smr_ep_getname(struct fid *fid, void *addr, size_t *len)
 {

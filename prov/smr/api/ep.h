@@ -5,7 +5,7 @@
 #include "api/av.h"
 #include "api/cntr.h"
 #include "api/cq.h"
-#include "api/handle.h"
+#include "api/ep_fid.h"
 
 struct smr_ep {
 	struct smr_ep_fid ep_fid;

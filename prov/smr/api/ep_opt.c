@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <string.h>
 
+#include "api/cm_sock.h"
 #include "api/compat.h"
 #include "api/ep.h"
 #include "base/log.h"
-#include "peer/line.h"
 
 /* False if the option is not a size. */
 static bool size_option(const struct smr_ep_ctx *ctx, int name, size_t *size)

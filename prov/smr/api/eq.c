@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "peer/service.h"
+#include "base/service.h"
 
 struct smr_event {
 	struct dlist link;

@@ -8,8 +8,8 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "peer/mapping.h"
-#include "peer/share.h"
+#include "mem/heap/share.h"
+#include "shm/setup/mapping.h"
 
 #define HUGE_FLAGS FI_SMR_HUGE_SIZE(63)
 #define IMPORT_FLAGS (FI_SMR_READ_ONLY | FI_SMR_UNSEALED)

@@ -5,12 +5,12 @@
 #include <rdma/fi_errno.h>
 #include <string.h>
 
+#include "api/cm_sock.h"
 #include "api/compat.h"
 #include "api/info.h"
 #include "base/limits.h"
 #include "base/settings.h"
-#include "peer/line.h"
-#include "proto/mpich.h"
+#include "core/mpich.h"
 
 #define MESSAGE_KINDS (FI_MSG | FI_TAGGED)
 #define MEMORY_KINDS (FI_RMA | FI_ATOMIC)

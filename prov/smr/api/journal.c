@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "api/handle.h"
+#include "api/ep_fid.h"
 #include "base/log.h"
-#include "proto/position.h"
+#include "journal/position.h"
 
 static int check_array(const struct fi_smr_run *runs, const size_t *count)
 {

@@ -13,7 +13,7 @@
 #include "base/fault.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "peer/cma.h"
+#include "shm/setup/cma.h"
 #include "util/poison.h"
 
 #define KNOWN_FLAGS \

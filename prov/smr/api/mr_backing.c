@@ -4,8 +4,8 @@
 #include <rdma/fi_errno.h>
 
 #include "base/log.h"
-#include "heap/durable.h"
-#include "region/keys.h"
+#include "mem/heap/durable.h"
+#include "mem/keys.h"
 
 void smr_backing_release(struct smr_backing *backing)
 {

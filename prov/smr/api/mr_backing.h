@@ -5,7 +5,7 @@
 /* What kind of memory is behind a region, and so what peers can do with it. */
 
 #include "base/limits.h"
-#include "heap/segment.h"
+#include "mem/heap/segment.h"
 
 struct smr_backing {
 	/* Held, so that a key that stands vouches for a peer's mapping. */

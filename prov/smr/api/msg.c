@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The calls of fi_msg(3). */
-#include "api/message.h"
+#include "api/fastpath.h"
 
 #define SEND(slot_flags, cq_data, op_context, is_inject)            \
 	((struct smr_send_call){                                    \

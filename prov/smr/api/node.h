@@ -4,7 +4,7 @@
 
 /* Which IP addresses and host names mean this machine. Never asks DNS. */
 
-#include "peer/name.h"
+#include "base/name.h"
 
 bool smr_host_is_local(const struct smr_host *host);
 

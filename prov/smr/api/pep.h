@@ -6,7 +6,7 @@
 
 #include <rdma/fi_endpoint.h>
 
-#include "peer/line.h"
+#include "api/cm_sock.h"
 
 /* What the handle in an info gives to the endpoint that is opened from it. */
 struct smr_bequest {

@@ -2,9 +2,9 @@
 /* The calls of fi_rma(3). */
 #include <rdma/fi_rma.h>
 
-#include "api/handle.h"
-#include "api/window.h"
+#include "api/ep_fid.h"
 #include "base/log.h"
+#include "shm/mr_cache.h"
 
 static bool take_spans(struct smr_request *request,
 		       const struct fi_msg_rma *msg)

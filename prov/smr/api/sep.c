@@ -16,7 +16,7 @@
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
-#include "proto/roster.h"
+#include "shm/conn_mgr.h"
 
 /*
  * Programs such as libfabric's own example take -FI_EAGAIN from an idle context

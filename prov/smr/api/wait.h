@@ -4,7 +4,7 @@
 
 /* Wait objects, as queues and counters both offer them. */
 
-#include "proto/waiter.h"
+#include "core/waiter.h"
 
 /* Checks the kind that was asked for, and opens a descriptor if it has one. */
 int smr_wait_open(struct smr_waiter *waiter, enum fi_wait_obj kind);

@@ -56,7 +56,7 @@ static int fill(int fd, size_t *size)
 
 int smr_huge_create(const char *label, unsigned bits, size_t *size)
 {
-	static atomic_flag sent_up_to = ATOMIC_FLAG_INIT;
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 	int fd = open_file(label, bits);
 	int err = fd < 0 ? fd : fill(fd, size);
 
@@ -64,7 +64,7 @@ int smr_huge_create(const char *label, unsigned bits, size_t *size)
 		return fd;
 	smr_fd_close(fd);
 	/* Relaxed: the flag locks no data. */
-	if (!atomic_flag_test_and_set_explicit(&sent_up_to,
+	if (!atomic_flag_test_and_set_explicit(&has_warned,
 					       memory_order_relaxed))
 		smr_log_fallback(
 			"using ordinary pages, as huge ones are not to be had "

@@ -31,7 +31,7 @@ static size_t count_before(const struct smr_runs *runs, uint64_t number)
 static bool make_room(struct smr_runs *runs)
 {
 	size_t room = 2 * runs->room + 4;
-	struct smr_batch *grown;
+	struct smr_run *grown;
 
 	if (runs->count < runs->room)
 		return true;
@@ -58,13 +58,13 @@ bool smr_runs_add(struct smr_runs *runs, uint64_t first, uint64_t end)
 	if (after != at + 1)
 		memmove(&runs->run[at + 1], &runs->run[after],
 			(runs->count - after) * sizeof(*runs->run));
-	runs->run[at] = (struct smr_batch){first, end};
+	runs->run[at] = (struct smr_run){first, end};
 	runs->count = runs->count + 1 - (after - at);
 	return true;
 }
 
-const struct smr_batch *smr_runs_from(const struct smr_runs *runs,
-				      uint64_t number)
+const struct smr_run *smr_runs_from(const struct smr_runs *runs,
+				    uint64_t number)
 {
 	size_t at = count_before(runs, number);
 
@@ -73,7 +73,7 @@ const struct smr_batch *smr_runs_from(const struct smr_runs *runs,
 
 uint64_t smr_runs_skip(const struct smr_runs *runs, uint64_t number)
 {
-	const struct smr_batch *run = smr_runs_from(runs, number);
+	const struct smr_run *run = smr_runs_from(runs, number);
 
 	return run && run->first <= number ? run->end : number;
 }

@@ -9,13 +9,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct smr_batch {
+struct smr_run {
 	uint64_t first;
 	uint64_t end; /* one past the last */
 };
 
 struct smr_runs {
-	struct smr_batch *run;
+	struct smr_run *run;
 	size_t count;
 	size_t room;
 };
@@ -26,8 +26,8 @@ void smr_runs_clear(struct smr_runs *runs);
 bool smr_runs_add(struct smr_runs *runs, uint64_t first, uint64_t end);
 
 /* The first run that has number or a later one; NULL if there is none. */
-const struct smr_batch *smr_runs_from(const struct smr_runs *runs,
-				      uint64_t number);
+const struct smr_run *smr_runs_from(const struct smr_runs *runs,
+				    uint64_t number);
 
 /* The least number from this one on that the set lacks. */
 uint64_t smr_runs_skip(const struct smr_runs *runs, uint64_t number);

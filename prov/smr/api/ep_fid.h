@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_API_EP_FID_H
+#define SMR_API_EP_FID_H
+
+/* What the data calls are made on: a context, and default flags for it. */
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "core/recv.h"
+#include "shm/op.h"
+#include "shm/rma_word.h"
+
+#define SMR_COMPLETION_LEVELS                                               \
+	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | \
+	 FI_MATCH_COMPLETE)
+
+/* The flags that need nothing more than the access itself. */
+#define SMR_PLAIN_ACCESS_FLAGS \
+	(FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS)
+
+struct smr_direction {
+	uint64_t op_flags; /* for the calls that take none */
+	uint64_t forced;   /* FI_COMPLETION, unless completions are selective */
+};
+
+struct smr_ep_fid {
+	struct fid_ep fid;
+	struct smr_ep_ctx *ctx;
+	struct smr_direction tx;
+	struct smr_direction rx;
+
+	/* Lengths below these may take the fast paths; 0 if none may. */
+	size_t fast_inject_limit;
+	size_t fast_send_limit;
+	bool fast_recvs;
+	uint64_t inject_flags;
+	uint64_t
+		slowpaths; /* FI_TRANSMIT, FI_RECV: what api/slowpath.h must see
+			    */
+
+	struct smr_ep *ep;   /* NULL in a shared receive context */
+	uint64_t directions; /* FI_TRANSMIT, FI_RECV: what it serves */
+	bool dormant;	     /* a context that has not been enabled */
+	struct dlist aliases;
+};
+
+static inline struct smr_ep_fid *smr_ep_fid_of(struct fid_ep *fid)
+{
+	return owner_of(fid, struct smr_ep_fid, fid);
+}
+
+static inline struct smr_ep_fid *smr_ep_fid_at(struct fid *fid)
+{
+	return owner_of(fid, struct smr_ep_fid, fid.fid);
+}
+
+static inline bool smr_ep_fid_is_enabled(const struct smr_ep_fid *ep_fid)
+{
+	return !ep_fid->dormant && ep_fid->ctx->state != SMR_EP_CTX_NEW;
+}
+
+/* Takes default flags from the info. The caller sets fid.fid and fid.cm. */
+void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
+		     uint64_t directions, const struct fi_info *info);
+
+/* Chooses the calls and fast paths; again after any change of flags. */
+void smr_ep_fid_configure(struct smr_ep_fid *ep_fid);
+
+/* Answers FI_GETOPSFLAG, FI_SETOPSFLAG and FI_ALIAS. */
+int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg);
+
+static inline uint64_t smr_default_flags(const struct smr_direction *direction)
+{
+	return direction->op_flags | direction->forced;
+}
+
+/* Checks and copies an application's vector. */
+int smr_vector_init(struct iov_list *list, const struct iovec *iov,
+		    size_t count);
+
+/* These check a request's flags and size, and pass it on under the lock. */
+ssize_t smr_ep_fid_send(struct smr_ep_fid *ep_fid, struct smr_request *request);
+ssize_t smr_ep_fid_recv(struct smr_ep_fid *ep_fid,
+			const struct smr_recv_request *request);
+
+/* True if the fast path has begun the access; else it has done nothing. */
+static ALWAYS_INLINE bool smr_ep_fid_try_word(struct smr_ep_fid *ep_fid,
+					      const struct smr_rma_word *word)
+{
+	return !(word->flags & ~SMR_PLAIN_ACCESS_FLAGS) &&
+	       !(ep_fid->slowpaths & FI_TRANSMIT) &&
+	       smr_rma_word_send(ep_fid->ctx, word);
+}
+
+/* By whether the context has a lock. */
+extern struct fi_ops_msg smr_msg_ops[2];
+extern struct fi_ops_tagged smr_tagged_ops[2];
+extern struct fi_ops_rma smr_rma_ops;
+extern struct fi_ops_atomic smr_atomic_ops;
+
+#endif

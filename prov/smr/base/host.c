@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/host.h"
+
+#include <inttypes.h>
+#include <rdma/fi_errno.h>
+#include <stdatomic.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/socket.h"
+#include "util/compiler.h"
+
+#define REMEMBERED 256
+
+/* By their low bits. Relaxed: one that is missed or lost costs another call. */
+static _Atomic uint64_t reached[REMEMBERED];
+
+static bool is_known(uint64_t host)
+{
+	return !host || !smr_host_id() || host == smr_host_id() ||
+	       host == atomic_load_explicit(&reached[host % REMEMBERED],
+					    memory_order_relaxed);
+}
+
+void smr_host_note_reached(const struct smr_name *name)
+{
+	uint64_t host = smr_name_host(name);
+
+	if (!is_known(host))
+		atomic_store_explicit(&reached[host % REMEMBERED], host,
+				      memory_order_relaxed);
+}
+
+/* A generated name is unique, so whoever listens under it is its owner. */
+static bool is_listening(const struct smr_name *name)
+{
+	struct smr_socket_address address;
+	int fd;
+
+	smr_address_of_name(&address, name);
+	fd = smr_socket_connect(&address, SOCK_SEQPACKET);
+	smr_fd_close(fd);
+	return fd >= 0 || fd == -EAGAIN;
+}
+
+int smr_host_check(const struct smr_name *name)
+{
+	if (is_known(smr_name_host(name)))
+		return 0;
+	if (is_listening(name)) {
+		smr_host_note_reached(name);
+		return 0;
+	}
+	SMR_WARN(AV,
+		 "address %s is on another host (this one is %016" PRIx64
+		 "): smr joins processes on one machine, so choose another "
+		 "provider for a job that spans machines\n",
+		 name->text, smr_host_id());
+	return -FI_EADDRNOTAVAIL;
+}

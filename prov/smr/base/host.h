@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_BASE_HOST_H
+#define SMR_BASE_HOST_H
+
+/*
+ * Whether a generated name belongs to this machine. Its host identity comes
+ * from the boot id, which LXC and systemd-nspawn replace in each container. So
+ * another identity counts as ours once one of its endpoints has been reached.
+ */
+
+#include "base/name.h"
+
+/* Logs the cause and the remedy, and gives -FI_EADDRNOTAVAIL, if it does not.
+ */
+int smr_host_check(const struct smr_name *name);
+
+/* Follows contact with the endpoint of this name. */
+void smr_host_note_reached(const struct smr_name *name);
+
+#endif

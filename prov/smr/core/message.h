@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_CORE_MESSAGE_H
+#define SMR_CORE_MESSAGE_H
+
+/*
+ * Messages that cannot be delivered in one step: the unexpected and the long.
+ *
+ * An unexpected message holds no slot and no pool buffer. A short one is
+ * copied. A long one is a header at first; if no receive comes soon, its
+ * payload is pulled too, within a limit, so that its sender can complete.
+ */
+
+#include "core/backpressure.h"
+#include "core/recv.h"
+#include "shm/command.h"
+
+struct smr_unexp_fetch;
+
+enum smr_message_state {
+	SMR_MESSAGE_HERE,
+	SMR_MESSAGE_WITH_SENDER,
+	SMR_MESSAGE_FETCHING,	/* into our own memory */
+	SMR_MESSAGE_DELIVERING, /* into a receive's */
+	SMR_MESSAGE_LOST,	/* with its sender */
+};
+
+enum smr_message_match_state {
+	SMR_MESSAGE_QUEUED,
+	SMR_MESSAGE_CLAIMED,
+	SMR_MESSAGE_MATCHED,
+	SMR_MESSAGE_DISCARDED,
+};
+
+struct smr_message {
+	struct smr_match_entry match; /* its order also links the claimed */
+	struct smr_envelope envelope;
+	union {
+		void *claim;
+		struct smr_placement placement;
+	};
+	struct smr_unexp_fetch
+		*fetch; /* while the sender awaits our response */
+	uint8_t *payload;
+	struct smr_charge charge;
+	uint64_t arrival;
+	uint8_t state;
+	uint8_t match_state;
+	uint8_t pool;	/* SMR_RECORD_SIZES if it came from malloc */
+	uint8_t misses; /* see mpich.h */
+	uint8_t space[];
+};
+
+/* Gives -FI_ENOMEM, having done nothing, if the command must be tried again. */
+int smr_message_arrive(struct smr_conn *conn,
+		       const struct smr_command *command);
+
+static inline struct smr_message *
+smr_message_find(struct smr_srx *srx, uint8_t op,
+		 const struct smr_match_entry *recv)
+{
+	struct smr_match_entry *entry =
+		smr_msg_queue_find(&srx->unexpected[op], recv);
+
+	return entry ? owner_of(entry, struct smr_message, match) : NULL;
+}
+
+struct smr_message *smr_message_find_claimed(struct smr_srx *srx,
+					     void *context);
+
+/* Whether a payload is on its way into the receive with this context. */
+bool smr_messages_are_filling(struct smr_ep_ctx *ctx, void *context);
+
+/* True if the receive is still posted, and can take another message. */
+bool smr_message_match(struct smr_message *message, struct smr_recv *recv);
+void smr_message_claim(struct smr_message *message, void *context);
+void smr_message_discard(struct smr_message *message);
+
+/* Starts the pulls that are due. False if there were none. */
+bool smr_messages_fetch(struct smr_conn *conn);
+
+/* Answers a fenced message, if none before it waits. False if one does. */
+bool smr_messages_lift_fence(struct smr_conn *conn);
+
+/* Frees a closing context's messages, after its transfers have ended. */
+void smr_messages_drop(struct smr_ep_ctx *ctx);
+
+#endif

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_CORE_PEER_MAP_H
+#define SMR_CORE_PEER_MAP_H
+
+/*
+ * An endpoint's peers, by name. A peer outlasts its incarnations and needs no
+ * entry in the address vector. For the thread that drives the endpoint.
+ */
+
+#include <rdma/fabric.h>
+
+#include "core/addr_table.h"
+#include "shm/setup/link.h"
+
+struct smr_recipient;
+
+struct smr_peer {
+	struct smr_link *link; /* to its present incarnation, or NULL */
+	size_t refs;
+	size_t recvs; /* posted receives directed at it; they hold it too */
+	size_t held;  /* bytes of ours that its unexpected messages take */
+	bool was_received; /* one of those, since the last tick */
+	uint64_t
+		dead_since; /* since when receives have waited for it in vain */
+	int error; /* -EAGAIN while a send awaits contact, then why it failed */
+	bool died; /* and has not come back */
+	bool hung_up; /* on our last call */
+
+	struct smr_recipient *recipient; /* once the journal has it */
+	uint32_t owed; /* ticks for which to expect it back, for a replay */
+
+	/* What completions report, as of that many changes to the table. */
+	bool is_inserted;
+	uint32_t changes;
+	fi_addr_t reported;
+
+	/* Of a scalable endpoint: its further receive contexts, each held. */
+	struct smr_peer **contexts;
+	size_t context_count;
+
+	struct smr_name name;
+	struct hash_node node;
+	struct dlist entry;
+};
+
+struct smr_map {
+	struct smr_peer **by_addr; /* a cache of the table */
+	size_t addr_count;
+	struct smr_addr_table *table;
+	uint32_t removals; /* the table's, when the cache was last right */
+	struct hash_table by_name;
+	struct dlist unlinked; /* a tick looks at these alone */
+	struct dlist linked;
+	uint64_t *departed; /* hashes of the names that died last */
+	size_t departures;
+};
+
+/* Whether to keep trying for contact with a peer, though no send asks it. */
+static inline bool smr_peer_is_awaited(const struct smr_peer *peer)
+{
+	return (peer->recvs || peer->owed) && !peer->link;
+}
+
+void smr_map_init(struct smr_map *map);
+void smr_map_destroy(struct smr_map *map);
+
+/* Finds or adds a peer, and takes a reference. NULL without memory. */
+struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name);
+void smr_map_put(struct smr_map *map, struct smr_peer *peer);
+
+/* Sets or clears the link of a peer that the caller holds. */
+void smr_map_set_link(struct smr_map *map, struct smr_peer *peer,
+		      struct smr_link *link);
+
+/* Frees a peer if nothing holds it. */
+void smr_map_prune(struct smr_map *map, struct smr_peer *peer);
+
+/*
+ * A server may insert a client's address only after its death, when the peer
+ * has been freed. So generated names, which never return, are kept for a time.
+ */
+void smr_map_note_death(struct smr_map *map, struct smr_peer *peer);
+bool smr_map_recalls_death(const struct smr_map *map,
+			   const struct smr_peer *peer);
+
+/* The peer at an address if the cache has it, else NULL. Makes no call. */
+static inline struct smr_peer *smr_map_cached(const struct smr_map *map,
+					      fi_addr_t addr)
+{
+	/* Relaxed: the application orders a removal before a later call. */
+	if (unlikely(addr >= map->addr_count ||
+		     map->removals !=
+			     atomic_load_explicit(&map->table->removals,
+						  memory_order_relaxed)))
+		return NULL;
+	return map->by_addr[addr];
+}
+
+/* The peer at an address, which the cache holds until the next removal. */
+int smr_map_resolve(struct smr_map *map, fi_addr_t addr,
+		    struct smr_peer **peer);
+
+/* The same, but of a scalable endpoint the receive context that is named. */
+int smr_map_resolve_target(struct smr_map *map, fi_addr_t addr,
+			   struct smr_peer **peer);
+
+/* Lets go of peers whose addresses may have been removed. */
+void smr_map_refresh(struct smr_map *map);
+
+/* False if the peer is not in the address vector. */
+bool smr_map_source(struct smr_map *map, struct smr_peer *peer,
+		    fi_addr_t *reported);
+
+#endif

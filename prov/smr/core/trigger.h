@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_CORE_TRIGGER_H
+#define SMR_CORE_TRIGGER_H
+
+/*
+ * Operations that wait for a counter. Whoever brings the counter to a
+ * threshold only hands them to their context and rings its bell; the context's
+ * own progress then posts them as any other. Calls on a context need its lock.
+ */
+
+#include "core/recv.h"
+#include "shm/op.h"
+
+struct smr_threshold {
+	struct smr_counter *counter;
+	uint64_t value;
+};
+
+int smr_trigger_send(struct smr_ep_ctx *ctx, struct smr_threshold threshold,
+		     const struct smr_request *request);
+int smr_trigger_recv(struct smr_ep_ctx *ctx, struct smr_threshold threshold,
+		     const struct smr_recv_request *request);
+
+/* Posts what is due, in order. False if nothing could go. */
+bool smr_triggers_fire(struct smr_ep_ctx *ctx);
+
+/* False if no operation with this context still waits. */
+bool smr_trigger_cancel(struct smr_ep_ctx *ctx, void *context);
+
+/* The directions are FI_TRANSMIT, FI_RECV or both. */
+void smr_triggers_cancel_all(struct smr_ep_ctx *ctx, uint64_t directions);
+
+#endif

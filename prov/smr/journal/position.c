@@ -1,0 +1,390 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "journal/position.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "journal/recovery.h"
+#include "journal/runs.h"
+#include "shm/setup/ctrl_req.h"
+
+/* In a connection's told field: the position has been, to its end. */
+#define ALL_SENT UINT64_MAX
+
+/* One incarnation of an endpoint that records what it sends. */
+struct smr_sender {
+	struct dlist entry;
+	struct smr_name name;
+	uint64_t journal;
+	struct smr_runs completed;
+	uint64_t next; /* all below it have arrived, here or before a restart */
+	uint64_t replay_end;
+	uint64_t trim_below;
+};
+
+/* A message whose completion may still be in the queue. */
+struct unread {
+	struct dlist entry;
+	struct smr_sender *sender;
+	uint64_t sequence;
+	uint32_t queued_at;
+};
+
+struct smr_position {
+	struct dlist senders;
+	struct dlist unread; /* oldest first */
+	struct bufpool pool;
+	bool lost; /* for want of memory */
+};
+
+static struct smr_sender *find(struct smr_position *position, uint64_t journal)
+{
+	dlist_foreach(&position->senders, struct smr_sender, sender, entry)
+		if (sender->journal == journal)
+			return sender;
+	return NULL;
+}
+
+static struct smr_sender *find_or_add(struct smr_position *position,
+				      const struct smr_name *name,
+				      uint64_t journal)
+{
+	struct smr_sender *sender = find(position, journal);
+
+	if (sender)
+		return sender;
+	sender = calloc(1, sizeof(*sender));
+	if (!sender)
+		return NULL;
+	sender->name = *name;
+	sender->journal = journal;
+	dlist_append(&position->senders, &sender->entry);
+	return sender;
+}
+
+static void destroy(struct smr_position *position)
+{
+	if (!position)
+		return;
+	dlist_foreach(&position->senders, struct smr_sender, sender, entry) {
+		smr_runs_clear(&sender->completed);
+		free(sender);
+	}
+	bufpool_destroy(&position->pool);
+	free(position);
+}
+
+void smr_position_destroy(struct smr_ep_ctx *ctx)
+{
+	destroy(ctx->position);
+}
+
+static int restore_run(struct smr_position *position,
+		       const struct fi_smr_run *run)
+{
+	struct smr_sender *sender;
+	struct smr_name name;
+
+	memcpy(&name, run->sender, sizeof(name));
+	if (!run->journal || run->first > run->end || run->end > INT64_MAX ||
+	    !smr_name_is_valid(&name)) {
+		SMR_WARN(EP_CTRL, "a run is malformed; restore a position as "
+				  "it was read\n");
+		return -FI_EINVAL;
+	}
+	sender = find_or_add(position, &name, run->journal);
+	if (!sender || !smr_runs_add(&sender->completed, run->first, run->end))
+		return smr_out_of_memory("a position");
+	sender->next = smr_runs_skip(&sender->completed, 0);
+	return 0;
+}
+
+int smr_position_restore(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
+			 size_t count)
+{
+	const struct bufpool_attr pool = {.size = sizeof(struct unread),
+					  .chunk_count = 64};
+	struct smr_position *position;
+	int err = 0;
+
+	if (ctx->state != SMR_EP_CTX_NEW) {
+		SMR_WARN(EP_CTRL, "restore a position before fi_enable\n");
+		return -FI_EOPBADSTATE;
+	}
+	position = calloc(1, sizeof(*position));
+	if (!position)
+		return smr_out_of_memory("a position");
+	dlist_init(&position->senders);
+	dlist_init(&position->unread);
+	bufpool_init(&position->pool, &pool);
+	for (size_t i = 0; i < count && !err; i++)
+		err = restore_run(position, &runs[i]);
+	if (err) {
+		destroy(position);
+		return err;
+	}
+	destroy(ctx->position);
+	ctx->position = position;
+	ctx->shm.is_restored = true;
+	return 0;
+}
+
+/* This only saves time: a sender looks for a lost recipient at every tick. */
+void smr_position_announce(struct smr_ep_ctx *ctx)
+{
+	if (!ctx->position)
+		return;
+	dlist_foreach(&ctx->position->senders, struct smr_sender, sender, entry)
+		smr_ctrl_link(&ctx->shm, &sender->name, 0);
+}
+
+static void warn_of_restart(struct smr_position *position,
+			    const struct smr_name *name)
+{
+	dlist_foreach(&position->senders, struct smr_sender, sender, entry) {
+		if (!smr_name_equal(&sender->name, name))
+			continue;
+		SMR_WARN(EP_CTRL,
+			 "%s has restarted, and cannot replay what it sent "
+			 "before; take a new checkpoint\n",
+			 name->text);
+		return;
+	}
+}
+
+bool smr_position_admit(struct smr_ep_ctx *ctx, struct smr_link *link)
+{
+	struct smr_conn *conn = smr_conn_of(link);
+	const struct smr_identity *peer = &link->peer;
+
+	if (!ctx->position)
+		return true;
+	if (!find(ctx->position, peer->journal))
+		warn_of_restart(ctx->position, &peer->name);
+	if (peer->journal)
+		conn->sender =
+			find_or_add(ctx->position, &peer->name, peer->journal);
+	return conn->sender || !peer->journal;
+}
+
+void smr_position_begin(struct smr_conn *conn)
+{
+	if (conn->sender)
+		smr_recovery_schedule(conn);
+}
+
+bool smr_position_is_unsent(const struct smr_conn *conn)
+{
+	return conn->sender && (conn->sent_up_to != ALL_SENT ||
+				conn->sent_trim < conn->sender->trim_below);
+}
+
+/*
+ * What has arrived counts too, in case this is a second link to the sender.
+ * Nothing more arrives meanwhile, unless the sender has no use for the answer.
+ */
+static bool send_next(struct smr_conn *conn)
+{
+	const struct smr_sender *sender = conn->sender;
+	const struct smr_run arrived = {0, sender->next}, *run = &arrived;
+
+	if (conn->sent_up_to >= arrived.end)
+		run = smr_runs_from(&sender->completed, conn->sent_up_to);
+	if (run ? !smr_recovery_post(conn, SMR_RECOVERY_HAVE, run->first,
+				     run->end) :
+		  !smr_recovery_post(conn, SMR_RECOVERY_READY, 0, 0))
+		return false;
+	conn->sent_up_to = run ? run->end : ALL_SENT;
+	return true;
+}
+
+void smr_position_send(struct smr_conn *conn)
+{
+	const struct smr_sender *sender = conn->sender;
+
+	if (!sender)
+		return;
+	while (conn->sent_up_to != ALL_SENT)
+		if (!send_next(conn))
+			return;
+	if (conn->sent_trim < sender->trim_below &&
+	    smr_recovery_post(conn, SMR_RECOVERY_TRIM, sender->trim_below, 0))
+		conn->sent_trim = sender->trim_below;
+}
+
+void smr_position_receive(struct smr_conn *conn, uint64_t replay_end,
+			  int refusal)
+{
+	const struct smr_ep_ctx *ctx = conn->ctx;
+	const union smr_completion failure = {.entry.flags = FI_RECV,
+					      .entry.data =
+						      conn->sender->journal,
+					      .error = refusal};
+
+	conn->sender->replay_end = replay_end;
+	if (!refusal)
+		return;
+	SMR_WARN(EP_DATA, "%s cannot replay from message %" PRIu64 ": %s\n",
+		 conn->sender->name.text, conn->sender->next,
+		 refusal == FI_ENODATA ?
+			 "its journal is trimmed beyond that, or keeps headers "
+			 "only; restore the latest checkpoint" :
+			 "see that process's log");
+	smr_cqueue_append(ctx->rx_cq, &failure, 1);
+	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], refusal);
+}
+
+uint64_t smr_position_next(const struct smr_sender *sender)
+{
+	return sender->next;
+}
+
+void smr_position_advance(struct smr_conn *conn)
+{
+	struct smr_sender *sender = conn->sender;
+
+	sender->next = smr_runs_skip(&sender->completed, sender->next + 1);
+	/* A replaying sender may be asleep, waiting for room in the queue. */
+	conn->made_room |= sender->next < sender->replay_end;
+}
+
+static void count_completed(struct smr_position *position,
+			    struct smr_sender *sender, uint64_t sequence)
+{
+	position->lost |=
+		!smr_runs_add(&sender->completed, sequence, sequence + 1);
+}
+
+static void catch_up(struct smr_position *position,
+		     const struct smr_cqueue *queue)
+{
+	dlist_foreach(&position->unread, struct unread, unread, entry) {
+		if (!queue ||
+		    unread->queued_at - queue->head < queue->tail - queue->head)
+			return;
+		count_completed(position, unread->sender, unread->sequence);
+		dlist_remove(&unread->entry);
+		bufpool_free(&position->pool, unread);
+	}
+}
+
+void smr_position_complete(const struct smr_envelope *envelope, bool queued)
+{
+	struct smr_position *position = envelope->ctx->position;
+	const struct smr_cqueue *queue = envelope->ctx->rx_cq;
+	struct unread *unread;
+
+	if (!queued) {
+		count_completed(position, envelope->sender, envelope->sequence);
+		return;
+	}
+	catch_up(position, queue);
+	unread = bufpool_alloc(&position->pool);
+	if (!unread) {
+		position->lost = true;
+		return;
+	}
+	unread->sender = envelope->sender;
+	unread->sequence = envelope->sequence;
+	unread->queued_at = queue->tail - 1;
+	dlist_append(&position->unread, &unread->entry);
+}
+
+static int bring_up_to_date(struct smr_ep_ctx *ctx)
+{
+	int err = smr_ep_ctx_check(ctx);
+
+	if (err)
+		return err;
+	if (!ctx->position) {
+		SMR_WARN(EP_CTRL, "the endpoint keeps no position; restore one "
+				  "before fi_enable, an empty one at first\n");
+		return -FI_EOPBADSTATE;
+	}
+	catch_up(ctx->position, ctx->rx_cq);
+	return ctx->position->lost ? smr_out_of_memory("the position") : 0;
+}
+
+/* The caller's array, and how many runs it would take to say everything. */
+struct listing {
+	struct fi_smr_run *runs;
+	size_t room;
+	size_t count;
+};
+
+static void list_run(struct listing *listing, const struct smr_sender *sender,
+		     struct smr_run run)
+{
+	struct fi_smr_run out = {
+		.journal = sender->journal, .first = run.first, .end = run.end};
+
+	static_assert(sizeof(out.sender) == sizeof(sender->name),
+		      "one address");
+	memcpy(out.sender, &sender->name, sizeof(out.sender));
+	if (listing->count < listing->room)
+		listing->runs[listing->count] = out;
+	listing->count++;
+}
+
+int smr_position_read(struct smr_ep_ctx *ctx, struct fi_smr_run *runs,
+		      size_t *count)
+{
+	struct listing listing = {runs, *count, 0};
+	int err = bring_up_to_date(ctx);
+
+	if (err)
+		return err;
+	dlist_foreach(&ctx->position->senders, struct smr_sender, sender,
+		      entry) {
+		const struct smr_runs *completed = &sender->completed;
+
+		if (!smr_runs_skip(completed, 0))
+			list_run(&listing, sender, (struct smr_run){0, 0});
+		for (size_t i = 0; i < completed->count; i++)
+			list_run(&listing, sender, completed->run[i]);
+	}
+	*count = listing.count;
+	return listing.count > listing.room ? -FI_ETOOSMALL : 0;
+}
+
+static bool has_been_at(struct smr_position *position,
+			const struct fi_smr_run *run)
+{
+	const struct smr_sender *sender = find(position, run->journal);
+
+	return sender && run->first <= run->end &&
+	       smr_runs_skip(&sender->completed, run->first) >= run->end;
+}
+
+int smr_position_trim(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
+		      size_t count)
+{
+	int err = bring_up_to_date(ctx);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < count; i++) {
+		if (has_been_at(ctx->position, &runs[i]))
+			continue;
+		SMR_WARN(EP_CTRL, "a run has messages that were not received "
+				  "here; trim to a position as it was read\n");
+		return -FI_EINVAL;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct smr_sender *sender =
+			find(ctx->position, runs[i].journal);
+
+		if (!runs[i].first)
+			sender->trim_below =
+				MAX(sender->trim_below, runs[i].end);
+	}
+	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
+		if (conn->is_closed || !smr_position_is_unsent(conn))
+			continue;
+		smr_recovery_schedule(conn);
+		smr_recovery_work(conn);
+	}
+	return 0;
+}

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "journal/recorder.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fault.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "shm/send.h"
+
+static_assert(SMR_NAME_SIZE == SMR_JOURNAL_NAME_SIZE, "names are stored whole");
+
+static const char *remedy(int err)
+{
+	switch (-err) {
+	case EOVERFLOW:
+		return "it has reached FI_SMR_JOURNAL_LIMIT; raise that, or "
+		       "trim the journal";
+	case EFBIG:
+		return "the file cannot be longer; raise RLIMIT_FSIZE "
+		       "(ulimit -f)";
+	case ENOSPC:
+	case EDQUOT:
+		return "the disk or quota is full; free some space, or trim "
+		       "the journal";
+	case ENOENT:
+	case ENOTDIR:
+		return "there is no such directory; create it, or change "
+		       "FI_SMR_JOURNAL_DIR";
+	case EACCES:
+	case EPERM:
+	case EROFS:
+		return "the directory is not writable; make it so, or change "
+		       "FI_SMR_JOURNAL_DIR";
+	default:
+		return smr_explain(err);
+	}
+}
+
+/* An unmodified program would show the user no more than the error's number. */
+static int complain(struct smr_recorder *recorder, int err)
+{
+	if (recorder->complained != err) {
+		recorder->complained = err;
+		smr_tell_user("cannot write the journal %s: %s",
+			      smr_quote(recorder->path, PATH_MAX).text,
+			      remedy(err));
+	}
+	if (err == -EOVERFLOW || err == -EFBIG || err == -EDQUOT)
+		return -FI_ENOSPC;
+	return err == -EAGAIN ? -FI_ENOMEM : err;
+}
+
+int smr_recorder_open(struct smr_ep_ctx *ctx)
+{
+	struct smr_writer_attr attr = {
+		.name = ctx->shm.name.text,
+		.limit = smr_settings.journal_limit,
+		.headers_only = smr_settings.journal_headers_only,
+	};
+	struct smr_recorder *recorder;
+	int err;
+
+	if (!smr_settings.journal_dir)
+		return 0;
+	attr.incarnation = smr_unique_id();
+	recorder = malloc(sizeof(*recorder));
+	if (!recorder ||
+	    asprintf(&recorder->path, "%s/%s.%016" PRIx64 SMR_JOURNAL_SUFFIX,
+		     smr_settings.journal_dir, attr.name + SMR_NAME_PREFIX_LEN,
+		     attr.incarnation) < 0) {
+		free(recorder);
+		return smr_out_of_memory("a journal");
+	}
+	attr.path = recorder->path;
+	recorder->complained = 0;
+	err = smr_writer_open(&recorder->writer, &attr);
+	if (err) {
+		err = complain(recorder, err);
+		free(recorder->path);
+		free(recorder);
+		return err;
+	}
+	ctx->recorder = recorder;
+	ctx->shm.journal = attr.incarnation;
+	return 0;
+}
+
+void smr_recorder_close(struct smr_ep_ctx *ctx)
+{
+	struct smr_recorder *recorder = ctx->recorder;
+
+	if (!recorder)
+		return;
+	for (uint32_t i = 0; i < recorder->writer.destination_count; i++)
+		free(owner_of(recorder->writer.destinations[i],
+			      struct smr_recipient, destination));
+	smr_writer_close(&recorder->writer);
+	if (ctx->state == SMR_EP_CTX_NEW)
+		unlink(recorder->path);
+	free(recorder->path);
+	free(recorder);
+	ctx->recorder = NULL;
+}
+
+NOINLINE int smr_recorder_add(struct smr_recorder *recorder,
+			      struct smr_peer *peer)
+{
+	struct smr_recipient *recipient = calloc(1, sizeof(*recipient));
+	int err;
+
+	if (!recipient)
+		return -FI_ENOMEM;
+	err = smr_writer_declare(&recorder->writer, &recipient->destination,
+				 peer->name.text);
+	if (err) {
+		free(recipient);
+		return err;
+	}
+	peer->recipient = recipient;
+	peer->refs++;
+	return 0;
+}
+
+/* The fast send, which the closed fast rx flags has kept the caller from. */
+static bool send_fast(struct smr_conn *conn, const struct smr_request *request)
+{
+	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
+
+	if (request->len > MIN(SMR_SLOT_BODY, smr_settings.inline_size) ||
+	    request->payload.count != 1 ||
+	    request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
+	    !smr_producer_has(&conn->tx, 1) ||
+	    smr_rx_flags_load(conn->link.out.channel) != SMR_RX_FLAG_POLLED)
+		return false;
+	smr_recorder_commit(conn);
+	smr_send_fast(conn,
+		      (struct smr_fast_message){
+			      .op = request->op,
+			      .flags = request->flags & FI_REMOTE_CQ_DATA ?
+					       SMR_SLOT_CQ_DATA :
+					       0,
+			      .buf = request->payload.iov[0].iov_base,
+			      .len = request->len,
+			      .tag = request->tag,
+			      .data = request->data});
+	smr_link_notify(&conn->link);
+	smr_tx_comp_write(conn->ctx, &tx_comp, 0);
+	return true;
+}
+
+int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
+{
+	struct smr_recorder *recorder = conn->ctx->recorder;
+	int err = smr_recorder_check(conn->peer);
+
+	if (unlikely(err))
+		return err;
+	if (unlikely(!conn->peer->recipient))
+		err = smr_recorder_add(recorder, conn->peer);
+	if (likely(!err))
+		err = smr_writer_reserve_message(&recorder->writer,
+						 request->len);
+	if (unlikely(err))
+		return complain(recorder, err);
+	conn->unrecorded = request;
+	if (!send_fast(conn, request))
+		err = smr_send_message(conn, request);
+	conn->unrecorded = NULL;
+	return err;
+}
+
+void smr_recorder_commit(struct smr_conn *conn)
+{
+	const struct smr_request *request = conn->unrecorded;
+	bool tagged = request->op == SMR_OP_TAGGED;
+	bool has_data = request->flags & FI_REMOTE_CQ_DATA;
+	const struct smr_journal_message message = {
+		.kind = tagged ? SMR_JOURNAL_TAGGED : SMR_JOURNAL_MSG,
+		.flags = has_data ? SMR_JOURNAL_CQ_DATA : 0,
+		.tag = tagged ? request->tag : 0,
+		.data = has_data ? request->data : 0,
+	};
+
+	conn->unrecorded = NULL;
+	smr_writer_append(&conn->ctx->recorder->writer,
+			  &conn->peer->recipient->destination, &message,
+			  &request->payload);
+	SMR_FAULT("message-recorded");
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_JOURNAL_REPLAY_H
+#define SMR_JOURNAL_REPLAY_H
+
+/* The sender's half of recovery: replaying from the journal, and trimming it.
+ */
+
+#include "journal/recovery.h"
+
+/* The kind of a replayed message's receipt. No completion has it. */
+#define SMR_KIND_REPLAY FI_SOURCE_ERR
+
+void smr_replay_begin(struct smr_conn *conn);
+void smr_replay_end(struct smr_conn *conn);
+
+int smr_replay_receive(struct smr_conn *conn, enum smr_recovery_msg msg,
+		       uint64_t first, uint64_t second);
+
+bool smr_replay_is_due(const struct smr_conn *conn);
+
+/* False if it got no further in the journal. */
+bool smr_replay_advance(struct smr_conn *conn);
+
+/* Takes the place of a completion, given the receipt's context. */
+void smr_replay_finish(void *context);
+
+#endif

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_MEM_BUF_H
+#define SMR_MEM_BUF_H
+
+/*
+ * The bytes that a data mover reads or writes: a plain vector, or spans of
+ * registered memory, whose registration may end at any time.
+ */
+
+#include "shm/setup/shm_ep.h"
+#include "util/iov.h"
+
+struct smr_buf_span {
+	struct smr_key_ref ref;
+	size_t offset; /* from the region's first byte */
+	size_t len;
+};
+
+struct smr_buf {
+	size_t len;
+	unsigned span_count; /* 0 for a plain vector */
+	union {
+		struct iov_list list;
+		struct smr_buf_span spans[SMR_IOV_LIMIT];
+	};
+};
+
+static inline void smr_buf_from_list(struct smr_buf *memory,
+				     const struct iov_list *list)
+{
+	memory->len = list->len;
+	memory->span_count = 0;
+	memory->list = *list;
+}
+
+static inline void smr_buf_from_buffer(struct smr_buf *memory, void *buf,
+				       size_t len)
+{
+	memory->len = len;
+	memory->span_count = 0;
+	iov_list_single(&memory->list, buf, len);
+}
+
+/*
+ * Checks every span for key, range and rights; the error is positive. On our
+ * own table, this and any use of a slice belong inside an access.
+ */
+int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
+		       const struct smr_span *spans, unsigned count,
+		       unsigned rights);
+
+/*
+ * Describes the start of a range within the memory, as much as lies in one
+ * span, and gives that span's registration if ref is not NULL. False if the
+ * registration has ended.
+ */
+bool smr_buf_slice(const struct smr_buf *memory, size_t offset, size_t len,
+		   struct iov_list *slice, const struct smr_key_ref **ref);
+
+/* These bracket an access, where the memory needs one. */
+static inline void smr_buf_pin(struct smr_shm_ep *shm,
+			       const struct smr_buf *memory)
+{
+	if (memory->span_count)
+		smr_shm_ep_begin_access(shm);
+}
+
+static inline void smr_buf_unpin(struct smr_shm_ep *shm,
+				 const struct smr_buf *memory)
+{
+	if (memory->span_count)
+		smr_shm_ep_end_access(shm);
+}
+
+/* Makes spans durable. Needs the pin, and gives 0 or a positive error. */
+int smr_buf_commit(const struct smr_buf *memory);
+
+/* The same for every region of a domain that can be made durable. */
+int smr_buf_commit_all(const struct smr_keys *keys);
+
+/* Both need the pin, and are false if a registration has ended. */
+bool smr_buf_write(const struct smr_buf *memory, size_t offset,
+		   const void *from, size_t len);
+bool smr_buf_read(const struct smr_buf *memory, size_t offset, void *to,
+		  size_t len, copy_fn *copy);
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_MEM_KEYS_H
+#define SMR_MEM_KEYS_H
+
+/*
+ * A domain's registered memory, by key. The owner adds and removes entries
+ * under a lock of its own; its endpoints and its peers read without any.
+ *
+ * The table is a series of ever larger levels in one sparse file, so no entry
+ * ever moves. A level is mapped only once those before it are full, and gives
+ * its memory back when it is empty again.
+ */
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "shm/wire/layout.h"
+
+enum smr_right {
+	SMR_RIGHT_READ = 1 << 0,
+	SMR_RIGHT_WRITE = 1 << 1,
+	SMR_RIGHT_COMMIT = 1 << 2, /* to have a write made durable */
+};
+
+enum smr_trait {
+	SMR_TRAIT_HEAP = 1 << 0, /* peers can map all of it */
+	SMR_TRAIT_SYNC = 1 << 1, /* durable once out of the CPU's caches */
+};
+
+/* What is known of whether other processes map a region's memory. */
+enum smr_sharing {
+	SMR_SHARING_UNKNOWN,
+	SMR_SHARING_NONE,
+	SMR_SHARING_SOME,
+};
+
+#define SMR_KEY_LEVELS 8u
+
+/* All zeros is a peer's view of a table that it has not mapped yet. */
+struct smr_keys {
+	_Atomic unsigned mapped;
+	unsigned capacity; /* the levels that the file has room for */
+	struct smr_key_level *levels[SMR_KEY_LEVELS];
+	int fd;	       /* the owner's; -1 in a peer */
+	bool has_heap; /* the owner's, under the service lock */
+};
+
+/* One registration, as opposed to a later one in the same entry. */
+struct smr_key_ref {
+	struct smr_key_entry *entry;
+	uint64_t version;
+};
+
+int smr_keys_create(struct smr_keys *keys);
+void smr_keys_destroy(struct smr_keys *keys);
+
+/* For a peer: whether it has all the levels, and mapping those that it lacks.
+ */
+bool smr_keys_are_mapped(const struct smr_keys *keys);
+int smr_keys_map(struct smr_keys *keys, int fd);
+
+/* Takes an entry to fill in and publish under this key, or gives an errno. */
+int smr_keys_take(struct smr_keys *keys, uint64_t key,
+		  struct smr_key_entry **entry);
+void smr_keys_publish(struct smr_keys *keys, struct smr_key_entry *entry,
+		      uint64_t key);
+
+/* An entry is revoked, and freed once announced accesses have ended. */
+void smr_keys_revoke(struct smr_keys *keys, struct smr_key_entry *entry);
+void smr_keys_free(struct smr_keys *keys, struct smr_key_entry *entry);
+
+bool smr_keys_find(const struct smr_keys *keys, uint64_t key,
+		   struct smr_key_ref *ref);
+
+/* For the owner: moves to the next registration, or from NULL to the first. */
+bool smr_keys_next(const struct smr_keys *keys, struct smr_key_ref *ref);
+
+/* Whether the registration still stands. */
+static inline bool smr_key_holds(const struct smr_key_ref *ref)
+{
+	/* Sequentially consistent, with smr_keys_revoke(). */
+	return atomic_load_explicit(&ref->entry->version,
+				    memory_order_seq_cst) == ref->version;
+}
+
+/* Whether the entry gives these rights over all of the span. */
+static inline bool smr_key_allows(const struct smr_key_entry *entry,
+				  const struct smr_span *span, unsigned rights)
+{
+	return (entry->rights & rights) == rights &&
+	       span->addr >= entry->base && span->len <= entry->len &&
+	       span->addr - entry->base <= entry->len - span->len;
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_SHM_BUF_REF_H
+#define SMR_SHM_BUF_REF_H
+
+/* Where among a peer's pool buffers a payload goes. */
+
+#include "shm/conn.h"
+
+#define SMR_BUF_REF_UNIT ((size_t) 1024)
+
+/* A buffer that we have taken, from an offset on. */
+struct smr_buf_ref {
+	uint8_t *bytes;
+	size_t offset;
+	uint8_t buffer;
+};
+
+/*
+ * Takes room for len bytes, which a buffer of this kind can hold. Lines that
+ * bypass the caches gain nothing from the bulk pool. False if none is free.
+ */
+bool smr_buf_ref_take(struct smr_conn *conn, struct smr_buf_ref *buf_ref,
+		      enum smr_pool_kind kind, size_t len, bool non_temporal);
+
+/* Has a command name the lot, from so many bytes on. */
+static inline void smr_buf_ref_describe(const struct smr_buf_ref *buf_ref,
+					size_t used, struct smr_detail *detail)
+{
+	detail->buffer = buf_ref->buffer;
+	detail->buffer_kib =
+		(uint8_t) ((buf_ref->offset + used) / SMR_BUF_REF_UNIT);
+}
+
+/* The len bytes that a peer's command names, or NULL if there are none such. */
+const uint8_t *smr_buf_ref_find(struct smr_conn *conn,
+				const struct smr_detail *detail, size_t len);
+
+void smr_buf_ref_ask_for_bulk(struct smr_conn *conn);
+
+/*
+ * Counts a payload that the bulk pool would have served. The pool costs its
+ * owner memory, so a sender first shows a need.
+ */
+static inline void smr_buf_ref_count_demand(struct smr_conn *conn, size_t len)
+{
+	if (conn->tx_pool.bulk || conn->distance.far)
+		return;
+	if (likely(len < conn->bulk_due))
+		conn->bulk_due -= len;
+	else
+		smr_buf_ref_ask_for_bulk(conn);
+}
+
+#endif

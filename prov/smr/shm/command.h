@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_SHM_COMMAND_H
+#define SMR_SHM_COMMAND_H
+
+/* Commands in private memory, and their way into and out of the queue. */
+
+#include "base/settings.h"
+#include "shm/op.h"
+#include "util/iov.h"
+
+/* How much of a long payload follows its command unasked. */
+enum smr_eager {
+	SMR_EAGER_NONE,
+	SMR_EAGER_PART,
+	SMR_EAGER_ALL,
+};
+
+struct smr_command {
+	uint8_t op;
+	uint8_t flags;
+	uint64_t tag;
+	uint64_t data;
+	struct smr_detail detail;
+	const struct smr_span *spans;
+
+	/* Of a command that was read. */
+	uint32_t slots;
+	const uint8_t *payload; /* in shared memory; NULL if long */
+	struct iov_list remote; /* the sender's vector, if long */
+	struct smr_span span_space[SMR_IOV_LIMIT];
+};
+
+/* Up to this size, a payload fits the smallest ring and is best off in it. */
+#define SMR_SHORT_PAYLOAD ((size_t) 768)
+
+/* Whether a payload, in a command of count slots, could go inline by itself. */
+static inline bool smr_command_is_lone(const struct smr_conn *conn, size_t len,
+				       uint32_t count)
+{
+	return len <= smr_settings.inline_size &&
+	       !smr_producer_is_cold(&conn->tx) &&
+	       smr_producer_fits(&conn->tx, count);
+}
+
+/*
+ * Whether such a payload should go inline. The queue's lines can be claimed
+ * between messages, for which a burst leaves no time. Where they have not been,
+ * a far peer is better served by non-temporal stores.
+ */
+static inline bool smr_command_suits_queue(const struct smr_conn *conn,
+					   size_t len, uint32_t count)
+{
+	if (len <= SMR_SHORT_PAYLOAD)
+		return len <= smr_settings.inline_size;
+	return smr_command_is_lone(conn, len, count) &&
+	       (!conn->distance.far ||
+		smr_producer_has_claimed(&conn->tx, count));
+}
+
+/* With four spans and a vector of four. */
+#define SMR_LONG_COMMAND_SLOTS 3
+
+static inline void smr_command_from_request(struct smr_command *command,
+					    const struct smr_request *request)
+{
+	command->op = request->op;
+	command->flags =
+		(request->flags & FI_REMOTE_CQ_DATA ? SMR_SLOT_CQ_DATA : 0) |
+		(request->kind & FI_READ ? SMR_SLOT_FETCH : 0);
+	command->tag = request->tag;
+	command->data = request->data;
+	command->detail = (struct smr_detail){.spans = request->span_count,
+					      .datatype = request->datatype,
+					      .atomic_op = request->atomic_op,
+					      .len = request->len};
+	command->spans = request->spans;
+}
+
+/*
+ * Publishes a command, or gives -FI_EAGAIN and leaves no trace. The payload
+ * goes inline or by inject buffer; for a long command, its vector goes.
+ */
+int smr_command_post(struct smr_conn *conn, struct smr_command *command,
+		     const struct iov_list *payload);
+
+/* The most payload that one segment can carry through the queue itself. */
+#define SMR_SEGMENT_INLINE_MAX                                                \
+	((size_t) (SMR_RING_COMMAND_SLOTS - 1) * CACHE_LINE + SMR_SLOT_BODY - \
+	 sizeof(struct smr_detail))
+
+/* Fills in a reserved slot up to the payload, whose place it gives. */
+uint8_t *smr_command_write(struct smr_slot *slot,
+			   const struct smr_command *command, size_t tail);
+
+/* Copies a command out of the queue and checks it. False if it is damaged. */
+bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
+		      struct smr_command *command);
+
+/* Whether nothing that comes later will use the command's pool buffer. */
+static inline bool smr_command_frees_buffer(const struct smr_command *command)
+{
+	return command->flags & SMR_SLOT_POOLED &&
+	       !(command->op >= SMR_OP_DATA && command->flags & SMR_SLOT_KEEP);
+}
+
+/* Frees the slots and the buffer of a command that has been dealt with. */
+static inline void smr_command_consume(struct smr_conn *conn,
+				       const struct smr_command *command)
+{
+	if (smr_command_frees_buffer(command))
+		smr_pool_free(&conn->rx_pool, command->detail.buffer);
+	if (command->op == SMR_OP_WRAP)
+		smr_consumer_wrap(&conn->rx);
+	else
+		conn->rx.pos += command->slots;
+}
+
+#endif

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "shm/mr_cache.h"
+
+#include "mem/atomic_op.h"
+#include "shm/hazard.h"
+
+struct access {
+	fi_addr_t peer;
+	struct smr_span span;
+	unsigned rights;
+	uint64_t flags;
+};
+
+/* The connection, if its window has the span and nothing must go first. */
+static ALWAYS_INLINE struct smr_conn *find_mr_cache(struct smr_ep_ctx *ctx,
+						    const struct access *access,
+						    char **target)
+{
+	struct smr_peer *peer = smr_map_cached(&ctx->map, access->peer);
+	struct smr_conn *conn = peer ? smr_conn_of(peer->link) : NULL;
+	const struct smr_mr_cache *mr_cache;
+	uint64_t offset;
+
+	if (unlikely(!conn || conn->fast_rx_flags == SMR_RX_FLAG_NEVER ||
+		     conn->accesses || conn->fenced ||
+		     access->flags & ~SMR_PLAIN_ACCESS_FLAGS ||
+		     access->span.len > ctx->config.inject_size ||
+		     (ctx->tx_cq && !smr_cqueue_has_room(ctx->tx_cq))))
+		return NULL;
+	mr_cache = &conn->mr_cache;
+	offset = access->span.addr - mr_cache->base;
+	if (unlikely(mr_cache->key != access->span.key ||
+		     (mr_cache->rights & access->rights) != access->rights ||
+		     offset >= mr_cache->len ||
+		     access->span.len > mr_cache->len - offset ||
+		     smr_target_counts(conn, mr_cache->ref.entry)))
+		return NULL;
+	*target = mr_cache->local + offset;
+	return conn;
+}
+
+/* smr_hazard_check(), for a link that is known to have been open. */
+static ALWAYS_INLINE bool still_stands(struct smr_conn *conn)
+{
+	struct smr_channel *out = conn->link.out.channel;
+
+	/* A close of the key or the link fences everywhere, on our behalf. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(conn->mr_cache.needs_fence))
+		full_fence();
+	/* Acquire, as in smr_link_state(). */
+	return !smr_liveness_ended(conn->link.liveness) &&
+	       !(smr_rx_flags_load(out) & SMR_RX_FLAG_CLOSED) &&
+	       atomic_load_explicit(&out->channel_id, memory_order_acquire) ==
+		       conn->link.peer.channel_id &&
+	       smr_key_holds(&conn->mr_cache.ref);
+}
+
+/* After true, the caller writes and then announces 0. */
+static ALWAYS_INLINE bool begin_write(struct smr_conn *conn)
+{
+	smr_hazard_set(conn, conn->mr_cache.number);
+	if (likely(still_stands(conn)))
+		return true;
+	smr_hazard_set(conn, 0);
+	return false;
+}
+
+static ALWAYS_INLINE void report(struct smr_ep_ctx *ctx, void *context,
+				 uint64_t kind, uint64_t flags)
+{
+	ctx->usage.accesses++;
+	ctx->usage.direct++;
+	if (flags & FI_COMPLETION && ctx->tx_cq)
+		smr_cqueue_add_plain(ctx->tx_cq, context, kind);
+	smr_counter_count(ctx->counters[kind & FI_READ ? SMR_CNTR_TYPE_READ :
+							 SMR_CNTR_TYPE_WRITE],
+			  0);
+}
+
+static ALWAYS_INLINE struct smr_conn *
+find_for_rma(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
+	     unsigned rights, uint64_t flags, char **target)
+{
+	if (unlikely(msg->iov_count != 1 || msg->rma_iov_count != 1 ||
+		     !msg->msg_iov ||
+		     msg->rma_iov->len < msg->msg_iov->iov_len))
+		return NULL;
+	return find_mr_cache(
+		ctx,
+		&(struct access){msg->addr,
+				 {msg->rma_iov->addr, msg->msg_iov->iov_len,
+				  msg->rma_iov->key},
+				 rights,
+				 flags},
+		target);
+}
+
+bool smr_mr_cache_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
+			uint64_t flags)
+{
+	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
+	struct smr_lock *held = smr_lock(ctx->lock);
+	char *target;
+	struct smr_conn *conn =
+		find_for_rma(ctx, msg, SMR_RIGHT_WRITE, flags, &target);
+	bool done = conn && begin_write(conn);
+
+	if (likely(done)) {
+		smr_access_put(conn->link.out.channel, smr_mapped_copy, target,
+			       msg->msg_iov);
+		report(ctx, msg->context, FI_RMA | FI_WRITE, flags);
+	}
+	smr_unlock(held);
+	return done;
+}
+
+/* While the key holds, its segment exists and our mapping of it stays. */
+bool smr_mr_cache_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
+		       uint64_t flags)
+{
+	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
+	struct smr_lock *held = smr_lock(ctx->lock);
+	char *target;
+	struct smr_conn *conn =
+		find_for_rma(ctx, msg, SMR_RIGHT_READ, flags, &target);
+	bool done = conn && smr_key_holds(&conn->mr_cache.ref);
+
+	if (likely(done)) {
+		smr_access_get(smr_mapped_copy, target, msg->msg_iov);
+		done = still_stands(conn);
+	}
+	if (likely(done))
+		report(ctx, msg->context, FI_RMA | FI_READ, flags);
+	smr_unlock(held);
+	return done;
+}
+
+static ALWAYS_INLINE bool is_one_element(const struct fi_msg_atomic *msg,
+					 const struct fi_ioc *compare,
+					 const struct fi_ioc *result)
+{
+	return msg->iov_count == 1 && msg->rma_iov_count == 1 && msg->msg_iov &&
+	       msg->msg_iov->count == 1 && msg->rma_iov->count &&
+	       (!compare || compare->count) && (!result || result->count == 1);
+}
+
+bool smr_mr_cache_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
+			    uint64_t flags)
+{
+	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
+	struct smr_lock *held = smr_lock(ctx->lock);
+	uint64_t word;
+	struct access access = {call->peer,
+				{call->addr, sizeof(word), call->key},
+				SMR_RIGHT_READ | SMR_RIGHT_WRITE,
+				flags};
+	char *target;
+	struct smr_conn *conn = find_mr_cache(ctx, &access, &target);
+	bool done = conn && !((uintptr_t) target % sizeof(word)) &&
+		    begin_write(conn);
+
+	if (likely(done)) {
+		__builtin_memcpy(&word, call->operand, sizeof(word));
+		smr_access_around_update();
+		/* With the same elsewhere, as in smr_atomic_apply(). */
+		word = atomic_fetch_add_explicit((_Atomic uint64_t *) target,
+						 word, memory_order_acq_rel);
+		smr_access_around_update();
+		smr_hazard_set(conn, 0);
+		__builtin_memcpy(call->result, &word, sizeof(word));
+		report(ctx, call->context, FI_ATOMIC | FI_READ, flags);
+	}
+	smr_unlock(held);
+	return done;
+}
+
+bool smr_mr_cache_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+			 const struct fi_ioc *compare,
+			 const struct fi_ioc *result, uint64_t flags)
+{
+	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
+	struct access access = {msg->addr, .flags = flags};
+	struct smr_lock *held;
+	struct smr_conn *conn;
+	char *target;
+	bool done;
+
+	if (unlikely(!is_one_element(msg, compare, result)))
+		return false;
+	access.span = (struct smr_span){msg->rma_iov->addr,
+					smr_atomic_width(msg->datatype),
+					msg->rma_iov->key};
+	access.rights = (result ? SMR_RIGHT_READ : 0) |
+			(msg->op == FI_ATOMIC_READ ? 0 : SMR_RIGHT_WRITE);
+	held = smr_lock(ctx->lock);
+	conn = find_mr_cache(ctx, &access, &target);
+	done = conn && smr_atomic_is_native(msg->datatype, target) &&
+	       begin_write(conn);
+	if (likely(done)) {
+		/* A read or a failed comparison is only a load. */
+		smr_access_before_read();
+		smr_atomic_apply(&(struct smr_atomic_args){
+			msg->datatype, msg->op, target, msg->msg_iov->addr,
+			compare ? compare->addr : NULL,
+			result ? result->addr : NULL, 1});
+		smr_access_around_update();
+		smr_hazard_set(conn, 0);
+		report(ctx, msg->context,
+		       FI_ATOMIC | (result ? FI_READ : FI_WRITE), flags);
+	}
+	smr_unlock(held);
+	return done;
+}

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "shm/rma_direct.h"
+
+#include "base/fault.h"
+#include "shm/command.h"
+#include "shm/hazard.h"
+#include "shm/rma_mapped.h"
+#include "shm/setup/cma.h"
+#include "shm/setup/ctrl_req.h"
+
+/* Bounds one announced write, which is what a close may have to wait for. */
+#define DIRECT_CHUNK ((size_t) 1 << 20)
+
+#define KEYS_WAIT (2 * SMR_MSEC)
+#define NOTIFY_SLOTS 2
+
+/*
+ * Where the notifications began that end at the queue's position, if any do.
+ * The count of messages tells when the position has only come round to their
+ * end again.
+ */
+static uint32_t start_of_notices(const struct smr_conn *conn)
+{
+	return conn->tx.pos == conn->notify_to &&
+			       conn->traffic.sent == conn->notify_sent ?
+		       conn->notify_from :
+		       conn->tx.pos;
+}
+
+static void note_notices(struct smr_conn *conn, uint32_t from)
+{
+	conn->notify_from = from;
+	conn->notify_to = conn->tx.pos;
+	conn->notify_sent = conn->traffic.sent;
+}
+
+/* Whether the peer has read all our commands, notifications aside. */
+static bool queue_is_drained(struct smr_conn *conn)
+{
+	return smr_producer_consumed(&conn->tx, start_of_notices(conn));
+}
+
+static bool may_overtake(struct smr_conn *conn)
+{
+	uint64_t order = conn->ctx->config.order;
+
+	if (smr_rx_flags_load(conn->link.out.channel) & SMR_RX_FLAG_BEHIND)
+		return false;
+	if (conn->fenced && (conn->awaiting || !queue_is_drained(conn)))
+		return false;
+	conn->fenced = false;
+	if (order & SMR_ORDER_AFTER_ACCESS && conn->accesses)
+		return false;
+	return !(order & SMR_ORDER_AFTER_SEND) || queue_is_drained(conn);
+}
+
+/* Both give a positive error that ends the operation, or CMA's negative one. */
+static int write_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
+		       const struct iov_list *local,
+		       const struct iov_list *remote)
+{
+	bool in_heap = ref->entry->traits & SMR_TRAIT_HEAP;
+	int err;
+
+	smr_access_lift_veto(conn->link.out.channel);
+	smr_hazard_set(conn,
+		       ref->entry->number | (in_heap ? 0 : SMR_ACCESS_BY_CMA));
+	err = smr_hazard_check(conn, ref);
+	SMR_FAULT("write-announced");
+	if (!err)
+		err = smr_peer_write(&conn->link, local, remote, in_heap);
+	smr_hazard_set(conn, 0);
+	smr_access_after_write();
+	/* A veto is most likely that of this region's close. */
+	return err == -ECANCELED ? smr_hazard_check(conn, ref) ?: err : err;
+}
+
+static int read_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
+		      const struct iov_list *local,
+		      const struct iov_list *remote)
+{
+	int err, valid;
+
+	smr_access_before_read();
+	err = smr_peer_read(&conn->link, local, remote,
+			    ref->entry->traits & SMR_TRAIT_HEAP);
+	SMR_FAULT("direct-read");
+	valid = smr_hazard_check(conn, ref);
+	return valid ? valid : err;
+}
+
+static int copy_all(struct smr_conn *conn, const struct smr_request *request,
+		    const struct smr_buf *target)
+{
+	bool reads = request->op == SMR_OP_READ;
+	const struct smr_key_ref *ref;
+	struct iov_list local, remote;
+	int err = 0;
+
+	for (size_t done = 0; done < target->len && !err; done += remote.len) {
+		if (!smr_buf_slice(target, done, DIRECT_CHUNK, &remote, &ref))
+			return FI_EKEYREJECTED;
+		iov_slice(&local, reads ? &request->result : &request->payload,
+			  done, remote.len);
+		err = reads ? read_chunk(conn, ref, &local, &remote) :
+			      write_chunk(conn, ref, &local, &remote);
+	}
+	return err;
+}
+
+static bool needs_notify(struct smr_conn *conn,
+			 const struct smr_request *request,
+			 const struct smr_buf *target)
+{
+	for (unsigned i = 0; i < target->span_count; i++)
+		if (smr_target_counts(conn, target->spans[i].ref.entry))
+			return true;
+	return request->flags & FI_REMOTE_CQ_DATA;
+}
+
+/* Room for it was reserved before the access. */
+static void post_notify(struct smr_conn *conn,
+			const struct smr_request *request)
+{
+	struct iov_list nothing = {.count = 0};
+	uint32_t from = start_of_notices(conn);
+	struct smr_command notify;
+
+	smr_command_from_request(&notify, request);
+	notify.op = SMR_OP_RMA_NOTIFY;
+	notify.detail.method = request->op;
+	notify.flags |= SMR_SLOT_DETAIL;
+	smr_command_post(conn, &notify, &nothing);
+	note_notices(conn, from);
+}
+
+/* A wrap holds nothing that an access must follow. */
+static bool reserve_notify(struct smr_conn *conn)
+{
+	uint32_t before = conn->tx.pos, from = start_of_notices(conn);
+	bool reserved = smr_producer_reserve(&conn->tx, NOTIFY_SLOTS);
+
+	if (conn->tx.pos != before) {
+		note_notices(conn, from);
+		smr_link_notify(&conn->link);
+	}
+	return reserved;
+}
+
+static bool suits_cma(struct smr_conn *conn, const struct smr_request *request)
+{
+	return request->len > conn->ctx->config.inject_size &&
+	       request->op != SMR_OP_ATOMIC && smr_cma_works(&conn->link);
+}
+
+static int perform(struct smr_conn *conn, const struct smr_request *request)
+{
+	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
+	struct smr_buf target;
+	bool notify;
+	int unmapped;
+	int err = smr_buf_from_spans(&target, &conn->link.keys, request->spans,
+				     request->span_count,
+				     smr_request_rights(request));
+
+	unmapped = err ? 0 : smr_mapped_prepare(conn, request, &target);
+	if (unmapped == -FI_EKEYREJECTED)
+		err = FI_EKEYREJECTED;
+	else if (unmapped && !suits_cma(conn, request))
+		return unmapped == -FI_EAGAIN ? unmapped : SMR_DIRECT_DECLINED;
+	notify = !err && needs_notify(conn, request, &target);
+	/* With the queue full, waiting in it is all that is left. */
+	if (notify && !reserve_notify(conn))
+		return -FI_EAGAIN;
+	if (!err)
+		err = request->op == SMR_OP_ATOMIC ?
+			      smr_mapped_atomic(conn, request, &target) :
+			      copy_all(conn, request, &target);
+	if (err < 0)
+		return SMR_DIRECT_DECLINED;
+	/* Regions close right after their endpoint, which is the real news. */
+	if (err && smr_link_is_gone(&conn->link))
+		err = SMR_EGONE;
+	if (notify && !err)
+		post_notify(conn, request);
+	else if (!err && !unmapped)
+		smr_mapped_remember(conn, request, &target);
+	conn->ctx->usage.direct++;
+	smr_tx_comp_write(conn->ctx, &tx_comp, err);
+	return 0;
+}
+
+int smr_direct_access(struct smr_conn *conn, const struct smr_request *request)
+{
+	int err;
+
+	if (!smr_direct_may_map(conn) && !suits_cma(conn, request))
+		return SMR_DIRECT_DECLINED;
+	/* Only the target can flush; and atomics keep their order unasked. */
+	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||
+	    (request->op == SMR_OP_ATOMIC && conn->accesses))
+		return SMR_DIRECT_DECLINED;
+	err = smr_ctrl_keys(&conn->link, smr_now() + KEYS_WAIT);
+	if (err)
+		return err == -FI_EAGAIN ? err : SMR_DIRECT_DECLINED;
+	return perform(conn, request);
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef SMR_SHM_SETUP_LINK_H
+#define SMR_SHM_SETUP_LINK_H
+
+/*
+ * A link joins this endpoint to one incarnation of another: a channel in each
+ * one's region, and what is needed to tell whether the other is still there.
+ *
+ * Each use of a channel has a random channel id, and its owner writes the
+ * reverse channel's channel id beside it. Nobody writes to a channel before
+ * seeing both, so a handshake that was crossed, repeated or abandoned can harm
+ * no other.
+ */
+
+#include <sys/types.h>
+
+#include "base/liveness.h"
+#include "base/name.h"
+#include "mem/keys.h"
+#include "shm/setup/mapping.h"
+#include "shm/wire/doorbell.h"
+#include "shm/wire/region.h"
+#include "util/hash.h"
+#include "util/list.h"
+
+struct smr_shm_ep;
+struct smr_ctrl_req;
+
+enum smr_link_state {
+	SMR_LINK_PENDING, /* the peer has not finished its half */
+	SMR_LINK_OPEN,
+	SMR_LINK_CLOSED, /* by the peer, which will touch nothing of ours */
+	SMR_LINK_DEAD,
+};
+
+enum smr_cma_state {
+	SMR_CMA_UNTRIED,
+	SMR_CMA_WORKS,
+	SMR_CMA_REFUSED,
+};
+
+/* What the other end says of itself. */
+struct smr_identity {
+	struct smr_name name;
+	uint64_t incarnation;
+	uint64_t incarnation_at; /* in its memory, for the CMA probe */
+	uint64_t channel_id;
+	uint32_t channel;
+	uint32_t has_fences;
+	uint64_t journal;     /* in which it records what it sends, or 0 */
+	uint32_t is_restored; /* it will ask for a replay */
+	int32_t rank;	      /* in its job, or -1 */
+};
+
+struct smr_link {
+	/* Constant once the link is news. */
+	struct smr_view out;
+	const _Atomic uint32_t *liveness; /* NULL if contact failed */
+	struct smr_channel *in;
+	struct smr_shm_ep *shm;
+	uint64_t channel_id;
+	uint32_t index;
+	pid_t pid;
+	bool is_own_process;
+	struct smr_identity peer;
+	struct smr_name *alias; /* its messages' source, if not its name */
+	int error;		/* why contact failed */
+
+	/* For the thread that drives the endpoint. */
+	enum smr_cma_state cma;
+	bool keys_refused;
+
+	/* Under the service lock. */
+	bool bulk_refused;
+	int keys_error;
+	struct hash_node by_name;
+	struct dlist entry;
+	struct dlist pending;
+	struct smr_ctrl_req *req; /* ours, while it awaits an answer */
+	struct smr_keys keys;
+	struct smr_mappings mappings;
+	struct smr_bulk_pool *bulk; /* the peer's, once it has come */
+};
+
+/* These four need the service lock. */
+int smr_link_create(struct smr_shm_ep *shm, const struct smr_name *name,
+		    struct smr_link **link);
+void smr_link_destroy(struct smr_link *link);
+
+/*
+ * A link to the name that is still being made; or one that is up, and has the
+ * peer's channel id or, given none, is still news.
+ */
+struct smr_link *smr_link_find(struct smr_shm_ep *shm,
+			       const struct smr_name *name,
+			       uint64_t channel_id);
+
+/* Maps the peer's region and life word, and opens our channel to it. */
+int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
+		    const struct smr_fds *fds);
+
+static inline struct smr_label smr_link_label(const struct smr_link *link)
+{
+	return smr_label_of(&link->peer.name, link->peer.rank);
+}
+
+enum smr_link_state smr_link_state(const struct smr_link *link);
+
+static inline bool smr_link_is_gone(const struct smr_link *link)
+{
+	return smr_link_state(link) >= SMR_LINK_CLOSED;
+}
+
+/*
+ * Whether the peer will never again write our memory. A dead one may still do
+ * so until all its threads have ended.
+ */
+bool smr_link_is_quiet(const struct smr_link *link);
+
+/* The first rings unless the peer polls us, and the second even then. */
+void smr_link_ring(struct smr_link *link);
+void smr_link_ring_bell(struct smr_link *link);
+
+/* Makes sure that the peer looks at what we have just published. */
+static inline void smr_link_notify(struct smr_link *link)
+{
+	if (unlikely(!smr_rx_flags_are_polled(link->out.channel)))
+		smr_link_ring(link);
+}
+
+/*
+ * Tells the peer that we are done with it, and with its memory. A peer with a
+ * window on our heap may miss that until smr_fence_everywhere().
+ */
+void smr_link_close(struct smr_link *link);
+
+#endif
