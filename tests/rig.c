@@ -9,6 +9,7 @@
 #include "api/ep_fid.h"
 #include "api/fabric.h"
 #include "api/info.h"
+#include "core/lifecycle.h"
 #include "shm/conn_mgr.h"
 
 void rig_fail(const char *text, const char *file, int line)
@@ -55,6 +56,7 @@ void rig_start(struct rig *rig)
 	RIG_CHECK(!fi_ep_bind(rig->ep, &rig->cq->fid, FI_TRANSMIT | FI_RECV));
 	RIG_CHECK(!fi_enable(rig->ep));
 	rig->ctx = smr_ep_fid_of(rig->ep)->ctx;
+	rig->shm = smr_shm_of(rig->ctx->transports[0]);
 }
 
 void rig_stop(struct rig *rig)
@@ -83,13 +85,22 @@ fi_addr_t rig_insert(struct rig *rig, const struct smr_name *name)
 struct rig_route rig_connect(struct rig *from, const struct rig *to)
 {
 	struct rig_route route = {.addr = rig_insert(from, &to->name)};
+	struct smr_peer *peer;
 	int err;
 
+	RIG_CHECK(!smr_map_resolve(&from->ctx->map, route.addr, &peer));
 	do
-		err = smr_conn_mgr_get(from->ctx, route.addr, &route.conn);
+		err = smr_conn_mgr_connect(&from->shm->base, peer);
 	while (err == -FI_EAGAIN);
 	RIG_CHECK(!err);
+	route.conn = smr_shm_conn_of(peer->conn);
 	return route;
+}
+
+void rig_tick(struct rig *rig)
+{
+	smr_conn_mgr_tick(rig->shm);
+	smr_ep_ctx_tick(rig->ctx);
 }
 
 void rig_progress(struct rig *rig)

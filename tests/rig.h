@@ -26,13 +26,14 @@ struct rig {
 	struct fid_cq *cq; /* for both directions */
 	struct fid_ep *ep;
 	struct smr_ep_ctx *ctx;
+	struct smr_shm *shm;
 	struct smr_name name;
 };
 
 /* One end's view of another. */
 struct rig_route {
 	fi_addr_t addr;
-	struct smr_conn *conn;
+	struct smr_shm_conn *conn;
 };
 
 __attribute__((noreturn)) void rig_fail(const char *text, const char *file,
@@ -49,6 +50,9 @@ fi_addr_t rig_insert(struct rig *rig, const struct smr_name *name);
 
 /* Makes contact, with no progress at the other end. */
 struct rig_route rig_connect(struct rig *from, const struct rig *to);
+
+/* Does at once what the next tick would. */
+void rig_tick(struct rig *rig);
 
 /* Makes progress once, and takes no completion. */
 void rig_progress(struct rig *rig);

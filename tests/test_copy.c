@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "fault.h"
-#include "util/copy.h"
+#include "mem/copy.h"
 
 enum {
 	AREA = 128 * 1024,

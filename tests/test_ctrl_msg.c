@@ -55,7 +55,8 @@ static struct smr_ctrl_msg on_message(int fd, size_t fd_count)
 /* Calls the endpoint, and gives the errno with which it refuses. */
 static uint32_t refusal_of(size_t len, struct smr_fds fds)
 {
-	int fd = smr_socket_connect(&endpoint.ctx->shm.address, SOCK_SEQPACKET);
+	int fd = smr_socket_connect(&endpoint.ctx->listener.address,
+				    SOCK_SEQPACKET);
 	struct smr_ctrl_msg answer;
 
 	cr_assert_eq(smr_socket_send(fd, &ctrl_msg, len, &fds), 0);
@@ -146,7 +147,7 @@ Test(ctrl_msg, a_caller_without_a_region_is_refused_and_leaves_no_link)
 				(struct smr_fds){{small, small}, 2}),
 		     EPROTO);
 	smr_service_lock();
-	cr_expect(dlist_empty(&endpoint.ctx->shm.links));
+	cr_expect(dlist_empty(&endpoint.shm->ep.links));
 	smr_service_unlock();
 	smr_fd_close(small);
 }
@@ -154,7 +155,7 @@ Test(ctrl_msg, a_caller_without_a_region_is_refused_and_leaves_no_link)
 Test(ctrl_msg, a_call_meant_for_another_incarnation_is_refused)
 {
 	ctrl_msg.ctrl_op = SMR_CTRL_OP_KEYS;
-	ctrl_msg.callee = ~endpoint.ctx->shm.incarnation;
+	ctrl_msg.callee = ~endpoint.shm->ep.incarnation;
 	cr_expect_eq(refusal_of(sizeof(ctrl_msg), (struct smr_fds){0}),
 		     ECONNREFUSED);
 }

@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "api/compat.h"
-#include "api/domain.h"
 #include "api/info.h"
+#include "api/info_check.h"
+#include "api/member.h"
 #include "base/limits.h"
 #include "plugin.h"
 #include "util/compiler.h"

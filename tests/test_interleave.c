@@ -9,6 +9,7 @@
 #include "rig.h"
 #include "shm/buf_ref.h"
 #include "shm/conn_mgr.h"
+#include "shm/op.h"
 #include "shm/poll.h"
 #include "shm/send.h"
 #include "shm/setup/cma.h"
@@ -68,26 +69,26 @@ static struct fid_mr *expose(struct rig *rig, void *memory, size_t len)
 
 static bool is_woken(const struct rig *rig)
 {
-	struct pollfd wake_fd = {rig->ctx->shm.wake_fd, POLLIN, 0};
+	struct pollfd wake_fd = {rig->shm->ep.wake_fd, POLLIN, 0};
 
 	return poll(&wake_fd, 1, 0) == 1;
 }
 
 static void fall_asleep(struct rig *rig)
 {
-	while (!smr_progress_arm(rig->ctx))
+	while (!smr_ep_ctx_trywait(rig->ctx))
 		;
 }
 
-static bool is_polled(const struct smr_conn *conn)
+static bool is_polled(const struct smr_shm_conn *conn)
 {
 	return smr_rx_flags_load(conn->link.out.channel) & SMR_RX_FLAG_POLLED;
 }
 
 /* As if the sender had stopped, or had not yet seen its rx flags clear. */
-static void publish_unrung(struct smr_conn *conn, uint64_t number)
+static void publish_unrung(struct smr_shm_conn *conn, uint64_t number)
 {
-	cr_assert_not_null(smr_producer_reserve(&conn->tx, 1));
+	cr_assert_not_null(smr_producer_reserve(&conn->tx.ring, 1));
 	smr_send_fast(conn, (struct smr_fast_message){.op = SMR_OP_MSG,
 						      .buf = &number,
 						      .len = sizeof(number)});
@@ -115,7 +116,7 @@ Test(interleave, the_last_look_before_sleep_finds_what_came_unrung)
 	send_number(&sender, route.addr, 1);
 	cr_assert_eq(receive_number(&owner), 1);
 	publish_unrung(route.conn, 2);
-	cr_assert_not(smr_progress_arm(owner.ctx));
+	cr_assert_not(smr_ep_ctx_trywait(owner.ctx));
 	cr_assert_eq(receive_number(&owner), 2);
 }
 
@@ -125,7 +126,7 @@ Test(interleave, the_tick_finds_what_a_stopped_sender_did_not_ring_for)
 
 	rig_progress(&owner);
 	publish_unrung(route.conn, 1);
-	smr_conn_mgr_tick(owner.ctx);
+	rig_tick(&owner);
 	cr_assert_eq(receive_number(&owner), 1);
 }
 
@@ -162,11 +163,11 @@ Test(interleave, closed_incarnations_of_a_name_are_heard_in_order)
 	addr = rig_connect(&sender, &owner).addr;
 	rig_close(&earlier);
 	rig_progress(&owner);
-	for (uint64_t liveness = 0; liveness < 2; liveness++) {
-		send_number(&sender, addr, liveness);
+	for (uint64_t turn = 0; turn < 2; turn++) {
+		send_number(&sender, addr, turn);
 		rig_stop(&sender);
 		rig_start(&sender);
-		addr = liveness ? addr : rig_connect(&sender, &owner).addr;
+		addr = turn ? addr : rig_connect(&sender, &owner).addr;
 	}
 	cr_assert_eq(receive_number(&owner), 0);
 	cr_assert_eq(receive_number(&owner), 1);
@@ -186,7 +187,7 @@ Test(interleave, a_target_that_sleeps_on_a_full_queue_is_woken_to_reply)
 			     route.addr, 0, KEY, NULL),
 		     0);
 	fall_asleep(&owner);
-	cr_assert_not(dlist_empty(&back.conn->sar_txs));
+	cr_assert_not(dlist_empty(&back.conn->tx.sar_txs));
 	rig_progress(&sender);
 	cr_assert(is_woken(&owner));
 	while (!rig_poll(&sender, &done))
@@ -206,7 +207,7 @@ Test(interleave, no_error_code_from_a_peer_upsets_the_completion_queue)
 
 	for (uint16_t code = 1; code < 2 * FI_ERRNO_OFFSET; code++) {
 		cr_assert_eq(fi_sendmsg(sender.ep, &msg, FI_MATCH_COMPLETE), 0);
-		smr_conn_respond(back.conn, smr_resp_for(0, code, 0));
+		smr_shm_respond(back.conn, smr_resp_for(0, code, 0));
 		cr_assert(rig_poll(&sender, &done));
 		cr_assert_eq(done.err, code);
 		cr_assert_not(rig_poll(&sender, &done), "after code %u", code);
@@ -218,12 +219,12 @@ static struct smr_tuner *tuner_used(struct rig_route route, bool far)
 {
 	static char payload[100000];
 
-	route.conn->has_guessed_distance = true;
+	route.conn->tx.has_guessed_distance = true;
 	route.conn->distance.far = far;
 	cr_assert_eq(fi_send(sender.ep, payload, sizeof(payload), NULL,
 			     route.addr, NULL),
 		     0);
-	return owner_of(route.conn->ops.prev, struct smr_op, entry)->tuner;
+	return owner_of(route.conn->tx.ops.prev, struct smr_op, entry)->tuner;
 }
 
 /* One tuner would start over at each change between a near and a far peer. */
@@ -248,9 +249,9 @@ Test(interleave, only_like_peers_of_a_crowd_share_a_tuner)
 
 Test(interleave, a_failed_chunk_only_rests_the_sharing_of_copies)
 {
-	static char payload[1 << 20], srx[sizeof(payload)];
+	static char payload[1 << 20], into[sizeof(payload)];
 	struct rig_route route = rig_connect(&sender, &owner);
-	struct smr_conn *back = rig_connect(&owner, &sender).conn;
+	struct smr_shm_conn *back = rig_connect(&owner, &sender).conn;
 	struct fi_cq_err_entry done;
 	unsigned rested = 0;
 
@@ -259,7 +260,7 @@ Test(interleave, a_failed_chunk_only_rests_the_sharing_of_copies)
 		cr_skip_test("CMA is refused here");
 	route.conn->link.cma = SMR_CMA_REFUSED;
 	do {
-		cr_assert_eq(fi_recv(owner.ep, srx, sizeof(srx), NULL,
+		cr_assert_eq(fi_recv(owner.ep, into, sizeof(into), NULL,
 				     FI_ADDR_UNSPEC, NULL),
 			     0);
 		cr_assert_eq(fi_send(sender.ep, payload, sizeof(payload), NULL,
@@ -268,7 +269,7 @@ Test(interleave, a_failed_chunk_only_rests_the_sharing_of_copies)
 		while (!rig_poll(&sender, &done))
 			rig_poll(&owner, &done);
 		route.conn->link.cma = SMR_CMA_WORKS;
-	} while (back->unshared_left && ++rested < 1000);
+	} while (back->rx.unshared_left && ++rested < 1000);
 	cr_expect(rested > 1 && rested < 1000, "rested for %u", rested);
 }
 
@@ -281,14 +282,13 @@ static void *close_region(void *mr)
 /* An access takes that lock to ask for the bulk pool, or for a segment. */
 Test(interleave, a_close_leaves_the_service_lock_to_the_access_it_awaits)
 {
-	struct smr_shm_ep *shm = &owner.ctx->shm;
 	uint64_t word;
 	struct fid_mr *mr = expose(&owner, &word, sizeof(word));
 	struct smr_key_ref ref;
 	pthread_t closer;
 
-	cr_assert(smr_keys_find(shm->keys, KEY, &ref));
-	smr_shm_ep_begin_access(shm);
+	cr_assert(smr_keys_find(owner.ctx->keys, KEY, &ref));
+	smr_pin(&owner.ctx->pin);
 	cr_assert_eq(pthread_create(&closer, NULL, close_region, mr), 0);
 	for (int turns = 0; turns < 100; turns += !smr_key_holds(&ref)) {
 		usleep(100);
@@ -296,7 +296,7 @@ Test(interleave, a_close_leaves_the_service_lock_to_the_access_it_awaits)
 		smr_service_unlock();
 	}
 	cr_assert_eq(pthread_tryjoin_np(closer, NULL), EBUSY);
-	smr_shm_ep_end_access(shm);
+	smr_unpin(&owner.ctx->pin);
 	cr_assert_eq(pthread_join(closer, NULL), 0);
 }
 
@@ -315,7 +315,7 @@ Test(interleave, a_past_shortage_of_memory_does_not_hide_a_close)
 	fault_fail_allocations(0, SIZE_MAX);
 	rig_progress(&owner);
 	fault_fail_allocations(0, 0);
-	cr_assert(back.conn->short_of_memory);
+	cr_assert(back.conn->rx.short_of_memory);
 	cr_assert_eq(receive_number(&owner), 1);
 	rig_stop(&sender);
 	rig_start(&sender);
@@ -332,7 +332,7 @@ static void gather_crowd(struct rig *crowd)
 		rig_start(&crowd[i]);
 		rig_connect(&crowd[i], &owner);
 	}
-	smr_conn_mgr_accept(owner.ctx);
+	smr_conn_mgr_accept(owner.shm);
 }
 
 static void dismiss_crowd(struct rig *crowd)
@@ -348,27 +348,27 @@ Test(interleave, one_tick_releases_any_number_that_closed_unrung)
 
 	gather_crowd(crowd);
 	for (size_t i = 0; i < CROWD; i++)
-		smr_rx_flags_store(owner.ctx->by_channel[i]->link.out.channel,
+		smr_rx_flags_store(owner.shm->by_channel[i]->link.out.channel,
 				   SMR_RX_FLAG_CLOSED);
-	smr_conn_mgr_tick(owner.ctx);
+	rig_tick(&owner);
 	cr_assert(dlist_empty(&owner.ctx->conns));
 	dismiss_crowd(crowd);
 }
 
 Test(interleave, a_hub_asks_only_its_first_peers_for_their_bulk_pools)
 {
-	struct smr_conn *early, *late;
+	struct smr_shm_conn *early, *late;
 	struct rig crowd[CROWD];
 
 	gather_crowd(crowd);
-	early = owner.ctx->by_channel[SMR_TIER_COMPACT - 1];
-	late = owner.ctx->by_channel[SMR_TIER_COMPACT];
-	while (!early->tx_pool.bulk) {
+	early = owner.shm->by_channel[SMR_TIER_COMPACT - 1];
+	late = owner.shm->by_channel[SMR_TIER_COMPACT];
+	while (!early->tx.pool.bulk) {
 		smr_buf_ref_count_demand(late, smr_settings.deep_pool_after);
 		smr_buf_ref_count_demand(early, smr_settings.deep_pool_after);
 	}
 	cr_assert_null(
-		smr_region_bulk(&crowd[SMR_TIER_COMPACT].ctx->shm.region));
+		smr_region_bulk(&crowd[SMR_TIER_COMPACT].shm->ep.region));
 	dismiss_crowd(crowd);
 }
 
@@ -377,8 +377,8 @@ Test(interleave, a_close_that_rang_before_its_link_was_known_is_noticed)
 	rig_connect(&sender, &owner);
 	rig_stop(&sender);
 	rig_start(&sender);
-	smr_bell_take(&owner.ctx->header->bells[0]);
-	smr_shm_ep_take_tick(&owner.ctx->shm);
+	smr_bell_take(&owner.shm->header->bells[0]);
+	smr_shm_ep_take_tick(&owner.shm->ep);
 	rig_progress(&owner);
 	rig_progress(&owner);
 	cr_assert(dlist_empty(&owner.ctx->conns));
@@ -389,18 +389,18 @@ Test(interleave, a_send_is_not_taken_for_notices_of_an_earlier_round)
 	static char memory[2 * SMR_INJECT_MAX], source[sizeof(memory)];
 	struct fid_mr *mr = expose(&owner, memory, sizeof(memory));
 	struct rig_route route = rig_connect(&sender, &owner);
-	struct smr_conn *conn = route.conn;
+	struct smr_shm_conn *conn = route.conn;
 
 	sender.ctx->config.order = FI_ORDER_WAS;
 	conn->link.cma = SMR_CMA_WORKS;
 	send_number(&sender, route.addr, 1);
 	/* As notifications would have left them, 2^32 positions ago. */
-	conn->notify_from = conn->tx.pos - 1;
-	conn->notify_to = conn->tx.pos;
+	conn->tx.notify_from = conn->tx.ring.pos - 1;
+	conn->tx.notify_to = conn->tx.ring.pos;
 	while (fi_write(sender.ep, source, sizeof(source), NULL, route.addr, 0,
 			KEY, NULL) == -FI_EAGAIN)
 		;
 	cr_assert_eq(sender.ctx->usage.accesses, 1);
-	cr_assert_eq(sender.ctx->usage.direct, 0);
+	cr_assert_eq(sender.shm->usage.direct, 0);
 	cr_assert_eq(fi_close(&mr->fid), 0);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fault.h"
-#include "util/iov.h"
+#include "mem/iov.h"
 
 enum {
 	PIECE = 8,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/match_index.h"
+#include "core/match.h"
 #include "fault.h"
 
 /* Open MPI's layout: protocol bits, communicator, then the user's tag. */

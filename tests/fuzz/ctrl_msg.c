@@ -28,7 +28,7 @@ static void open_once(void)
 /* A byte of zero gives what a sound caller sends. */
 static struct smr_fds choose_fds(uint8_t byte)
 {
-	const int fds[] = {region.fd, liveness.fd, endpoint.ctx->shm.wake_fd};
+	const int fds[] = {region.fd, liveness.fd, endpoint.shm->ep.wake_fd};
 
 	return (struct smr_fds){
 		{fds[byte % 3], fds[(byte / 3 + 1) % 3], fds[byte / 36 % 3]},
@@ -37,7 +37,8 @@ static struct smr_fds choose_fds(uint8_t byte)
 
 static void call(const void *message, size_t len, struct smr_fds fds)
 {
-	int fd = smr_socket_connect(&endpoint.ctx->shm.address, SOCK_SEQPACKET);
+	int fd = smr_socket_connect(&endpoint.ctx->listener.address,
+				    SOCK_SEQPACKET);
 	struct smr_ctrl_msg answer;
 	ssize_t got;
 
@@ -56,11 +57,11 @@ static void call(const void *message, size_t len, struct smr_fds fds)
 /* Taking the news waits for the service thread to have finished the call. */
 static void hang_up(void)
 {
-	smr_conn_mgr_accept(endpoint.ctx);
+	smr_conn_mgr_accept(endpoint.shm);
 	rig_progress(&endpoint);
 	smr_rx_flags_store(smr_region_channel(&region, 0), SMR_RX_FLAG_CLOSED);
-	smr_conn_mgr_tick(endpoint.ctx);
-	RIG_CHECK(dlist_empty(&endpoint.ctx->shm.links));
+	rig_tick(&endpoint);
+	RIG_CHECK(dlist_empty(&endpoint.shm->ep.links));
 	RIG_CHECK(dlist_empty(&endpoint.ctx->map.unlinked));
 	smr_rx_flags_store(smr_region_channel(&region, 0), 0);
 }

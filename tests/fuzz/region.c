@@ -156,12 +156,12 @@ static void victim_initiate(struct fuzz_input *input)
 
 static void victim_doze(struct fuzz_input *input)
 {
-	smr_progress_arm(victim.rig.ctx);
+	smr_ep_ctx_trywait(victim.rig.ctx);
 }
 
 static void victim_tick(struct fuzz_input *input)
 {
-	smr_conn_mgr_tick(victim.rig.ctx);
+	rig_tick(&victim.rig);
 }
 
 /* The first damage ends the peer, so most choices keep to what is sound. */
@@ -176,7 +176,7 @@ static uint16_t open_id(struct fuzz_input *input)
 	unsigned first = fuzz_byte(input);
 
 	for (unsigned i = 0; i < IDS; i++)
-		if (bufpool_at(&victim.rig.ctx->ops, (first + i) % IDS))
+		if (bufpool_at(&victim.rig.shm->ops, (first + i) % IDS))
 			return (first + i) % IDS;
 	return IDS;
 }
@@ -208,7 +208,7 @@ static void read_access(struct fuzz_input *input, struct smr_command *command)
 /* Now and then names the bulk pool while it is not open. */
 static void read_buf_ref(struct fuzz_input *input, struct smr_detail *detail)
 {
-	bool bulk = smr_region_bulk(&victim.rig.ctx->shm.region) ||
+	bool bulk = smr_region_bulk(&victim.rig.shm->ep.region) ||
 		    !(fuzz_byte(input) % 8);
 	unsigned count = SMR_POOL_BUFFERS + (bulk ? SMR_BULK_BUFFERS : 0);
 	size_t places;
@@ -245,7 +245,7 @@ static void read_command(struct fuzz_input *input, struct smr_command *command)
 static void publish(const struct smr_command *command, size_t tail,
 		    struct smr_range start_of_tail)
 {
-	struct smr_producer *ring = &rogue.to_other.conn->tx;
+	struct smr_producer *ring = &rogue.to_other.conn->tx.ring;
 	struct smr_slot *slot =
 		smr_producer_reserve(ring, SMR_RING_COMMAND_SLOTS);
 
@@ -318,7 +318,7 @@ static void forge_word(struct fuzz_input *input)
 /* What the victim's service thread does for a busy sender, and in a crowd. */
 static void change_bulk_pool(struct fuzz_input *input)
 {
-	struct smr_region *region = &victim.rig.ctx->shm.region;
+	struct smr_region *region = &victim.rig.shm->ep.region;
 
 	smr_service_lock();
 	region->has_many_peers |= !(fuzz_byte(input) % 4);
@@ -331,9 +331,9 @@ static void change_bulk_pool(struct fuzz_input *input)
 static void forge_owner(struct fuzz_input *input)
 {
 	struct smr_bulk_pool *bulk =
-		smr_region_bulk(&victim.rig.ctx->shm.region);
+		smr_region_bulk(&victim.rig.shm->ep.region);
 	unsigned buffer = fuzz_byte(input) % SMR_BULK_BUFFERS;
-	uint32_t holder = mostly(input, rogue.to_other.conn->tx_pool.holder);
+	uint32_t holder = mostly(input, rogue.to_other.conn->tx.pool.holder);
 
 	if (bulk)
 		atomic_store_explicit(&bulk->owners[buffer].holder, holder,
@@ -351,7 +351,7 @@ static void forge_response(struct fuzz_input *input)
 		smr_response_ack_all(rogue.to_other.conn->link.out.channel,
 				     answer.value);
 	else if (mostly(input, answer.id != IDS))
-		smr_conn_respond(rogue.to_other.conn, answer);
+		smr_shm_respond(rogue.to_other.conn, answer);
 }
 
 /* Offers the victim a job, or reports on one that the victim has offered. */
@@ -382,7 +382,7 @@ static void scribble(struct fuzz_input *input)
 		{&link->out.channel->rx_flags, control},
 		{link->out.header, sizeof(struct smr_header)},
 		{&link->in->rx_flags, control},
-		{rogue.rig.ctx->header, sizeof(struct smr_header)},
+		{rogue.rig.shm->header, sizeof(struct smr_header)},
 		{rogue_key, sizeof(*rogue_key)},
 	};
 	struct iovec area = areas[fuzz_byte(input) % ARRAY_SIZE(areas)];
@@ -435,7 +435,7 @@ static void play(struct fuzz_input *input)
 	struct smr_key_entry sound;
 	struct smr_key_ref ref;
 
-	RIG_CHECK(smr_keys_find(rogue.rig.ctx->shm.keys, KEY, &ref));
+	RIG_CHECK(smr_keys_find(rogue.rig.ctx->keys, KEY, &ref));
 	rogue_key = ref.entry;
 	memcpy(&sound, rogue_key, sizeof(sound));
 	cma_error = 0;
@@ -452,8 +452,8 @@ static void check_aftermath(fi_addr_t from_bystander)
 {
 	struct buffer *buffer;
 
-	smr_conn_mgr_accept(victim.rig.ctx);
-	smr_conn_mgr_tick(victim.rig.ctx);
+	smr_conn_mgr_accept(victim.rig.shm);
+	rig_tick(&victim.rig);
 	victim_poll(NULL);
 	RIG_CHECK(!victim.rig.ctx->ops_open);
 	dlist_foreach(&buffers, struct buffer, posted, entry)
@@ -487,5 +487,5 @@ void fuzz_one(struct fuzz_input *input)
 	check_aftermath(from_bystander);
 	party_stop(&victim);
 	RIG_CHECK(!fi_av_remove(bystander.av, &from_bystander, 1, 0));
-	smr_conn_mgr_tick(bystander.ctx);
+	rig_tick(&bystander);
 }

@@ -3,7 +3,8 @@
 #include "fuzz.h"
 
 /* smr_settings_load() reads only once, so this reaches behind it. */
-#include "base/settings.c" /* NOLINT(bugprone-suspicious-include) */
+#include "base/setting_table.c" /* NOLINT(bugprone-suspicious-include) */
+#include "base/settings.c"	/* NOLINT(bugprone-suspicious-include) */
 
 static char *texts[ARRAY_SIZE(smr_setting_table)];
 

@@ -313,7 +313,7 @@ int smr_addr_print(uint32_t format, const void *buf, char *text, size_t room)
 	return snprintf(text, room, "%s", safe);
 }
 
-static int claim_free_port(struct smr_name *name, struct smr_shm_ep *shm)
+static int claim_free_port(struct smr_name *name, struct smr_listener *listener)
 {
 	uint64_t start = smr_unique_id() % FREE_PORT_COUNT;
 	int err = -FI_EADDRINUSE;
@@ -322,17 +322,17 @@ static int claim_free_port(struct smr_name *name, struct smr_shm_ep *shm)
 	     i++) {
 		name_port(FREE_PORT_FIRST + (start + i) % FREE_PORT_COUNT,
 			  name);
-		err = smr_shm_ep_claim(shm, name);
+		err = smr_listener_claim(listener, name);
 	}
 	return err;
 }
 
 int smr_addr_claim(uint32_t format, struct smr_addr *addr,
-		   struct smr_shm_ep *shm)
+		   struct smr_listener *listener)
 {
 	if (smr_addr_is_any(addr) && smr_format_is_socket(format))
-		return claim_free_port(&addr->name, shm);
+		return claim_free_port(&addr->name, listener);
 	if (smr_addr_is_any(addr))
 		smr_name_generate(&addr->name);
-	return smr_shm_ep_claim(shm, &addr->name);
+	return smr_listener_claim(listener, &addr->name);
 }

@@ -11,7 +11,7 @@
 #include <rdma/fabric.h>
 
 #include "api/compat.h"
-#include "shm/setup/shm_ep.h"
+#include "base/listener.h"
 
 /* The bare prefix: no name in particular. An endpoint finds its own. */
 extern const struct smr_name smr_name_any;
@@ -64,9 +64,9 @@ const void *smr_addr_next(uint32_t format, const void *buf);
 /* As snprintf. The address need not be valid; the text is fit to print. */
 int smr_addr_print(uint32_t format, const void *buf, char *text, size_t room);
 
-/* Has the shm endpoint take the name. For any name, finds one and reports it.
+/* Has the listener take the name. For any name, finds one and reports it.
  */
 int smr_addr_claim(uint32_t format, struct smr_addr *addr,
-		   struct smr_shm_ep *shm);
+		   struct smr_listener *listener);
 
 #endif

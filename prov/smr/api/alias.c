@@ -61,7 +61,7 @@ static struct fi_ops alias_fid_ops = {
 	.ops_open = alias_ops_open,
 };
 
-int smr_alias_open(struct smr_ep_fid *ep_fid, const struct fi_alias *attr)
+static int open_alias(struct smr_ep_fid *ep_fid, const struct fi_alias *attr)
 {
 	struct alias *alias = smr_calloc_lines(sizeof(*alias));
 	struct fid *fid = &ep_fid->fid.fid;
@@ -110,4 +110,17 @@ int smr_aliases_check_none(struct smr_ep_fid *origin)
 		return 0;
 	SMR_WARN(EP_CTRL, "the endpoint still has aliases: close them first\n");
 	return -FI_EBUSY;
+}
+
+int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg)
+{
+	switch (command) {
+	case FI_GETOPSFLAG:
+	case FI_SETOPSFLAG:
+		return smr_ep_fid_op_flags(ep_fid, command, arg);
+	case FI_ALIAS:
+		return open_alias(ep_fid, arg);
+	default:
+		return -FI_ENOSYS;
+	}
 }

@@ -6,7 +6,8 @@
 
 #include "api/ep_fid.h"
 
-int smr_alias_open(struct smr_ep_fid *ep_fid, const struct fi_alias *attr);
+/* Answers FI_GETOPSFLAG, FI_SETOPSFLAG and FI_ALIAS. */
+int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg);
 
 /* Passes on what has changed about a ep_fid. */
 void smr_aliases_follow(struct smr_ep_fid *origin);

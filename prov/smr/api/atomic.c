@@ -2,10 +2,10 @@
 /* The calls of fi_atomic(3). */
 #include "api/atomic.h"
 
-#include "api/ep_fid.h"
+#include "api/fastpath.h"
+#include "api/submit.h"
 #include "base/log.h"
 #include "mem/atomic_op.h"
-#include "shm/mr_cache.h"
 
 struct vector {
 	const struct fi_ioc *iov;
@@ -125,8 +125,8 @@ static bool try_mr_cache(struct fid_ep *ep, const struct call *call)
 	    (call->kind == SMR_ATOMIC_COMPARE &&
 	     (compare->count != 1 || !compare->iov)))
 		return false;
-	return smr_mr_cache_atomic(ep, call->msg, compare->iov, result->iov,
-				   call->flags);
+	return smr_mr_cache_atomic(smr_ep_fid_of(ep)->ctx, call->msg,
+				   compare->iov, result->iov, call->flags);
 }
 
 static bool is_one_element(struct vector vector)
@@ -316,7 +316,7 @@ static ssize_t atomic_fetch(struct fid_ep *ep, const void *buf, size_t count,
 {
 	if (smr_has_mr_cache(ep) && count == 1 && op == FI_SUM &&
 	    (datatype == FI_UINT64 || datatype == FI_INT64) &&
-	    smr_mr_cache_fetch_add(ep,
+	    smr_mr_cache_fetch_add(smr_ep_fid_of(ep)->ctx,
 				   &(struct smr_fetch_add){peer, addr, key, buf,
 							   result, context},
 				   defaults(ep)))

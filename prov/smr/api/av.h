@@ -2,7 +2,7 @@
 #ifndef SMR_API_AV_H
 #define SMR_API_AV_H
 
-#include "api/domain.h"
+#include "api/member.h"
 #include "core/addr_table.h"
 
 struct smr_av {

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 
 #include "api/addr.h"
+#include "api/ep_bind.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "api/pep.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "core/lifecycle.h"
 #include "core/trigger.h"
-#include "shm/conn_mgr.h"
-#include "shm/setup/ctrl_req.h"
 
 /* fi_accept waits this long for the link, so that a first send finds it up. */
 #define LINK_WAIT (200 * SMR_MSEC)
@@ -33,10 +33,10 @@ struct smr_cm {
 	_Atomic int state;
 	struct smr_cm_sock sock;
 	struct smr_addr peer;
-	struct smr_name peer_shm_ep;
+	struct smr_name peer_name;
 	/* Room for its two events, as a lost one would be awaited for ever. */
 	struct smr_event *outcome;
-	struct smr_event *farewell;
+	struct smr_event *shutdown;
 };
 
 static enum state state_of(struct smr_cm *cm)
@@ -90,7 +90,7 @@ static void report(struct smr_cm *cm, uint32_t event,
 
 	smr_eq_write_cm(
 		eq_of(cm->ep),
-		use_up(event == FI_SHUTDOWN ? &cm->farewell : &cm->outcome),
+		use_up(event == FI_SHUTDOWN ? &cm->shutdown : &cm->outcome),
 		event, &entry, msg ? msg->data : NULL, msg ? msg->data_len : 0);
 }
 
@@ -114,8 +114,8 @@ static void fail(struct smr_cm *cm, int err, const struct smr_cm_msg *msg)
 static void establish(struct smr_cm *cm, const struct smr_cm_msg *acceptance)
 {
 	fi_addr_t addr;
-	int err = smr_addr_table_insert(&cm->table, &cm->peer_shm_ep, NULL,
-					&addr);
+	int err =
+		smr_addr_table_insert(&cm->table, &cm->peer_name, NULL, &addr);
 
 	if (err) {
 		fail(cm, -err, NULL);
@@ -143,7 +143,7 @@ static void on_message(struct smr_cm_sock *sock, const struct smr_cm_msg *msg)
 		enter(cm, ENDED);
 		report(cm, FI_SHUTDOWN, NULL);
 	} else if (msg && msg->kind == SMR_CM_MSG_ACCEPT) {
-		cm->peer_shm_ep = msg->shm;
+		cm->peer_name = msg->shm;
 		establish(cm, msg);
 	} else {
 		if (!msg)
@@ -156,8 +156,8 @@ static int say(struct smr_cm *cm, enum smr_cm_msg_kind kind, const void *data,
 	       size_t len)
 {
 	struct smr_cm_msg msg = {.kind = kind,
-				 .cm_cookie = cm->ep->ctx.shm.cm_cookie,
-				 .shm = cm->ep->ctx.shm.name,
+				 .cm_cookie = cm->ep->ctx.cm_cookie,
+				 .shm = cm->ep->ctx.listener.name,
 				 .addr = cm->ep->addr};
 	int err = smr_cm_sock_listen(&cm->sock);
 
@@ -233,7 +233,7 @@ static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 	if (err)
 		return err;
 	/* If this fails, the first send tries again, and says why. */
-	smr_ctrl_link(&ep->ctx.shm, &cm->peer_shm_ep, smr_now() + LINK_WAIT);
+	smr_ep_ctx_contact(&ep->ctx, &cm->peer_name, smr_now() + LINK_WAIT);
 	smr_service_lock();
 	if (say(cm, SMR_CM_MSG_ACCEPT, data, len))
 		fail(cm, FI_ECONNABORTED, NULL);
@@ -251,11 +251,11 @@ static void cancel_all(struct smr_ep *ep)
 	/* Relaxed: see is_shut(). */
 	atomic_store_explicit(&ep->cm->shut, true, memory_order_relaxed);
 	smr_triggers_cancel_all(ctx, FI_TRANSMIT | FI_RECV);
-	smr_conn_mgr_disconnect_all(ctx);
+	smr_ep_ctx_disconnect_all(ctx);
 	smr_recv_fail_all(ctx, FI_ECANCELED);
 	ctx->plain_recvs = false;
 	smr_unlock(held);
-	smr_conn_mgr_await_writers(ctx);
+	smr_ep_ctx_await_writers(ctx);
 }
 
 static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
@@ -308,40 +308,40 @@ struct fi_ops_cm smr_cm_ops = {
 static void destroy(struct smr_cm *cm)
 {
 	free(cm->outcome);
-	free(cm->farewell);
+	free(cm->shutdown);
 	free(cm);
 }
 
 int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 {
-	struct smr_bequest bequest = {.addr = ep->addr, .fd = -1};
+	struct smr_cm_handover handover = {.addr = ep->addr, .fd = -1};
 	struct smr_cm *cm = calloc(1, sizeof(*cm));
 	int err;
 
 	if (!cm)
 		return smr_out_of_memory("a connection");
 	cm->outcome = smr_event_reserve(SMR_CM_DATA_MAX);
-	cm->farewell = smr_event_reserve(0);
-	if (!cm->outcome || !cm->farewell)
+	cm->shutdown = smr_event_reserve(0);
+	if (!cm->outcome || !cm->shutdown)
 		err = smr_out_of_memory("a connection");
 	else
-		err = handle ? smr_pep_bequeath(handle, &bequest) : 0;
+		err = handle ? smr_pep_hand_over(handle, &handover) : 0;
 	if (err) {
 		destroy(cm);
 		return err;
 	}
 	cm->ep = ep;
-	cm->sock = (struct smr_cm_sock){.watch.fd = bequest.fd,
+	cm->sock = (struct smr_cm_sock){.watch.fd = handover.fd,
 					.received = on_message};
-	cm->peer = bequest.request.addr;
-	cm->peer_shm_ep = bequest.request.shm;
-	enter(cm, bequest.fd < 0 ? IDLE : INVITED);
+	cm->peer = handover.request.addr;
+	cm->peer_name = handover.request.shm;
+	enter(cm, handover.fd < 0 ? IDLE : INVITED);
 	smr_addr_table_init(&cm->table);
 	ep->cm = cm;
-	ep->addr = bequest.addr;
+	ep->addr = handover.addr;
 	ep->ctx.map.table = &cm->table;
-	ep->ctx.shm.cm_cookie =
-		bequest.fd < 0 ? smr_unique_id() : bequest.request.cm_cookie;
+	ep->ctx.cm_cookie =
+		handover.fd < 0 ? smr_unique_id() : handover.request.cm_cookie;
 	return 0;
 }
 

@@ -10,8 +10,6 @@
 
 #include "api/ep.h"
 
-#define SMR_CM_PEER ((fi_addr_t) 0)
-
 extern struct fi_ops_cm smr_cm_ops;
 
 /* Makes a new endpoint connection-oriented. The handle is its info's. */

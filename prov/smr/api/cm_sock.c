@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/socket.h"
-#include "shm/wire/layout.h"
 
 static bool is_cm_msg(const struct smr_cm_msg *msg, ssize_t len)
 {

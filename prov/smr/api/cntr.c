@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "core/idle.h"
 #include "core/mpich.h"
+#include "core/trigger.h"
 
 static struct smr_cntr *cntr_of(struct fid_cntr *fid)
 {
@@ -246,7 +247,7 @@ int smr_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr,
 	if (!cntr)
 		return smr_out_of_memory("a counter");
 	cntr->wait_obj = attr ? attr->wait_obj : FI_WAIT_NONE;
-	dlist_init(&cntr->counter.triggers);
+	smr_counter_init(&cntr->counter);
 	smr_waiter_init(&cntr->waiter, &cntr->counter.signal,
 			domain->model.locking);
 	err = smr_wait_open(&cntr->waiter, cntr->wait_obj);

@@ -2,7 +2,7 @@
 #ifndef SMR_API_CNTR_H
 #define SMR_API_CNTR_H
 
-#include "api/domain.h"
+#include "api/member.h"
 #include "core/waiter.h"
 
 struct smr_cntr {

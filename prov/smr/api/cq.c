@@ -7,12 +7,12 @@
 
 #include "api/addr.h"
 #include "api/compat.h"
+#include "api/fastpath.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "api/wait.h"
 #include "base/log.h"
 #include "core/idle.h"
-#include "shm/poll.h"
 
 static struct smr_cq *cq_of(struct fid_cq *fid)
 {
@@ -69,7 +69,7 @@ static ALWAYS_INLINE ssize_t read_entries(struct smr_cq *cq, void *buf,
 	ssize_t got = -FI_EAGAIN;
 
 	for (size_t i = 0; i < cq->waiter.count; i++)
-		smr_progress(cq->waiter.ctxs[i]);
+		smr_fast_progress(cq->waiter.ctxs[i]);
 	if (!smr_cqueue_empty(&cq->queue))
 		got = copy_out(&cq->queue, buf, count, size, sources);
 	else if (unlikely(!--cq->waiter.polls_to_pause ||

@@ -2,7 +2,7 @@
 #ifndef SMR_API_CQ_H
 #define SMR_API_CQ_H
 
-#include "api/domain.h"
+#include "api/member.h"
 #include "core/waiter.h"
 
 struct smr_cq {

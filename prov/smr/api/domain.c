@@ -6,10 +6,12 @@
 
 #include "api/atomic.h"
 #include "api/av.h"
+#include "api/cntr.h"
 #include "api/compat.h"
-#include "api/ep.h"
+#include "api/cq.h"
+#include "api/ep_open.h"
 #include "api/heap.h"
-#include "api/info.h"
+#include "api/info_check.h"
 #include "api/mr.h"
 #include "api/nosys.h"
 #include "api/object.h"
@@ -23,74 +25,6 @@
 SMR_NOSYS(int, no_poll_open, struct fid_domain *domain,
 	  struct fi_poll_attr *attr, struct fid_poll **set)
 /* clang-format on */
-
-static void stop(struct smr_domain *domain)
-{
-	smr_waiter_destroy(&domain->ctxs);
-	smr_keys_destroy(&domain->keys);
-	pthread_mutex_destroy(&domain->lock);
-}
-
-static int start(struct smr_domain *domain)
-{
-	int err = smr_keys_create(&domain->keys);
-
-	if (!err) {
-		pthread_mutex_init(&domain->lock, NULL);
-		smr_waiter_init(&domain->ctxs, NULL, true);
-		if (domain->model.auto_progress)
-			err = smr_driver_start(&domain->driver, &domain->ctxs);
-		if (err)
-			stop(domain);
-	}
-	if (err)
-		SMR_WARN(DOMAIN, "cannot open a domain: %s\n",
-			 smr_explain(err));
-	else
-		domain->fork_depth = smr_fork_depth();
-	return err;
-}
-
-int smr_member_join(struct smr_member *member, struct smr_domain *domain)
-{
-	int err = domain->fork_depth == smr_fork_depth() ? 0 : start(domain);
-
-	if (err)
-		return err;
-	member->domain = domain;
-	member->fork_depth = domain->fork_depth;
-	smr_ref_get(&domain->refs);
-	return 0;
-}
-
-int smr_member_leave(struct smr_member *member, const char *kind)
-{
-	int err = smr_ref_check_idle(&member->refs, kind);
-
-	if (!err)
-		smr_ref_put(&member->domain->refs);
-	return err;
-}
-
-bool smr_member_is_inherited(const struct smr_member *member)
-{
-	return member->fork_depth != smr_fork_depth();
-}
-
-int smr_member_check_pair(const struct smr_member *a,
-			  const struct smr_member *b)
-{
-	if (a->domain != b->domain) {
-		SMR_WARN(DOMAIN, "bind only objects of one domain together\n");
-		return -FI_EDOMAIN;
-	}
-	if (smr_member_is_inherited(a) || smr_member_is_inherited(b)) {
-		SMR_WARN(DOMAIN, "the object belongs to the parent process; "
-				 "open a new one after fork\n");
-		return -FI_EOPBADSTATE;
-	}
-	return 0;
-}
 
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
@@ -121,7 +55,7 @@ static int domain_close(struct fid *fid)
 	if (domain->fork_depth == smr_fork_depth()) {
 		if (domain->model.auto_progress)
 			smr_driver_stop(&domain->driver);
-		stop(domain);
+		smr_domain_stop(domain);
 	}
 	if (domain->eq)
 		smr_ref_put(&domain->eq->refs);
@@ -193,7 +127,7 @@ int smr_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain->fabric = owner_of(fabric, struct smr_fabric, fid);
 	domain->api_version = fabric->api_version;
 	domain->model = smr_domain_model_of(info);
-	err = start(domain);
+	err = smr_domain_start(domain);
 	if (err) {
 		free(domain);
 		return err;

@@ -1,19 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "api/ep.h"
 
-#include <stdlib.h>
-
 #include "api/addr.h"
-#include "api/alias.h"
-#include "api/cm.h"
-#include "api/info.h"
-#include "api/journal.h"
-#include "api/nosys.h"
-#include "api/object.h"
-#include "api/shared_ctx.h"
-#include "base/log.h"
-#include "base/settings.h"
-#include "core/mpich.h"
+#include "core/lifecycle.h"
 
 int smr_ep_getname(struct fid *fid, void *addr, size_t *len)
 {
@@ -37,136 +26,10 @@ int smr_ep_setname(struct fid *fid, void *buf, size_t len)
 		      smr_addr_read(ep->addr_format, buf, len, &addr) :
 		      smr_addr_read_peer(ep->addr_format, buf, len, &addr);
 	if (!err)
-		err = smr_addr_claim(ep->addr_format, &addr, &ep->ctx.shm);
+		err = smr_addr_claim(ep->addr_format, &addr, &ep->ctx.listener);
 	if (!err)
 		ep->addr = addr;
 	return err;
-}
-
-/* The other context of a lane may have opened the context, and be using it. */
-static int open_ctx(struct smr_ep *ep)
-{
-	int err = smr_ep_check_bindings(ep);
-	struct smr_lock *held;
-
-	if (err)
-		return err;
-	if (ep->ctx.state == SMR_EP_CTX_NEW) {
-		err = smr_ep_ctx_open(&ep->ctx);
-		if (!err && ep->shared_rx)
-			smr_shared_rx_join(ep);
-		return err;
-	}
-	held = smr_lock(ep->ctx.lock);
-	smr_ep_ctx_update_bindings(&ep->ctx);
-	smr_unlock(held);
-	return 0;
-}
-
-/* After a failure to attach, a second call takes up where this one stopped. */
-int smr_ep_enable(struct smr_ep_fid *ep_fid)
-{
-	struct smr_ep *ep = ep_fid->ep;
-	int err = smr_member_check_pair(&ep->member, &ep->member);
-
-	if (!err && !smr_ep_fid_is_enabled(ep_fid)) {
-		err = open_ctx(ep);
-		if (err)
-			return err;
-		ep_fid->dormant = false;
-		smr_ep_fid_configure(ep_fid);
-		smr_aliases_follow(ep_fid);
-	}
-	return err ? err : smr_ep_attach(ep);
-}
-
-static int ep_control(struct fid *fid, int command, void *arg)
-{
-	struct smr_ep_fid *ep_fid = smr_ep_fid_at(fid);
-
-	return command == FI_ENABLE ? smr_ep_enable(ep_fid) :
-				      smr_ep_fid_control(ep_fid, command, arg);
-}
-
-static int ep_close(struct fid *fid)
-{
-	struct smr_ep *ep = smr_ep_of(fid);
-	bool inherited = smr_member_is_inherited(&ep->member);
-	int err = smr_aliases_check_none(&ep->ep_fid);
-
-	if (err)
-		return err;
-	if (!inherited) {
-		smr_ep_detach(ep);
-		if (ep->cm)
-			smr_cm_stop(ep);
-		if (ep->shared_rx)
-			smr_shared_rx_leave(ep);
-		smr_ep_ctx_destroy(&ep->ctx);
-		if (ep->cm)
-			smr_cm_close(ep->cm);
-	}
-	smr_ep_release_bindings(ep);
-	smr_member_leave(&ep->member, "endpoint");
-	/* Inherited queues still list the context. */
-	if (!inherited)
-		free(ep);
-	return 0;
-}
-
-static struct fi_ops ep_fid_ops = {
-	.size = sizeof(struct fi_ops),
-	.close = ep_close,
-	.bind = smr_ep_bind,
-	.control = ep_control,
-	.ops_open = smr_journal_ops_open,
-};
-
-static struct fi_ops_cm ep_cm_ops = {
-	.size = sizeof(struct fi_ops_cm),
-	.setname = smr_ep_setname,
-	.getname = smr_ep_getname,
-	SMR_NO_CONNECTIONS,
-};
-
-/* fi_getinfo has to give a size, but one that nobody chose blocks nothing. */
-static bool is_chosen(size_t size, const size_t *setting)
-{
-	return (size && size != *setting) || smr_setting_is_given(setting);
-}
-
-static void configure(struct smr_ep *ep, const struct fi_info *info)
-{
-	const struct fi_tx_attr *tx = info->tx_attr;
-	struct smr_ep_ctx_config *config = &ep->ctx.config;
-	uint64_t caps = smr_info_caps(info->caps);
-
-	ep->caps = caps;
-	ep->type = smr_info_ep_type(info);
-	ep->addr_format = info->addr_format ?
-				  info->addr_format :
-				  ep->member.domain->model.addr_format;
-	ep->addr.name = ep->ctx.shm.name;
-	dlist_init(&ep->shared_rx_entry);
-	config->tx_size = tx && tx->size ? tx->size : smr_settings.tx_size;
-	config->caps_sends = is_chosen(config->tx_size, &smr_settings.tx_size);
-	config->order = tx ? tx->msg_order : 0;
-	config->serves_mpich =
-		info->ep_attr &&
-		smr_mpich_owns_tag_format(info->ep_attr->mem_tag_format);
-	config->connected = ep->type == FI_EP_MSG;
-	config->datagrams = ep->type == FI_EP_DGRAM;
-	if (!config->connected) {
-		config->directed = caps & FI_DIRECTED_RECV;
-		config->reports_source = caps & FI_SOURCE;
-		config->reports_unknown_source = caps & FI_SOURCE_ERR;
-	}
-	ep->ctx.shm.keys = &ep->member.domain->keys;
-	smr_ep_fid_init(&ep->ep_fid, &ep->ctx, FI_TRANSMIT | FI_RECV, info);
-	smr_fid_init(&ep->ep_fid.fid.fid, FI_CLASS_EP, &ep_fid_ops, NULL);
-	ep->ep_fid.fid.cm = config->connected ? &smr_cm_ops : &ep_cm_ops;
-	ep->ep_fid.ep = ep;
-	smr_ep_fid_configure(&ep->ep_fid);
 }
 
 int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
@@ -180,7 +43,7 @@ int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
 	if (err)
 		return err;
 	smr_name_generate(&name);
-	if (!is_chosen(rx_size, &smr_settings.rx_size))
+	if (!smr_size_is_chosen(rx_size, &smr_settings.rx_size))
 		rx_size = 0;
 	else if (!rx_size)
 		rx_size = smr_settings.rx_size;
@@ -191,64 +54,4 @@ int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
 	else
 		ctx->config.inject_size = smr_settings.inject_size;
 	return err;
-}
-
-int smr_ep_create(struct fid_domain *domain, const struct fi_info *info,
-		  struct smr_ep **out)
-{
-	struct smr_ep *ep = smr_calloc_lines(sizeof(*ep));
-	int err;
-
-	if (!ep)
-		return smr_out_of_memory("an endpoint");
-	err = smr_ep_init_ctx(&ep->ctx, &ep->member, domain, info);
-	if (err) {
-		free(ep);
-		return err;
-	}
-	configure(ep, info);
-	*out = ep;
-	return 0;
-}
-
-/* A chosen name is claimed by fi_enable; a free context has to be, to be known.
- */
-static int take_source(struct smr_ep *ep, const struct fi_info *info)
-{
-	struct smr_shm_ep *shm = &ep->ctx.shm;
-	struct smr_addr addr;
-	int err = smr_addr_read(ep->addr_format, info->src_addr,
-				info->src_addrlen, &addr);
-
-	if (err)
-		return err;
-	if (!smr_addr_is_any(&addr))
-		shm->name = shm->alias = addr.name;
-	else if (smr_format_is_socket(ep->addr_format))
-		err = smr_addr_claim(ep->addr_format, &addr, shm);
-	ep->addr = (struct smr_addr){shm->name, addr.host};
-	return err;
-}
-
-int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
-		struct fid_ep **out, void *context)
-{
-	int err = smr_info_check_endpoint(info);
-	struct smr_ep *ep;
-
-	if (!err)
-		err = smr_ep_create(domain, info, &ep);
-	if (err)
-		return err;
-	if (ep->type != FI_EP_MSG || !info->handle)
-		err = take_source(ep, info);
-	if (!err && ep->type == FI_EP_MSG)
-		err = smr_cm_open(ep, info->handle);
-	if (err) {
-		ep_close(&ep->ep_fid.fid.fid);
-		return err;
-	}
-	ep->ep_fid.fid.fid.context = context;
-	*out = &ep->ep_fid.fid;
-	return 0;
 }

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an endpoint is bound to. */
-#include "api/ep.h"
+#include "api/ep_bind.h"
 
 #include "api/alias.h"
 #include "api/object.h"
 #include "api/shared_ctx.h"
 #include "base/log.h"
+#include "core/lifecycle.h"
+#include "journal/hooks.h"
 
 #define WAITERS_MAX (3 + SMR_CNTR_TYPE_COUNT)
 
@@ -152,6 +153,34 @@ static int bind_any(struct smr_ep_fid *ep_fid, struct fid *other,
 	}
 }
 
+static size_t list_waiters(struct smr_ep *ep, struct smr_waiter **waiters)
+{
+	size_t count = 0;
+
+	waiters[count++] = &ep->member.domain->ctxs;
+	if (ep->tx_cq)
+		waiters[count++] = &ep->tx_cq->waiter;
+	if (ep->rx_cq)
+		waiters[count++] = &ep->rx_cq->waiter;
+	for (int cntr_type = 0; cntr_type < SMR_CNTR_TYPE_COUNT; cntr_type++)
+		if (ep->cntrs[cntr_type])
+			waiters[count++] = &ep->cntrs[cntr_type]->waiter;
+	return count;
+}
+
+/* Makes the bound queues and counters, and the domain, drive the open context.
+ */
+static int attach(struct smr_ep *ep)
+{
+	struct smr_waiter *waiters[WAITERS_MAX];
+	size_t count = list_waiters(ep, waiters);
+	int err = 0;
+
+	for (size_t i = 0; i < count && !err; i++)
+		err = smr_waiter_add(waiters[i], &ep->ctx);
+	return err;
+}
+
 /* Has an enabled endpoint use the counter that was just bound. */
 static int follow_binding(struct smr_ep_fid *ep_fid)
 {
@@ -164,7 +193,7 @@ static int follow_binding(struct smr_ep_fid *ep_fid)
 		smr_shared_rx_join(ep);
 	smr_ep_fid_configure(ep_fid);
 	smr_aliases_follow(ep_fid);
-	return smr_ep_attach(ep);
+	return attach(ep);
 }
 
 /* fi_endpoint(3) has all binding first, but Sandia OpenSHMEM binds these later.
@@ -186,7 +215,7 @@ int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 }
 
 /* An endpoint that uses one direction need not bind anything for the other. */
-int smr_ep_check_bindings(const struct smr_ep *ep)
+static int check_bindings(const struct smr_ep *ep)
 {
 	bool reports = ep->tx_cq || ep->rx_cq;
 
@@ -228,32 +257,6 @@ void smr_ep_release_bindings(struct smr_ep *ep)
 	smr_shared_ctx_release(ep);
 }
 
-static size_t list_waiters(struct smr_ep *ep, struct smr_waiter **waiters)
-{
-	size_t count = 0;
-
-	waiters[count++] = &ep->member.domain->ctxs;
-	if (ep->tx_cq)
-		waiters[count++] = &ep->tx_cq->waiter;
-	if (ep->rx_cq)
-		waiters[count++] = &ep->rx_cq->waiter;
-	for (int cntr_type = 0; cntr_type < SMR_CNTR_TYPE_COUNT; cntr_type++)
-		if (ep->cntrs[cntr_type])
-			waiters[count++] = &ep->cntrs[cntr_type]->waiter;
-	return count;
-}
-
-int smr_ep_attach(struct smr_ep *ep)
-{
-	struct smr_waiter *waiters[WAITERS_MAX];
-	size_t count = list_waiters(ep, waiters);
-	int err = 0;
-
-	for (size_t i = 0; i < count && !err; i++)
-		err = smr_waiter_add(waiters[i], &ep->ctx);
-	return err;
-}
-
 void smr_ep_detach(struct smr_ep *ep)
 {
 	struct smr_waiter *waiters[WAITERS_MAX];
@@ -287,4 +290,41 @@ void smr_ep_close_direction(struct smr_ep *ep, uint64_t direction)
 	smr_unlock(held);
 	for (size_t i = 0; i < count; i++)
 		leave_unless_kept(ep, waiters[i]);
+}
+
+/* The other context of a lane may have opened the context, and be using it. */
+static int open_ctx(struct smr_ep *ep)
+{
+	int err = check_bindings(ep);
+	struct smr_lock *held;
+
+	if (err)
+		return err;
+	if (ep->ctx.state == SMR_EP_CTX_NEW) {
+		err = smr_journal_open_ctx(&ep->ctx);
+		if (!err && ep->shared_rx)
+			smr_shared_rx_join(ep);
+		return err;
+	}
+	held = smr_lock(ep->ctx.lock);
+	smr_ep_ctx_update_bindings(&ep->ctx);
+	smr_unlock(held);
+	return 0;
+}
+
+/* After a failure to attach, a second call takes up where this one stopped. */
+int smr_ep_enable(struct smr_ep_fid *ep_fid)
+{
+	struct smr_ep *ep = ep_fid->ep;
+	int err = smr_member_check_pair(&ep->member, &ep->member);
+
+	if (!err && !smr_ep_fid_is_enabled(ep_fid)) {
+		err = open_ctx(ep);
+		if (err)
+			return err;
+		ep_fid->dormant = false;
+		smr_ep_fid_configure(ep_fid);
+		smr_aliases_follow(ep_fid);
+	}
+	return err ? err : attach(ep);
 }

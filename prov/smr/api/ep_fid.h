@@ -9,17 +9,7 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
-#include "core/recv.h"
-#include "shm/op.h"
-#include "shm/rma_word.h"
-
-#define SMR_COMPLETION_LEVELS                                               \
-	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | \
-	 FI_MATCH_COMPLETE)
-
-/* The flags that need nothing more than the access itself. */
-#define SMR_PLAIN_ACCESS_FLAGS \
-	(FI_COMPLETION | FI_INJECT | FI_MORE | SMR_COMPLETION_LEVELS)
+#include "core/ep_ctx.h"
 
 struct smr_direction {
 	uint64_t op_flags; /* for the calls that take none */
@@ -37,9 +27,8 @@ struct smr_ep_fid {
 	size_t fast_send_limit;
 	bool fast_recvs;
 	uint64_t inject_flags;
-	uint64_t
-		slowpaths; /* FI_TRANSMIT, FI_RECV: what api/slowpath.h must see
-			    */
+	uint64_t slowpaths; /* FI_TRANSMIT, FI_RECV: what api/submit.h must see
+			     */
 
 	struct smr_ep *ep;   /* NULL in a shared receive context */
 	uint64_t directions; /* FI_TRANSMIT, FI_RECV: what it serves */
@@ -69,35 +58,29 @@ void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
 /* Chooses the calls and fast paths; again after any change of flags. */
 void smr_ep_fid_configure(struct smr_ep_fid *ep_fid);
 
-/* Answers FI_GETOPSFLAG, FI_SETOPSFLAG and FI_ALIAS. */
-int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg);
+/* Answers FI_GETOPSFLAG and FI_SETOPSFLAG. */
+int smr_ep_fid_op_flags(struct smr_ep_fid *ep_fid, int command,
+			uint64_t *flags);
 
 static inline uint64_t smr_default_flags(const struct smr_direction *direction)
 {
 	return direction->op_flags | direction->forced;
 }
 
-/* Checks and copies an application's vector. */
-int smr_vector_init(struct iov_list *list, const struct iovec *iov,
-		    size_t count);
+/* A connected endpoint ignores the destination of a send: it has one peer. */
+#define SMR_CM_PEER ((fi_addr_t) 0)
 
-/* These check a request's flags and size, and pass it on under the lock. */
-ssize_t smr_ep_fid_send(struct smr_ep_fid *ep_fid, struct smr_request *request);
-ssize_t smr_ep_fid_recv(struct smr_ep_fid *ep_fid,
-			const struct smr_recv_request *request);
+enum smr_call_table {
+	SMR_CALLS_UNLOCKED,
+	SMR_CALLS_LOCKED,
+	SMR_CALLS_CONNECTED,
+	SMR_CALL_TABLES,
+};
 
-/* True if the fast path has begun the access; else it has done nothing. */
-static ALWAYS_INLINE bool smr_ep_fid_try_word(struct smr_ep_fid *ep_fid,
-					      const struct smr_rma_word *word)
-{
-	return !(word->flags & ~SMR_PLAIN_ACCESS_FLAGS) &&
-	       !(ep_fid->slowpaths & FI_TRANSMIT) &&
-	       smr_rma_word_send(ep_fid->ctx, word);
-}
-
-/* By whether the context has a lock. */
-extern struct fi_ops_msg smr_msg_ops[2];
-extern struct fi_ops_tagged smr_tagged_ops[2];
+/* The tables of calls, each in the file of its manual page. */
+extern struct fi_ops_ep *const smr_ep_ops;
+extern struct fi_ops_msg smr_msg_ops[SMR_CALL_TABLES];
+extern struct fi_ops_tagged smr_tagged_ops[SMR_CALL_TABLES];
 extern struct fi_ops_rma smr_rma_ops;
 extern struct fi_ops_atomic smr_atomic_ops;
 

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_getopt and fi_setopt. */
+#include "api/ep_opt.h"
+
 #include <limits.h>
 #include <string.h>
 
 #include "api/cm_sock.h"
 #include "api/compat.h"
-#include "api/ep.h"
-#include "base/log.h"
+#include "api/ep_fid.h"
+#include "api/nosys.h"
+#include "core/mpich.h"
+#include "core/trigger.h"
 
 /* False if the option is not a size. */
 static bool size_option(const struct smr_ep_ctx *ctx, int name, size_t *size)
@@ -99,3 +102,27 @@ int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
 	memcpy(&size, value, sizeof(size));
 	return set_size(ctx, name, size, limit);
 }
+
+static ssize_t ep_fid_cancel(struct fid *fid, void *context)
+{
+	struct smr_ep_ctx *ctx = smr_ep_fid_at(fid)->ctx;
+	struct smr_lock *held = smr_lock(ctx->lock);
+
+	if (ctx->state == SMR_EP_CTX_OPEN && !smr_trigger_cancel(ctx, context))
+		smr_recv_cancel(ctx, context);
+	smr_unlock(held);
+	if (ctx->config.serves_mpich && ctx->state == SMR_EP_CTX_OPEN)
+		smr_mpich_finish_receive(ctx, context);
+	return 0;
+}
+
+static SMR_WITH_SPARE(fi_ops_ep) ep_fid_ops = {
+	.ops = {.size = sizeof(struct fi_ops_ep),
+		.cancel = ep_fid_cancel,
+		.getopt = smr_ep_getopt,
+		.setopt = smr_ep_setopt,
+		SMR_NO_EP_CONTEXTS},
+	.spare = smr_no_spare,
+};
+
+struct fi_ops_ep *const smr_ep_ops = &ep_fid_ops.ops;

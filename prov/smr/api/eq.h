@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <rdma/fi_eq.h>
 
-#include "api/fabric.h"
+#include "api/instances.h"
 #include "util/list.h"
 
 struct smr_eq {

@@ -7,7 +7,7 @@
 #include "api/cq.h"
 #include "api/domain.h"
 #include "api/eq.h"
-#include "api/info.h"
+#include "api/info_check.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "api/pep.h"

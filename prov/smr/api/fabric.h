@@ -5,13 +5,7 @@
 #include <rdma/fabric.h>
 #include <stdatomic.h>
 
-#include "api/instances.h"
-
-struct smr_fabric {
-	struct fid_fabric fid;
-	atomic_int refs; /* open domains and event queues */
-	struct smr_instance instance;
-};
+#include <rdma/fabric.h>
 
 int smr_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric,
 		    void *context);

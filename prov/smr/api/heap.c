@@ -6,10 +6,10 @@
 #include <rdma/fi_errno.h>
 #include <string.h>
 
+#include "api/transports.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "mem/heap/share.h"
-#include "shm/setup/mapping.h"
 
 #define HUGE_FLAGS FI_SMR_HUGE_SIZE(63)
 #define IMPORT_FLAGS (FI_SMR_READ_ONLY | FI_SMR_UNSEALED)
@@ -188,7 +188,7 @@ static int heap_stats(struct fid_domain *domain,
 	if (!stats)
 		return outcome("give statistics", -EFAULT);
 	smr_heap_count(stats);
-	stats->peer_segments = smr_mapping_count();
+	stats->peer_segments = smr_transports_mapped_segments();
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 
 #include "api/addr.h"
 #include "api/compat.h"
+#include "api/info_check.h"
 #include "api/info_offer.h"
 #include "api/instances.h"
 #include "base/log.h"

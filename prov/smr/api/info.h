@@ -10,29 +10,4 @@ int smr_getinfo(uint32_t version, const char *node, const char *service,
 		uint64_t flags, const struct fi_info *hints,
 		struct fi_info **info);
 
-/* The type of an endpoint that is opened from this info. */
-static inline enum fi_ep_type smr_info_ep_type(const struct fi_info *info)
-{
-	return info->ep_attr && info->ep_attr->type ? info->ep_attr->type :
-						      FI_EP_RDM;
-}
-
-/*
- * Applications rewrite an info before fi_endpoint. Gives -FI_EINVAL, and logs
- * why, if it now asks for what smr lacks. Any attribute may be NULL or zero.
- */
-int smr_info_check_endpoint(const struct fi_info *info);
-
-/* Capabilities with what they imply: directions, and everything for zero. */
-uint64_t smr_info_caps(uint64_t asked);
-
-/* Whether smr can give what is asked. If not, logs the reason at that level. */
-bool smr_info_fits(const struct fi_info *asked, uint32_t api_version,
-		   enum fi_log_level level);
-bool smr_info_fits_api(uint32_t api_version, enum fi_log_level level);
-bool smr_info_fits_fabric(const struct fi_fabric_attr *asked,
-			  enum fi_log_level level);
-bool smr_info_fits_domain(const struct fi_domain_attr *asked,
-			  enum fi_log_level level);
-
 #endif

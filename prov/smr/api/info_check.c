@@ -11,7 +11,7 @@
 
 #include "api/addr.h"
 #include "api/compat.h"
-#include "api/info.h"
+#include "api/info_check.h"
 #include "api/info_offer.h"
 #include "base/log.h"
 #include "base/settings.h"

@@ -7,7 +7,6 @@
 
 #include "api/cm_sock.h"
 #include "api/compat.h"
-#include "api/info.h"
 #include "base/limits.h"
 #include "base/settings.h"
 #include "core/mpich.h"

@@ -31,4 +31,7 @@ static inline bool smr_offer_shares_rx(const struct fi_info *hints)
 int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 		     uint32_t api_version);
 
+/* Capabilities with what they imply: directions, and everything for zero. */
+uint64_t smr_info_caps(uint64_t asked);
+
 #endif

@@ -5,6 +5,7 @@
 /* The fabrics and domains that are open, which fi_getinfo reports. */
 
 #include <rdma/fabric.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "util/list.h"
@@ -27,6 +28,12 @@ struct smr_instance {
 };
 
 struct smr_domain_model smr_domain_model_of(const struct fi_info *info);
+
+struct smr_fabric {
+	struct fid_fabric fid;
+	atomic_int refs; /* open domains and event queues */
+	struct smr_instance instance;
+};
 
 void smr_instance_add(struct smr_instance *instance);
 void smr_instance_remove(struct smr_instance *instance);

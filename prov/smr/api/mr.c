@@ -10,10 +10,10 @@
 #include "api/mr_backing.h"
 #include "api/nosys.h"
 #include "api/object.h"
+#include "api/transports.h"
 #include "base/fault.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "shm/setup/cma.h"
 #include "util/poison.h"
 
 #define KNOWN_FLAGS \
@@ -39,7 +39,7 @@ static void withdraw(struct smr_domain *domain, struct smr_key_entry *entry)
 	pthread_mutex_unlock(&domain->lock);
 	SMR_FAULT("key-revoked");
 	if (entry->rights)
-		smr_shm_eps_quiesce(&domain->keys, entry);
+		smr_transports_quiesce(&domain->keys, entry);
 	pthread_mutex_lock(&domain->lock);
 	smr_keys_free(&domain->keys, entry);
 	pthread_mutex_unlock(&domain->lock);
@@ -270,7 +270,7 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	}
 	if (mr->backing.traits & SMR_TRAIT_HEAP &&
 	    attr->access & (FI_REMOTE_READ | FI_REMOTE_WRITE))
-		smr_shm_eps_show_heap(&domain->keys);
+		smr_transports_show_heap(&domain->keys);
 	if (attr->access & FI_REMOTE_WRITE)
 		expect_unseen_writes(&list);
 	smr_fid_init(&mr->fid.fid, FI_CLASS_MR, &mr_fid_ops, attr->context);

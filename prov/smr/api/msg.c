@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The calls of fi_msg(3). */
-#include "api/fastpath.h"
+#include "api/message.h"
 
 #define SEND(slot_flags, cq_data, op_context, is_inject)            \
 	((struct smr_send_call){                                    \
@@ -10,24 +10,24 @@
 		(is_inject)})
 
 /* clang-format off */
-SMR_DEFINE_CALL(msg_inject, send,
+SMR_DEFINE_SEND(msg_inject,
 	(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr),
 	(ep, buf, len, addr),
 	SEND(0, 0, NULL, true))
 
-SMR_DEFINE_CALL(msg_injectdata, send,
+SMR_DEFINE_SEND(msg_injectdata,
 	(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 	 fi_addr_t addr),
 	(ep, buf, len, data, addr),
 	SEND(SMR_SLOT_CQ_DATA, data, NULL, true))
 
-SMR_DEFINE_CALL(msg_send, send,
+SMR_DEFINE_SEND(msg_send,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 fi_addr_t addr, void *context),
 	(ep, buf, len, desc, addr, context),
 	SEND(0, 0, context, false))
 
-SMR_DEFINE_CALL(msg_senddata, send,
+SMR_DEFINE_SEND(msg_senddata,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 uint64_t data, fi_addr_t addr, void *context),
 	(ep, buf, len, desc, data, addr, context),
@@ -85,7 +85,4 @@ static ssize_t msg_recvv(struct fid_ep *ep, const struct iovec *iov,
 	return msg_recvmsg(ep, &msg, smr_ep_fid_of(ep)->rx.op_flags);
 }
 
-struct fi_ops_msg smr_msg_ops[2] = {
-	SMR_MESSAGE_CALLS(msg, ),
-	SMR_MESSAGE_CALLS(msg, _locked),
-};
+struct fi_ops_msg smr_msg_ops[SMR_CALL_TABLES] = SMR_MESSAGE_TABLES(msg);

@@ -6,14 +6,15 @@
 
 #include "api/addr.h"
 #include "api/compat.h"
-#include "api/ep.h"
-#include "api/info.h"
+#include "api/ep_opt.h"
+#include "api/eq.h"
+#include "api/info_check.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/fd.h"
 #include "base/log.h"
 
-enum export_sock {
+enum listener_state {
 	SHUT,
 	OPEN,
 	JAMMED, /* by a shortage, until the next tick */
@@ -29,8 +30,8 @@ struct smr_pep {
 
 	/* Under the service lock. */
 	struct smr_service_client client;
-	struct smr_shm_ep name_holder; /* never opened; its listener is ours */
-	enum export_sock export_sock;
+	struct smr_listener listener;
+	enum listener_state state;
 	struct dlist requests;
 	int request_count;
 	int backlog;
@@ -120,33 +121,32 @@ static struct fi_ops request_fid_ops = {
 	.ops_open = smr_no_ops_open,
 };
 
-static void close_export_sock(struct smr_pep *pep, enum export_sock state)
+static void stop_accepting(struct smr_pep *pep, enum listener_state state)
 {
-	if (pep->export_sock == OPEN)
-		smr_sock_repair_stop(&pep->name_holder);
-	pep->export_sock = state;
+	if (pep->state == OPEN)
+		smr_service_unwatch(&pep->listener.watch);
+	pep->state = state;
 }
 
-static int open_export_sock(struct smr_pep *pep)
+static int start_accepting(struct smr_pep *pep)
 {
-	int err = smr_service_watch(&pep->name_holder.listener);
+	int err = smr_service_watch(&pep->listener.watch);
 
-	pep->export_sock = err ? JAMMED : OPEN;
+	pep->state = err ? JAMMED : OPEN;
 	return err;
 }
 
 /* A caller that is hung up on sees FI_ECONNREFUSED. */
-static void answer_export_sock(struct smr_watch *export_sock)
+static void accept_request(struct smr_watch *watch)
 {
-	struct smr_pep *pep =
-		owner_of(export_sock, struct smr_pep, name_holder.listener);
-	int fd = smr_socket_accept(export_sock->fd);
+	struct smr_pep *pep = owner_of(watch, struct smr_pep, listener.watch);
+	int fd = smr_socket_accept(watch->fd);
 	struct request *request = NULL;
 
 	if (fd == -EMFILE || fd == -ENFILE) {
 		SMR_WARN(EP_CTRL, "connection requests must wait: %s\n",
 			 smr_explain(fd));
-		close_export_sock(pep, JAMMED);
+		stop_accepting(pep, JAMMED);
 	}
 	if (fd >= 0 && pep->listening && pep->request_count < pep->backlog)
 		request = calloc(1, sizeof(*request));
@@ -168,10 +168,10 @@ static void tick(struct smr_service_client *client)
 {
 	struct smr_pep *pep = owner_of(client, struct smr_pep, client);
 
-	if (pep->export_sock == JAMMED)
-		open_export_sock(pep);
-	if (pep->export_sock == OPEN)
-		smr_sock_repair_listener(&pep->name_holder);
+	if (pep->state == JAMMED)
+		start_accepting(pep);
+	if (pep->state == OPEN)
+		smr_listener_repair(&pep->listener);
 }
 
 static void forked(struct smr_service_client *client)
@@ -204,7 +204,8 @@ static int refuse_handle(void)
 			  "once, before closing its passive endpoint");
 }
 
-int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest)
+int smr_pep_hand_over(const struct fid *handle,
+		      struct smr_cm_handover *handover)
 {
 	struct request *request;
 	struct smr_pep *pep;
@@ -212,10 +213,11 @@ int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest)
 	smr_service_lock();
 	pep = find(handle, &request);
 	if (pep)
-		*bequest = (struct smr_bequest){.addr = pep->addr, .fd = -1};
+		*handover =
+			(struct smr_cm_handover){.addr = pep->addr, .fd = -1};
 	if (request) {
-		bequest->fd = request->sock.watch.fd;
-		bequest->request = request->msg;
+		handover->fd = request->sock.watch.fd;
+		handover->request = request->msg;
 		request->sock.watch.fd = -1;
 		request_end(request);
 	}
@@ -259,11 +261,11 @@ static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
 
 	smr_service_lock();
 	/* After a failure, the next tick opens it again at the old address. */
-	close_export_sock(pep, pep->export_sock == SHUT ? SHUT : JAMMED);
-	err = smr_addr_claim(pep->info->addr_format, addr, &pep->name_holder);
+	stop_accepting(pep, pep->state == SHUT ? SHUT : JAMMED);
+	err = smr_addr_claim(pep->info->addr_format, addr, &pep->listener);
 	if (!err) {
 		pep->addr = *addr;
-		err = open_export_sock(pep);
+		err = start_accepting(pep);
 	}
 	smr_service_unlock();
 	return err;
@@ -358,11 +360,11 @@ static int pep_setopt(struct fid *fid, int level, int name, const void *value,
 static void stop(struct smr_pep *pep)
 {
 	smr_service_lock();
-	close_export_sock(pep, SHUT);
+	stop_accepting(pep, SHUT);
 	dlist_foreach(&pep->requests, struct request, request, entry)
 		request_end(request);
 	smr_service_unlock();
-	smr_shm_ep_destroy(&pep->name_holder);
+	smr_listener_close(&pep->listener);
 	smr_service_leave(&pep->client);
 }
 
@@ -417,10 +419,10 @@ static int start(struct smr_pep *pep, const struct fi_info *info)
 	pep->info = fi_dupinfo(info);
 	if (!pep->info)
 		return -FI_ENOMEM;
-	smr_shm_ep_init(&pep->name_holder, &smr_name_any);
+	smr_listener_init(&pep->listener, &smr_name_any);
 	dlist_init(&pep->requests);
 	pep->backlog = SOMAXCONN;
-	pep->name_holder.listener.ready = answer_export_sock;
+	pep->listener.watch.ready = accept_request;
 	pep->client =
 		(struct smr_service_client){.tick = tick, .forked = forked};
 	pep->fork_depth = smr_fork_depth();

@@ -9,7 +9,7 @@
 #include "api/cm_sock.h"
 
 /* What the handle in an info gives to the endpoint that is opened from it. */
-struct smr_bequest {
+struct smr_cm_handover {
 	struct smr_addr addr; /* the passive endpoint's */
 	int fd; /* the CM socket of a request; -1 if there is none */
 	struct smr_cm_msg request;
@@ -19,7 +19,8 @@ int smr_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		 struct fid_pep **pep, void *context);
 
 /* The handle may be stale, which gives -FI_EINVAL. A request is used up. */
-int smr_pep_bequeath(const struct fid *handle, struct smr_bequest *bequest);
+int smr_pep_hand_over(const struct fid *handle,
+		      struct smr_cm_handover *handover);
 
 /* 0 if this much connection data may be sent; else logs why not. */
 int smr_cm_check_data(const void *data, size_t len);

@@ -2,9 +2,9 @@
 /* The calls of fi_rma(3). */
 #include <rdma/fi_rma.h>
 
-#include "api/ep_fid.h"
+#include "api/fastpath.h"
+#include "api/submit.h"
 #include "base/log.h"
-#include "shm/mr_cache.h"
 
 static bool take_spans(struct smr_request *request,
 		       const struct fi_msg_rma *msg)
@@ -56,8 +56,8 @@ static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 	int err;
 
 	if (smr_has_mr_cache(ep) &&
-	    (reads ? smr_mr_cache_read(ep, msg, flags) :
-		     smr_mr_cache_write(ep, msg, flags)))
+	    (reads ? smr_mr_cache_read(smr_ep_fid_of(ep)->ctx, msg, flags) :
+		     smr_mr_cache_write(smr_ep_fid_of(ep)->ctx, msg, flags)))
 		return 0;
 	if (try_word(ep, op, msg, flags))
 		return 0;

@@ -11,12 +11,14 @@
 
 #include "api/alias.h"
 #include "api/compat.h"
-#include "api/ep.h"
-#include "api/info.h"
+#include "api/ep_bind.h"
+#include "api/ep_open.h"
+#include "api/ep_opt.h"
+#include "api/info_check.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
-#include "shm/conn_mgr.h"
+#include "core/lifecycle.h"
 
 /*
  * Programs such as libfabric's own example take -FI_EAGAIN from an idle context
@@ -72,7 +74,7 @@ static int context_close(struct fid *fid)
 	smr_ep_close_direction(ep, direction);
 	pthread_mutex_unlock(&sep->lock);
 	if (!smr_member_is_inherited(&ep->member))
-		smr_conn_mgr_await_writers(&ep->ctx);
+		smr_ep_ctx_await_writers(&ep->ctx);
 	pthread_mutex_lock(&sep->lock);
 	context->lane->open &= ~direction;
 	pthread_mutex_unlock(&sep->lock);
@@ -149,13 +151,13 @@ static int open_lane(struct smr_sep *sep, size_t index)
 		return err;
 	smr_name_of_context(&name, &first->addr.name, index);
 	if (index < sep->rx_count)
-		err = smr_shm_ep_claim(&ep->ctx.shm, &name);
+		err = smr_listener_claim(&ep->ctx.listener, &name);
 	if (err) {
 		fi_close(&ep->ep_fid.fid.fid);
 		return err;
 	}
 	ep->addr = first->addr;
-	ep->ctx.shm.alias = first->addr.name;
+	ep->ctx.alias = first->addr.name;
 	ep->ctx.srx->min_multi_recv = sep->min_multi_recv;
 	sep->lanes[index].ep = ep;
 	return 0;

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 
 #include "api/alias.h"
-#include "api/info.h"
+#include "api/info_check.h"
 #include "api/nosys.h"
 #include "api/object.h"
 #include "base/log.h"
+#include "core/lifecycle.h"
+#include "core/recv.h"
 
 /* Each sender has its own rings in any case, so there is nothing to share. */
 struct smr_stx {

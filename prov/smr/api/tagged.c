@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The calls of fi_tagged(3). */
-#include "api/fastpath.h"
+#include "api/message.h"
 
 #define SEND(slot_flags, cq_data, op_context, is_inject)                 \
 	((struct smr_send_call){                                         \
@@ -10,25 +10,25 @@
 		(is_inject)})
 
 /* clang-format off */
-SMR_DEFINE_CALL(tagged_inject, send,
+SMR_DEFINE_SEND(tagged_inject,
 	(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
 	 uint64_t tag),
 	(ep, buf, len, addr, tag),
 	SEND(0, 0, NULL, true))
 
-SMR_DEFINE_CALL(tagged_injectdata, send,
+SMR_DEFINE_SEND(tagged_injectdata,
 	(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 	 fi_addr_t addr, uint64_t tag),
 	(ep, buf, len, data, addr, tag),
 	SEND(SMR_SLOT_CQ_DATA, data, NULL, true))
 
-SMR_DEFINE_CALL(tagged_send, send,
+SMR_DEFINE_SEND(tagged_send,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 fi_addr_t addr, uint64_t tag, void *context),
 	(ep, buf, len, desc, addr, tag, context),
 	SEND(0, 0, context, false))
 
-SMR_DEFINE_CALL(tagged_senddata, send,
+SMR_DEFINE_SEND(tagged_senddata,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 uint64_t data, fi_addr_t addr, uint64_t tag, void *context),
 	(ep, buf, len, desc, data, addr, tag, context),
@@ -75,7 +75,5 @@ static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov,
 	return tagged_recvmsg(ep, &msg, smr_ep_fid_of(ep)->rx.op_flags);
 }
 
-struct fi_ops_tagged smr_tagged_ops[2] = {
-	SMR_MESSAGE_CALLS(tagged, ),
-	SMR_MESSAGE_CALLS(tagged, _locked),
-};
+struct fi_ops_tagged smr_tagged_ops[SMR_CALL_TABLES] =
+	SMR_MESSAGE_TABLES(tagged);

@@ -88,3 +88,8 @@ struct smr_quoted smr_quote(const char *text, size_t len)
 	sprintf(out, "\"%s", i < len && text[i] ? "..." : "");
 	return quoted;
 }
+
+void smr_log_out_of_memory(const char *what)
+{
+	SMR_WARN(EP_DATA, "no room for %s: %s\n", what, smr_explain(FI_ENOMEM));
+}

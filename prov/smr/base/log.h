@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
@@ -46,5 +47,14 @@ struct smr_quoted {
  * cut short if long. Pass smr_quote(...).text straight to a log call.
  */
 struct smr_quoted smr_quote(const char *text, size_t len);
+
+void smr_log_out_of_memory(const char *what);
+
+/* Logs what could not be allocated. Inline, so that checkers see the error. */
+static inline int smr_out_of_memory(const char *what)
+{
+	smr_log_out_of_memory(what);
+	return -FI_ENOMEM;
+}
 
 #endif

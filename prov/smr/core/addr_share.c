@@ -8,8 +8,8 @@
 
 #include "base/export_sock.h"
 #include "base/fd.h"
+#include "base/limits.h"
 #include "base/log.h"
-#include "shm/wire/layout.h"
 
 #define CAPACITY_MIN 16384
 #define CAPACITY_MAX (1 << 24)
@@ -260,6 +260,7 @@ int smr_addr_share_open(const char *name, size_t count,
 	err = join(share, name, count);
 	if (!err) {
 		table->share = share;
+		table->catch_up = smr_addr_share_catch_up;
 		return 0;
 	}
 	SMR_WARN(AV, "cannot open the shared address vector %s: %s\n",

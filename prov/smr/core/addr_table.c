@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/addr_share.h"
 #include "util/compiler.h"
 #include "util/fork_mutex.h"
 
@@ -192,7 +191,7 @@ int smr_addr_table_copy(struct smr_addr_table *table, fi_addr_t index,
 void smr_addr_table_catch_up(struct smr_addr_table *table)
 {
 	if (table && table->share)
-		smr_addr_share_catch_up(table->share);
+		table->catch_up(table->share);
 }
 
 int smr_addr_table_remove(struct smr_addr_table *table, fi_addr_t addr)

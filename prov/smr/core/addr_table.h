@@ -24,6 +24,7 @@ struct smr_addr_table {
 	/* Fixed before the first use. */
 	unsigned context_bits; /* atop an fi_addr_t, for a receive context */
 	struct smr_addr_share *share; /* if the table is a copy of that */
+	void (*catch_up)(struct smr_addr_share *share);
 
 	struct smr_addr_entry *entries;
 	uint32_t *buckets; /* the first entry of each hash chain */

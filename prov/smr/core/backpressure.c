@@ -7,9 +7,6 @@
 #include "core/stall.h"
 #include "mem/heap/headroom.h"
 
-#define RESTRAINTS \
-	(SMR_RX_FLAG_RENDEZVOUS | SMR_RX_FLAG_THROTTLED | SMR_RX_FLAG_HEADERS)
-
 /* Every sender may hold this much, however small the limit. */
 #define LEAST_SHARE ((size_t) 16 * 1024)
 
@@ -59,7 +56,7 @@ static void check_limit(struct smr_allowance *allowance, size_t more)
 
 static size_t counted(const struct smr_allowance *allowance)
 {
-	return allowance->held -
+	return allowance->held - allowance->excused -
 	       MIN(allowance->headers, allowance->free_headers);
 }
 
@@ -81,10 +78,10 @@ static uint32_t restraints_on_floods(const struct smr_allowance *allowance)
 	if (likely(counted(allowance) <= eighths(allowance, 6)))
 		return 0;
 	if (counted(allowance) <= eighths(allowance, 7))
-		return SMR_RX_FLAG_RENDEZVOUS;
+		return SMR_RESTRAIN_RENDEZVOUS;
 	return allowance->headers < allowance->free_headers ?
-		       RESTRAINTS :
-		       SMR_RX_FLAG_RENDEZVOUS | SMR_RX_FLAG_THROTTLED;
+		       SMR_RESTRAIN_ALL :
+		       SMR_RESTRAIN_RENDEZVOUS | SMR_RESTRAIN_THROTTLED;
 }
 
 static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
@@ -105,18 +102,16 @@ static void enlist(struct smr_allowance *allowance, struct smr_conn *conn)
 static void set_restraints(struct smr_allowance *allowance,
 			   struct smr_conn *conn)
 {
-	uint32_t wanted = restraints_on_floods(allowance),
-		 before = conn->rx_flags;
+	uint32_t wanted = restraints_on_floods(allowance);
 
 	if (wanted && is_within_share(allowance, conn->source->held))
 		wanted = 0;
-	if (likely(wanted == (before & RESTRAINTS)))
+	if (likely(wanted == conn->restraints))
 		return;
 	if (wanted)
 		enlist(allowance, conn);
-	smr_conn_set_rx_flags(conn, wanted, RESTRAINTS & ~wanted);
-	if (before & SMR_RX_FLAG_THROTTLED)
-		smr_link_notify(&conn->link);
+	conn->restraints = (uint8_t) wanted;
+	conn->ops->restrain(conn, wanted);
 }
 
 static void review_restrained(struct smr_allowance *allowance)
@@ -169,6 +164,8 @@ void smr_backpressure_refund(struct smr_allowance *allowance,
 
 	allowance->held -= charge->bytes;
 	allowance->headers -= charge->header;
+	allowance->excused -=
+		MIN(allowance->excused, charge->bytes - charge->header);
 	source->held -= charge->bytes;
 	if (!is_pressed || !charge->bytes)
 		return;
@@ -225,6 +222,21 @@ static bool payloads_overflow(const struct smr_allowance *allowance)
 	       eighths(allowance, 7) + LEAST_SHARE * allowance->senders;
 }
 
+/*
+ * A burst may carry payloads past the limit before its sender sees a restraint.
+ * If that sender has since kept its payloads, those do not count against it.
+ */
+static size_t excuse_overshoot(struct smr_allowance *allowance)
+{
+	size_t payloads = allowance->held - allowance->headers;
+
+	if (allowance->excused || !allowance->headers ||
+	    payloads <= eighths(allowance, 7))
+		return 0;
+	allowance->excused = payloads - eighths(allowance, 6) - 1;
+	return allowance->excused;
+}
+
 /* Gives headers more room if that may be enough, and else everything. */
 static bool grow(struct smr_ep_ctx *ctx, bool refused)
 {
@@ -240,6 +252,8 @@ static bool grow(struct smr_ep_ctx *ctx, bool refused)
 	} else if (!allowance->is_fixed) {
 		more = room_to_grow(ctx, allowance->limit);
 		allowance->limit += more;
+	} else {
+		more = excuse_overshoot(allowance);
 	}
 	return more;
 }
@@ -247,14 +261,14 @@ static bool grow(struct smr_ep_ctx *ctx, bool refused)
 /* Counts how long a sender has been held up, with nothing let in or taken. */
 static void watch_sender(struct smr_conn *conn)
 {
-	bool is_held_up = conn->rx_flags & SMR_RX_FLAG_THROTTLED ||
-			  !dlist_empty(&conn->lazy);
+	bool is_held_up = conn->restraints & SMR_RESTRAIN_THROTTLED ||
+			  !dlist_empty(&conn->deferred);
 	bool has_moved = conn->was_admitted || conn->source->was_received;
 
 	conn->stalled_ticks =
 		is_held_up && !has_moved ? conn->stalled_ticks + 1 : 0;
 	conn->was_admitted = false;
-	if (!is_held_up && !(conn->rx_flags & RESTRAINTS))
+	if (!is_held_up && !conn->restraints)
 		dlist_detach(&conn->restrained);
 }
 
@@ -262,9 +276,10 @@ static bool timeout_is_over(const struct smr_conn *conn, bool is_draining)
 {
 	if (is_draining)
 		return conn->stalled_ticks >= TIMEOUT_WHILE_DRAINING;
-	return conn->stalled_ticks >= (conn->rx_flags & SMR_RX_FLAG_THROTTLED ?
-					       TIMEOUT_WITH_REFUSALS :
-					       TIMEOUT_WITH_PAYLOADS);
+	return conn->stalled_ticks >=
+	       (conn->restraints & SMR_RESTRAIN_THROTTLED ?
+			TIMEOUT_WITH_REFUSALS :
+			TIMEOUT_WITH_PAYLOADS);
 }
 
 /* The sender that most needs room, if any has waited long enough. */
@@ -274,13 +289,12 @@ static struct smr_conn *find_stalled(struct smr_allowance *allowance)
 	bool is_draining = false;
 
 	dlist_foreach(&allowance->restrained, struct smr_conn, conn, restrained)
-		is_draining |= conn->rx_flags & RESTRAINTS &&
-			       conn->source->was_received;
+		is_draining |= conn->restraints && conn->source->was_received;
 	dlist_foreach(&allowance->restrained, struct smr_conn, conn,
 		      restrained) {
 		watch_sender(conn);
 		if (timeout_is_over(conn, is_draining) &&
-		    !(stalled && stalled->rx_flags & SMR_RX_FLAG_THROTTLED))
+		    !(stalled && stalled->restraints & SMR_RESTRAIN_THROTTLED))
 			stalled = conn;
 	}
 	/* The contexts of a scalable endpoint are one source. */
@@ -293,7 +307,8 @@ static void relieve_stall(struct smr_ep_ctx *ctx)
 {
 	struct smr_allowance *allowance = &ctx->srx->allowance;
 	struct smr_conn *stalled = find_stalled(allowance);
-	bool refused = stalled && smr_rx_flags_refuse(stalled->rx_flags, true);
+	bool refused =
+		stalled && smr_restraints_refuse(stalled->restraints, true);
 
 	if (!receiver_waits(ctx->srx) || !stalled)
 		return;
@@ -301,7 +316,7 @@ static void relieve_stall(struct smr_ep_ctx *ctx)
 		dlist_foreach(&allowance->restrained, struct smr_conn, conn,
 			      restrained)
 			conn->stalled_ticks = 0;
-	} else if (!refused && !dlist_empty(&stalled->lazy) &&
+	} else if (!refused && !dlist_empty(&stalled->deferred) &&
 		   stalled->stalled_ticks * SMR_TICK >= SMR_STALL_WARN_AFTER) {
 		/* A sender that is refused says so itself. */
 		smr_stall_warn_of_payloads(stalled);

@@ -19,7 +19,7 @@
  * user set does not grow; only headers may then pass it.
  */
 
-#include "shm/conn.h"
+#include "core/conn.h"
 
 /* What an unexpected message costs its receiver. */
 struct smr_charge {

@@ -154,11 +154,9 @@ struct smr_counter {
 	struct smr_signal signal;
 	_Atomic uint64_t threshold; /* the lowest of its triggers, or 0 */
 	struct dlist triggers;	    /* by threshold */
+	/* Hands over the triggers that this value has reached. */
+	void (*release)(struct smr_counter *counter, uint64_t value);
 };
-
-/* In trigger.c. */
-void smr_counter_release(struct smr_counter *counter, uint64_t value);
-bool smr_counter_has_triggers(struct smr_counter *counter);
 
 /* Follows a change of the value. True if that has released operations. */
 static inline bool smr_counter_reached(struct smr_counter *counter)
@@ -171,7 +169,7 @@ static inline bool smr_counter_reached(struct smr_counter *counter)
 		return false;
 	value = atomic_load_explicit(&counter->value, memory_order_seq_cst);
 	if (value >= threshold)
-		smr_counter_release(counter, value);
+		counter->release(counter, value);
 	return value >= threshold;
 }
 

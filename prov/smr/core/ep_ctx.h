@@ -7,18 +7,21 @@
  * that libfabric's objects are a front for. Calls on it need its lock.
  */
 
+#include "base/listener.h"
+#include "base/log.h"
 #include "core/completion.h"
 #include "core/lock.h"
 #include "core/peer_map.h"
 #include "core/srx.h"
-#include "shm/method/tuner.h"
-#include "shm/setup/shm_ep.h"
+#include "core/transport.h"
+#include "mem/buf.h"
 
-#define SMR_HOT_MAX 16
+#define SMR_TRANSPORTS_MAX 2
 
-struct smr_conn;
-struct smr_position;
-struct smr_recorder;
+/* What operations end with when their peer closes or dies. */
+#define SMR_EGONE FI_ECONNRESET
+
+struct smr_envelope;
 
 enum smr_ep_ctx_state {
 	SMR_EP_CTX_NEW,
@@ -52,25 +55,34 @@ struct smr_traffic {
 	uint64_t received_bytes;
 };
 
-/* Payloads that this context has sent, other than inline, by how they went. */
+/* RMA and atomic operations. */
 struct smr_usage {
-	uint64_t pooled;
-	uint64_t by_method[SMR_METHOD_COUNT];
-	uint64_t fallbacks; /* transfers that began again by SAR */
-	struct smr_volume {
-		uint64_t messages;
-		uint64_t bytes;
-	} long_messages[SMR_METHOD_COUNT], pooled_messages;
-	uint64_t accesses; /* RMA and atomic operations begun */
-	uint64_t direct;   /* those of them that needed nothing of the target */
-	uint64_t served;   /* those that peers sent here */
+	uint64_t accesses; /* begun here */
+	uint64_t served;   /* that peers sent here */
 };
 
-static inline void smr_volume_add(struct smr_volume *volume, size_t len)
-{
-	volume->messages++;
-	volume->bytes += len;
-}
+enum smr_publish_stage {
+	SMR_PUBLISH_CHECK,   /* may the message wait in the backlog? */
+	SMR_PUBLISH_RESERVE, /* it is about to be sent, unless this fails */
+	SMR_PUBLISH_COMMIT,  /* nothing can stop it, and no peer sees it yet */
+};
+
+/* The journal's three hooks. Each is NULL unless the context needs it. */
+struct smr_journal {
+	int (*before_publish)(struct smr_conn *conn,
+			      const struct smr_request *request,
+			      enum smr_publish_stage stage);
+
+	/* A receive has ended, and has just queued a completion or has none. */
+	void (*on_completion)(const struct smr_envelope *envelope, bool queued);
+
+	/* May give the new connection a session. Fails only without memory. */
+	int (*on_connect)(struct smr_conn *conn);
+
+	uint64_t id; /* of the file that sends are recorded in, or 0 */
+	struct smr_recorder *recorder;
+	struct smr_position *position; /* NULL unless it was restored */
+};
 
 enum smr_stall_cause {
 	SMR_STALL_NONE,
@@ -105,76 +117,46 @@ struct smr_ep_ctx_config {
 };
 
 struct smr_ep_ctx {
-	/* The connections that every poll looks at. The rest ring. */
-	uint32_t hot_count;
-	uint32_t polls_to_review;
-	struct smr_header *header;
-	struct dlist work; /* connections with something to do */
-	struct smr_conn *hot[SMR_HOT_MAX];
-
+	/* The first is shared memory. A NULL ends the list. */
+	struct smr_transport *transports[SMR_TRANSPORTS_MAX + 1];
 	struct smr_lock *lock;
 	struct smr_srx *srx;
 	struct smr_cqueue *tx_cq;
 	struct smr_cqueue *rx_cq;
 	bool plain_recvs; /* a receive ends in one queue entry, no more */
-	_Atomic bool has_mr_cache; /* onto a peer's heap, now or earlier */
-	struct smr_map map;
-
-	struct smr_ep_ctx_config config;
-	struct smr_counter *counters[SMR_CNTR_TYPE_COUNT];
-	enum smr_ep_ctx_state state;
-	bool unfenced; /* a sender may think that we still poll it */
+	_Atomic bool has_mr_cache; /* of a peer's heap, now or earlier */
+	bool may_sleep;		   /* a thread has slept on it before */
 	bool arming; /* about to sleep: wait for nothing that can be done now */
 	_Atomic bool
 		is_disconnected; /* from the peer that it was connected to */
+	enum smr_ep_ctx_state state;
+	struct smr_map map;
+	struct smr_ep_ctx_config config;
+	struct smr_counter *counters[SMR_CNTR_TYPE_COUNT];
+	struct smr_keys *keys; /* the domain's */
+	struct smr_pin pin;
 
 	struct dlist conns;
-	size_t local_peers; /* connections to other processes */
-	struct smr_conn **by_channel;
-	size_t channel_count;
-	size_t next_inspected;
-
-	struct bufpool ops;
+	size_t local_peers; /* connections to other processes of this machine */
 	size_t ops_open;
 	size_t sends_open; /* those of them that are messages, and have gone */
 	struct smr_stall stall;
-	struct hash_table rndvs;
-	void *spare_reply;
 	struct dlist triggers;
 	struct dlist due_triggers; /* under a lock of trigger.c */
-
-	struct smr_recorder *recorder; /* NULL unless it keeps a journal */
-	struct smr_position *position; /* NULL unless it was restored */
-
+	struct smr_journal journal;
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;
-	/* Peers on compact channels share a tuner, by distance and by CMA. */
-	struct smr_tuner *shared_tuners[2][2];
+
+	struct smr_listener listener; /* has its name */
+	struct smr_name alias;	      /* the source of its messages, if set */
+	uint64_t cm_cookie; /* of its connection, or 0; peers need the same */
+	int rank;	    /* in its job, or -1 */
 	struct smr_srx own_srx;
-	struct smr_shm_ep shm;
 };
 
-/* The caller then sets the config, queues, counters, table and keys. */
-int smr_ep_ctx_init(struct smr_ep_ctx *ctx, const struct smr_name *name,
-		    size_t rx_size, bool locking);
-int smr_ep_ctx_open(struct smr_ep_ctx *ctx);
-
-/* Follows a change to the queues or counters of an open context. */
-void smr_ep_ctx_update_bindings(struct smr_ep_ctx *ctx);
-
-/*
- * Takes away the queue and counters of FI_TRANSMIT or FI_RECV, and drops the
- * operations of that direction. If a peer is working on one of those, the
- * other direction's transfers fail too. smr_conn_mgr_await_writers() must
- * follow.
- */
-void smr_ep_ctx_close_direction(struct smr_ep_ctx *ctx, uint64_t direction);
-
-/*
- * Drops all operations silently, but fails a shared srx's receives that it
- * was filling. No peer touches their buffers afterwards.
- */
-void smr_ep_ctx_destroy(struct smr_ep_ctx *ctx);
+#define smr_foreach_transport(ctx, transport)                                  \
+	for (struct smr_transport *const *at_ = (ctx)->transports, *transport; \
+	     (transport = *at_); at_++)
 
 /* Keeps a connected context from calling its peer again. Needs no lock. */
 static inline void smr_ep_ctx_disconnect(struct smr_ep_ctx *ctx)
@@ -191,21 +173,50 @@ static inline bool smr_ep_ctx_tx_is_full(const struct smr_ep_ctx *ctx)
 		ctx->ops_open - ctx->sends_open >= ctx->config.tx_size);
 }
 
-/* Gives back the memory that a flood of sends took, once they have ended. */
-void smr_ep_ctx_trim(struct smr_ep_ctx *ctx);
-
 /* 0 for an open context; otherwise logs why it cannot be used. */
 int smr_ep_ctx_check(const struct smr_ep_ctx *ctx);
 
-void smr_log_out_of_memory(const char *what);
-
-/* Logs what could not be allocated. Inline, so that checkers see the error. */
-static inline int smr_out_of_memory(const char *what)
+static inline void smr_ep_ctx_progress(struct smr_ep_ctx *ctx)
 {
-	smr_log_out_of_memory(what);
-	return -FI_ENOMEM;
+	smr_foreach_transport(ctx, transport)
+		transport->ops->progress(transport);
 }
 
-struct smr_traffic smr_ep_ctx_traffic(const struct smr_ep_ctx *ctx);
+/* Needs no lock: see the transport's call. */
+static inline void smr_ep_ctx_wake(struct smr_ep_ctx *ctx, bool always)
+{
+	ctx->transports[0]->ops->wake(ctx->transports[0], always);
+}
+
+/* The transport by which the context reaches this name. */
+struct smr_transport *smr_ep_ctx_route(struct smr_ep_ctx *ctx,
+				       const struct smr_name *name);
+
+/* Starts to contact a name, and waits for that until the deadline. */
+int smr_ep_ctx_contact(struct smr_ep_ctx *ctx, const struct smr_name *name,
+		       uint64_t deadline);
+
+/* Reports the end of an operation, to the queue and the counter. */
+void smr_tx_comp_write(struct smr_ep_ctx *ctx,
+		       const struct smr_tx_comp *tx_comp, int err);
+
+static ALWAYS_INLINE enum smr_cntr_type smr_cntr_type_of(uint64_t kind)
+{
+	if (kind & FI_SEND)
+		return SMR_CNTR_TYPE_SEND;
+	return kind & FI_READ ? SMR_CNTR_TYPE_READ : SMR_CNTR_TYPE_WRITE;
+}
+
+/* The same for a success, once the queue, if any, is known to have room. */
+static ALWAYS_INLINE void smr_tx_comp_write_fast(struct smr_ep_ctx *ctx,
+						 struct smr_tx_comp tx_comp)
+{
+	if (tx_comp.wanted && ctx->tx_cq)
+		smr_cqueue_add_plain(ctx->tx_cq, tx_comp.context, tx_comp.kind);
+	smr_counter_count(ctx->counters[smr_cntr_type_of(tx_comp.kind)], 0);
+}
+
+/* Prepares to sleep on the wait_fds. False if there is more to do first. */
+bool smr_ep_ctx_trywait(struct smr_ep_ctx *ctx);
 
 #endif

@@ -10,8 +10,6 @@
  */
 #include "core/match.h"
 
-#include "core/match_index.h"
-
 /* Passing this many entries costs about as much as filing one. */
 #define SHORT_WALK 8
 

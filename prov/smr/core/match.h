@@ -15,16 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/list.h"
-
-/* Embedded by the caller, who sets the first three and then leaves them. */
-struct smr_match_entry {
-	uint64_t tag;
-	uint64_t ignore;    /* unused in a message */
-	const void *source; /* NULL in a receive that accepts any */
-	struct dlist order;
-	struct smr_match_link *links; /* private: its places in the index */
-};
+#include "core/match_index.h"
 
 /* The caller may walk order, and remove entries with the queue's _remove. */
 struct smr_recv_queue {
@@ -50,26 +41,12 @@ struct smr_match_entry *smr_recv_queue_search(struct smr_recv_queue *queue,
 struct smr_match_entry *
 smr_msg_queue_search(struct smr_msg_queue *queue,
 		     const struct smr_match_entry *recv);
-void smr_match_index_forget(struct smr_match_index *index,
-			    struct smr_match_entry *entry);
 
 static ALWAYS_INLINE bool smr_match_accepts(const struct smr_match_entry *recv,
 					    const void *source, uint64_t tag)
 {
 	return !((recv->tag ^ tag) & ~recv->ignore) &&
 	       (recv->source == source || !recv->source);
-}
-
-static ALWAYS_INLINE struct smr_match_entry *
-smr_match_entry_of(const struct dlist *order)
-{
-	struct smr_match_entry *entry =
-		owner_of(order, struct smr_match_entry, order);
-
-	/* Spares callers a second test of what they are given. */
-	if (!entry)
-		__builtin_unreachable();
-	return entry;
 }
 
 static ALWAYS_INLINE bool

@@ -16,11 +16,32 @@
 #ifndef SMR_CORE_MATCH_INDEX_H
 #define SMR_CORE_MATCH_INDEX_H
 
-#include "core/match.h"
 #include "util/bufpool.h"
 #include "util/hash.h"
+#include "util/list.h"
 
 #define SMR_MATCH_VIEW_MAX 32
+
+/* Embedded by the caller, who sets the first three and then leaves them. */
+struct smr_match_entry {
+	uint64_t tag;
+	uint64_t ignore;    /* unused in a message */
+	const void *source; /* NULL in a receive that accepts any */
+	struct dlist order;
+	struct smr_match_link *links; /* private: its places in the index */
+};
+
+static ALWAYS_INLINE struct smr_match_entry *
+smr_match_entry_of(const struct dlist *order)
+{
+	struct smr_match_entry *entry =
+		owner_of(order, struct smr_match_entry, order);
+
+	/* Spares callers a second test of what they are given. */
+	if (!entry)
+		__builtin_unreachable();
+	return entry;
+}
 
 struct smr_match_view {
 	uint64_t ignore;
@@ -75,5 +96,9 @@ bool smr_match_index_file(struct smr_match_index *index,
 struct smr_match_link *smr_match_index_oldest(struct smr_match_index *index,
 					      const struct smr_match_view *view,
 					      const void *source, uint64_t tag);
+
+/* Takes an entry out of every view, before it leaves its queue. */
+void smr_match_index_forget(struct smr_match_index *index,
+			    struct smr_match_entry *entry);
 
 #endif

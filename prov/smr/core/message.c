@@ -4,9 +4,6 @@
 #include <stdlib.h>
 
 #include "base/fault.h"
-#include "journal/position.h"
-#include "shm/ack.h"
-#include "shm/rndv.h"
 
 /*
  * A pull costs a second copy, so a payload waits for its receive about as long
@@ -15,15 +12,9 @@
 #define FETCH_DELAY (30 * SMR_USEC)
 #define FETCH_BYTES_PER_NS 8
 #define FETCH_BATCH 8
-#define POOLED_FETCHES 1024
 
-struct smr_unexp_fetch {
-	struct smr_rndv_rx rndv;
-	struct smr_message *message;
-	struct dlist lazy;
-	uint64_t due;
-	bool is_pooled;
-};
+/* About what a transport keeps for each rendezvous. */
+#define RNDV_COST 384
 
 /* The pools are capped, so that what a flood took goes back to the system. */
 static const struct {
@@ -43,11 +34,6 @@ void smr_srx_init(struct smr_srx *srx, size_t rx_size)
 		     &(struct bufpool_attr){.size = sizeof(struct smr_recv),
 					    .chunk_count = 32,
 					    .max_count = rx_size});
-	bufpool_init(
-		&srx->fetches,
-		&(struct bufpool_attr){.size = sizeof(struct smr_unexp_fetch),
-				       .chunk_count = 8,
-				       .max_count = POOLED_FETCHES});
 	for (int i = 0; i < SMR_RECORD_SIZES; i++)
 		bufpool_init(&srx->records[i],
 			     &(struct bufpool_attr){
@@ -60,6 +46,7 @@ void smr_srx_init(struct smr_srx *srx, size_t rx_size)
 		smr_msg_queue_init(&srx->unexpected[op]);
 	}
 	dlist_init(&srx->claimed);
+	dlist_init(&srx->filling);
 	smr_allowance_init(&srx->allowance);
 }
 
@@ -71,7 +58,6 @@ void smr_srx_destroy(struct smr_srx *srx)
 	}
 	for (int i = 0; i < SMR_RECORD_SIZES; i++)
 		bufpool_destroy(&srx->records[i]);
-	bufpool_destroy(&srx->fetches);
 	bufpool_destroy(&srx->recvs);
 }
 
@@ -98,7 +84,7 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	message->match.tag = envelope->tag;
 	message->match.source = envelope->source;
 	message->envelope = *envelope;
-	message->fetch = NULL;
+	message->rndv = NULL;
 	message->payload = message->space;
 	message->charge = (struct smr_charge){0};
 	message->state = SMR_MESSAGE_HERE;
@@ -109,25 +95,30 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	return message;
 }
 
-/* Takes a message off whichever list its fate has it on. */
-static void unlist(struct smr_message *message,
-		   enum smr_message_match_state match_state)
+/* Moves a message to the list of its new state, other than the queue. */
+static void set_match_state(struct smr_message *message,
+			    enum smr_message_match_state match_state)
 {
 	struct smr_srx *srx = srx_of(message);
 
 	if (message->match_state == SMR_MESSAGE_QUEUED)
 		smr_msg_queue_remove(&srx->unexpected[message->envelope.op],
 				     &message->match);
-	else if (message->match_state == SMR_MESSAGE_CLAIMED)
+	else if (message->match_state != SMR_MESSAGE_DISCARDED)
 		dlist_remove(&message->match.order);
 	message->match_state = match_state;
+	if (match_state != SMR_MESSAGE_DISCARDED)
+		dlist_append(match_state == SMR_MESSAGE_CLAIMED ?
+				     &srx->claimed :
+				     &srx->filling,
+			     &message->match.order);
 }
 
 static void destroy(struct smr_message *message)
 {
 	struct smr_srx *srx = srx_of(message);
 
-	unlist(message, SMR_MESSAGE_DISCARDED);
+	set_match_state(message, SMR_MESSAGE_DISCARDED);
 	smr_backpressure_refund(&srx->allowance, message->envelope.source,
 				&message->charge);
 	smr_map_put(&message->envelope.ctx->map, message->envelope.source);
@@ -142,15 +133,14 @@ static void destroy(struct smr_message *message)
 static void start_delivery(struct smr_message *message, bool prompt)
 {
 	const struct smr_placement *placement = &message->placement;
-	struct smr_rndv_rx *rndv = &message->fetch->rndv;
+	struct smr_rndv *rndv = message->rndv;
+	struct iov_list dest;
 
 	message->state = SMR_MESSAGE_DELIVERING;
-	dlist_detach(&message->fetch->lazy);
-	rndv->dest.len = placement->len;
-	rndv->dest.span_count = 0;
-	iov_slice(&rndv->dest.list, &placement->recv->buffer, placement->offset,
+	dlist_detach(&rndv->deferred);
+	iov_slice(&dest, &placement->recv->buffer, placement->offset,
 		  placement->len);
-	smr_rndv_rx_start(rndv, prompt);
+	rndv->conn->ops->start_recv(rndv, &dest, prompt);
 }
 
 /* Ends a message that has been matched or discarded, if it can end yet. */
@@ -172,26 +162,22 @@ static void settle(struct smr_message *message)
 	if (matched)
 		smr_recv_finish(placement, &message->envelope,
 				lost ? SMR_EGONE : 0);
-	message->match_state = SMR_MESSAGE_DISCARDED;
-	/* Declining comes back here, without the pull. */
-	if (message->fetch)
-		smr_rndv_rx_decline(&message->fetch->rndv, 0);
+	set_match_state(message, SMR_MESSAGE_DISCARDED);
+	/* The discard comes back here, without the rendezvous. */
+	if (message->rndv)
+		message->rndv->conn->ops->discard(message->rndv);
 	else
 		destroy(message);
 }
 
-static void fetch_done(struct smr_rndv_rx *rndv, int err)
+void smr_rndv_done(struct smr_rndv *rndv, int err)
 {
-	struct smr_unexp_fetch *fetch =
-		owner_of(rndv, struct smr_unexp_fetch, rndv);
-	struct smr_message *message = fetch->message;
+	struct smr_message *message = rndv->message;
 
-	dlist_remove(&fetch->lazy);
-	if (fetch->is_pooled)
-		bufpool_free(&srx_of(message)->fetches, fetch);
-	else
-		free(fetch);
-	message->fetch = NULL;
+	if (!message)
+		return;
+	dlist_remove(&rndv->deferred);
+	message->rndv = NULL;
 	if (message->state == SMR_MESSAGE_WITH_SENDER ||
 	    (err && message->state != SMR_MESSAGE_HERE))
 		message->state = SMR_MESSAGE_LOST;
@@ -205,29 +191,11 @@ static void fetch_done(struct smr_rndv_rx *rndv, int err)
 		destroy(message);
 }
 
-static bool attach_fetch(struct smr_message *message, struct smr_conn *conn,
-			 const struct smr_command *command)
-{
-	struct smr_unexp_fetch *fetch = bufpool_alloc(&conn->ctx->srx->fetches);
-	bool is_pooled = fetch;
-
-	if (!fetch && !(fetch = malloc(sizeof(*fetch))))
-		return false;
-	fetch->is_pooled = is_pooled;
-	fetch->message = message;
-	fetch->rndv.done = fetch_done;
-	dlist_init(&fetch->lazy);
-	smr_rndv_rx_init(&fetch->rndv, conn, command);
-	message->fetch = fetch;
-	if (!command->payload)
-		message->state = SMR_MESSAGE_WITH_SENDER;
-	return true;
-}
-
 static bool start_fetch(struct smr_message *message, bool prompt)
 {
-	struct smr_rndv_rx *rndv = &message->fetch->rndv;
+	struct smr_rndv *rndv = message->rndv;
 	size_t len = message->envelope.len;
+	struct iov_list dest;
 	uint8_t *payload;
 
 	if (!smr_backpressure_fits(rndv->conn, len) || !(payload = malloc(len)))
@@ -237,190 +205,154 @@ static bool start_fetch(struct smr_message *message, bool prompt)
 		(struct smr_charge){.bytes = message->charge.bytes + len});
 	message->payload = payload;
 	message->state = SMR_MESSAGE_FETCHING;
-	dlist_detach(&message->fetch->lazy);
-	smr_buf_from_buffer(&rndv->dest, payload, len);
-	smr_rndv_rx_start(rndv, prompt);
+	dlist_detach(&rndv->deferred);
+	iov_list_single(&dest, payload, len);
+	rndv->conn->ops->start_recv(rndv, &dest, prompt);
 	return true;
 }
 
-/* Pieces that come unasked would otherwise have to be sent again. */
-static void plan_fetch(struct smr_message *message, struct smr_conn *conn,
-		       const struct smr_command *command)
+/* A payload that comes unasked would otherwise have to be sent again. */
+static void plan_fetch(struct smr_message *message, bool is_coming)
 {
-	struct smr_unexp_fetch *fetch = message->fetch;
+	struct smr_rndv *rndv = message->rndv;
 	size_t len = message->envelope.len;
 
-	if (command->detail.eager == SMR_EAGER_ALL &&
-	    start_fetch(message, true))
+	if (is_coming && start_fetch(message, true))
 		return;
 	if (!smr_backpressure_could_fit(&srx_of(message)->allowance, len))
 		return;
-	fetch->due = smr_now() + FETCH_DELAY + len / FETCH_BYTES_PER_NS;
-	dlist_append(&conn->lazy, &fetch->lazy);
-	smr_conn_schedule(conn);
+	rndv->due = smr_now() + FETCH_DELAY + len / FETCH_BYTES_PER_NS;
+	dlist_append(&rndv->conn->deferred, &rndv->deferred);
+	smr_conn_schedule(rndv->conn);
 }
 
 bool smr_messages_fetch(struct smr_conn *conn)
 {
 	bool arming = conn->ctx->arming, started = false;
 	uint64_t now = smr_now();
-	struct dlist *last = conn->lazy.prev;
+	struct dlist *last = conn->deferred.prev;
 	unsigned tried = 0;
 
 	/* What cannot start goes to the back, so as to hold up nothing. */
-	dlist_foreach(&conn->lazy, struct smr_unexp_fetch, fetch, lazy) {
-		bool was_last = &fetch->lazy == last;
+	dlist_foreach(&conn->deferred, struct smr_rndv, rndv, deferred) {
+		bool was_last = &rndv->deferred == last;
 
-		dlist_remove(&fetch->lazy);
-		dlist_append(&conn->lazy, &fetch->lazy);
-		if (arming || now >= fetch->due)
-			started |= start_fetch(fetch->message, false);
+		dlist_remove(&rndv->deferred);
+		dlist_append(&conn->deferred, &rndv->deferred);
+		if (arming || now >= rndv->due)
+			started |= start_fetch(rndv->message, false);
 		if (was_last || (++tried == FETCH_BATCH && !arming))
 			break;
 	}
 	return started;
 }
 
-static void acknowledge(struct smr_conn *conn,
-			const struct smr_command *command)
-{
-	if (command->flags & SMR_SLOT_ACK)
-		smr_ack_send(conn, command->detail.id, 0, 0);
-}
-
 static void queue(struct smr_message *message, struct smr_conn *conn,
-		  const struct smr_command *command)
+		  const struct smr_arrival *arrival)
 {
-	struct smr_envelope *envelope = &message->envelope;
-	size_t copied = command->payload ? envelope->len : 0;
-	uint32_t header = sizeof(*message) +
-			  (message->fetch ? sizeof(*message->fetch) : 0);
+	size_t copied = arrival->payload ? arrival->len : 0;
+	uint32_t header = sizeof(*message) + (arrival->rndv ? RNDV_COST : 0);
 
-	copy_cached(message->space, command->payload, copied);
+	copy_cached(message->space, arrival->payload, copied);
 	smr_backpressure_charge(
 		conn, &message->charge,
-		(struct smr_charge){command->payload ? 0 : header,
+		(struct smr_charge){arrival->payload ? 0 : header,
 				    header + copied});
 	message->match_state = SMR_MESSAGE_QUEUED;
 	message->arrival = conn->ctx->srx->arrivals++;
-	smr_msg_queue_add(&conn->ctx->srx->unexpected[envelope->op],
+	smr_msg_queue_add(&conn->ctx->srx->unexpected[arrival->op],
 			  &message->match);
-	if (!message->fetch)
-		acknowledge(conn, command);
-	else if (!(command->flags & SMR_SLOT_MATCH))
-		plan_fetch(message, conn, command);
+	if (arrival->rndv && !arrival->awaits_match)
+		plan_fetch(message, arrival->is_coming);
 }
 
-static int keep(struct smr_conn *conn, const struct smr_command *command,
+static void number(struct smr_conn *conn, struct smr_envelope *envelope)
+{
+	if (unlikely(conn->session))
+		conn->session->number(conn, envelope);
+}
+
+static int keep(struct smr_conn *conn, const struct smr_arrival *arrival,
 		const struct smr_envelope *envelope, struct smr_recv *recv)
 {
 	struct smr_message *message =
-		create(envelope, command->payload ? envelope->len : 0);
+		create(envelope, arrival->payload ? arrival->len : 0);
 
 	if (!message)
 		return -FI_ENOMEM;
-	if (command->flags & SMR_SLOT_ACK &&
-	    command->flags & (SMR_SLOT_LONG | SMR_SLOT_MATCH) &&
-	    !attach_fetch(message, conn, command)) {
-		destroy(message);
-		return -FI_ENOMEM;
+	number(conn, &message->envelope);
+	message->rndv = arrival->rndv;
+	if (arrival->rndv) {
+		arrival->rndv->message = message;
+		dlist_init(&arrival->rndv->deferred);
 	}
+	if (!arrival->payload)
+		message->state = SMR_MESSAGE_WITH_SENDER;
 	if (!recv) {
-		queue(message, conn, command);
+		queue(message, conn, arrival);
 		return 0;
 	}
-	message->match_state = SMR_MESSAGE_MATCHED;
+	set_match_state(message, SMR_MESSAGE_MATCHED);
 	message->placement = smr_recv_place(recv, envelope);
 	SMR_FAULT("long-matched");
 	start_delivery(message, true);
 	return 0;
 }
 
-/* A fence waits for all open operations, so a sender has one at a time. */
-static bool expect_response(struct smr_conn *conn,
-			    const struct smr_command *command)
-{
-	if (!smr_ack_expect(conn))
-		return false;
-	if (unlikely(command->flags & SMR_SLOT_FENCE) &&
-	    command->flags & SMR_SLOT_MATCH)
-		conn->acks.fence = (struct smr_match_fence){
-			SMR_FENCE_ARRIVING, command->detail.id,
-			conn->traffic.received, conn->ctx->srx->arrivals};
-	return true;
-}
-
-bool smr_messages_lift_fence(struct smr_conn *conn)
+bool smr_messages_wait_before(struct smr_conn *conn, uint64_t arrival)
 {
 	struct smr_match_entry any = {.ignore = UINT64_MAX,
 				      .source = conn->source};
-	struct smr_match_fence *fence = &conn->acks.fence;
 
 	for (uint8_t op = 0; op < SMR_MESSAGE_OPS; op++) {
 		const struct smr_message *oldest =
 			smr_message_find(conn->ctx->srx, op, &any);
 
-		if (oldest && oldest->arrival < fence->arrival)
-			return false;
+		if (oldest && oldest->arrival < arrival)
+			return true;
 	}
-	fence->state = SMR_FENCE_NONE;
-	smr_ack_send(conn, fence->id, 0, 0);
-	return true;
+	return false;
 }
 
-int smr_message_arrive(struct smr_conn *conn, const struct smr_command *command)
+int smr_message_arrive(struct smr_conn *conn, const struct smr_arrival *arrival)
 {
 	struct smr_envelope envelope = {
 		.ctx = conn->ctx,
 		.source = conn->source,
-		.tag = command->op == SMR_OP_TAGGED ? command->tag : 0,
-		.data = command->data,
-		.len = command->detail.len,
-		.sender = conn->sender,
-		.sequence = conn->sender ? smr_position_next(conn->sender) : 0,
-		.op = command->op,
-		.has_data = command->flags & SMR_SLOT_CQ_DATA,
+		.tag = arrival->op == SMR_OP_TAGGED ? arrival->tag : 0,
+		.data = arrival->data,
+		.len = arrival->len,
+		.op = arrival->op,
+		.has_data = arrival->has_data,
 	};
 	struct smr_match_entry *entry =
-		smr_recv_queue_find(&conn->ctx->srx->posted[command->op],
+		smr_recv_queue_find(&conn->ctx->srx->posted[arrival->op],
 				    conn->source, envelope.tag);
 	struct smr_recv *recv =
 		entry ? owner_of(entry, struct smr_recv, match) : NULL;
 
-	if (command->flags & SMR_SLOT_ACK && !expect_response(conn, command))
-		return -FI_ENOMEM;
-	if (recv && command->payload) {
-		smr_recv_deliver(recv, &envelope, command->payload);
-		acknowledge(conn, command);
-	} else if (keep(conn, command, &envelope, recv)) {
-		if (command->flags & SMR_SLOT_ACK)
-			smr_ack_forget(conn);
+	if (recv && arrival->payload) {
+		number(conn, &envelope);
+		smr_recv_deliver(recv, &envelope, arrival->payload);
+		if (arrival->rndv) {
+			arrival->rndv->message = NULL;
+			conn->ops->discard(arrival->rndv);
+		}
+	} else if (keep(conn, arrival, &envelope, recv)) {
 		return -FI_ENOMEM;
 	}
-	if (unlikely(envelope.sender))
-		smr_position_advance(conn);
 	conn->traffic.received++;
 	conn->traffic.received_bytes += envelope.len;
 	return 0;
 }
 
-static bool fills(struct smr_rndv_rx *rndv, void *context)
-{
-	struct smr_message *message;
-
-	if (!rndv->is_message)
-		return false;
-	message = owner_of(rndv, struct smr_unexp_fetch, rndv)->message;
-	return message->match_state == SMR_MESSAGE_MATCHED &&
-	       message->placement.recv->context == context;
-}
-
 bool smr_messages_are_filling(struct smr_ep_ctx *ctx, void *context)
 {
-	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
-		dlist_foreach(&conn->rndvs, struct smr_rndv_rx, rndv, entry)
-			if (fills(rndv, context))
-				return true;
+	dlist_foreach(&ctx->srx->filling, struct smr_message, message,
+		      match.order)
+		if (message->envelope.ctx == ctx &&
+		    message->placement.recv->context == context)
+			return true;
 	return false;
 }
 
@@ -428,7 +360,7 @@ bool smr_message_match(struct smr_message *message, struct smr_recv *recv)
 {
 	bool posted;
 
-	unlist(message, SMR_MESSAGE_MATCHED);
+	set_match_state(message, SMR_MESSAGE_MATCHED);
 	message->placement = smr_recv_place(recv, &message->envelope);
 	posted = recv->flags & FI_MULTI_RECV && !recv->spent;
 	settle(message);
@@ -437,9 +369,8 @@ bool smr_message_match(struct smr_message *message, struct smr_recv *recv)
 
 void smr_message_claim(struct smr_message *message, void *context)
 {
-	unlist(message, SMR_MESSAGE_CLAIMED);
+	set_match_state(message, SMR_MESSAGE_CLAIMED);
 	message->claim = context;
-	dlist_append(&srx_of(message)->claimed, &message->match.order);
 }
 
 struct smr_message *smr_message_find_claimed(struct smr_srx *srx, void *context)
@@ -452,7 +383,7 @@ struct smr_message *smr_message_find_claimed(struct smr_srx *srx, void *context)
 
 void smr_message_discard(struct smr_message *message)
 {
-	unlist(message, SMR_MESSAGE_DISCARDED);
+	set_match_state(message, SMR_MESSAGE_DISCARDED);
 	settle(message);
 }
 

@@ -12,9 +12,6 @@
 
 #include "core/backpressure.h"
 #include "core/recv.h"
-#include "shm/command.h"
-
-struct smr_unexp_fetch;
 
 enum smr_message_state {
 	SMR_MESSAGE_HERE,
@@ -32,14 +29,13 @@ enum smr_message_match_state {
 };
 
 struct smr_message {
-	struct smr_match_entry match; /* its order also links the claimed */
+	struct smr_match_entry match; /* its order also links the other lists */
 	struct smr_envelope envelope;
 	union {
 		void *claim;
 		struct smr_placement placement;
 	};
-	struct smr_unexp_fetch
-		*fetch; /* while the sender awaits our response */
+	struct smr_rndv *rndv; /* while the sender awaits our response */
 	uint8_t *payload;
 	struct smr_charge charge;
 	uint64_t arrival;
@@ -50,9 +46,31 @@ struct smr_message {
 	uint8_t space[];
 };
 
-/* Gives -FI_ENOMEM, having done nothing, if the command must be tried again. */
+/* A message as its transport hands it over. */
+struct smr_arrival {
+	uint8_t op;
+	bool has_data;
+	bool awaits_match; /* its sender completes only once it is matched */
+	bool is_coming;	   /* all of its long payload follows unasked */
+	uint64_t tag;
+	uint64_t data;
+	size_t len;
+	const void *payload;   /* NULL if that is still with the sender */
+	struct smr_rndv *rndv; /* NULL unless the sender waits for us */
+};
+
+/* Gives -FI_ENOMEM, having done nothing, if it must be handed over again. */
 int smr_message_arrive(struct smr_conn *conn,
-		       const struct smr_command *command);
+		       const struct smr_arrival *arrival);
+
+/* For a transport: a rendezvous has ended, with 0 or a positive error. */
+void smr_rndv_done(struct smr_rndv *rndv, int err);
+
+/* An rx_size of 0 is no limit. */
+void smr_srx_init(struct smr_srx *srx, size_t rx_size);
+
+/* Its contexts must have dropped their messages. */
+void smr_srx_destroy(struct smr_srx *srx);
 
 static inline struct smr_message *
 smr_message_find(struct smr_srx *srx, uint8_t op,
@@ -78,8 +96,8 @@ void smr_message_discard(struct smr_message *message);
 /* Starts the pulls that are due. False if there were none. */
 bool smr_messages_fetch(struct smr_conn *conn);
 
-/* Answers a fenced message, if none before it waits. False if one does. */
-bool smr_messages_lift_fence(struct smr_conn *conn);
+/* Whether a message of this peer, from before that arrival, is unmatched. */
+bool smr_messages_wait_before(struct smr_conn *conn, uint64_t arrival);
 
 /* Frees a closing context's messages, after its transfers have ended. */
 void smr_messages_drop(struct smr_ep_ctx *ctx);

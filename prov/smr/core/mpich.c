@@ -3,7 +3,6 @@
 
 #include "base/settings.h"
 #include "core/idle.h"
-#include "shm/poll.h"
 
 /* From the top: unused bits, protocol bits, a gap for the context, the tag. */
 #define TAG_BITS UINT64_C(0x000000007fffffff)
@@ -44,7 +43,7 @@ void smr_mpich_finish_receive(struct smr_ep_ctx *ctx, void *context)
 	struct smr_lock *held = smr_lock(ctx->lock);
 
 	while (smr_messages_are_filling(ctx, context)) {
-		smr_progress(ctx);
+		smr_ep_ctx_progress(ctx);
 		smr_unlock(held);
 		smr_idle_pause();
 		held = smr_lock(ctx->lock);

@@ -58,13 +58,14 @@ struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name)
 	return peer;
 }
 
-void smr_map_set_link(struct smr_map *map, struct smr_peer *peer,
-		      struct smr_link *link)
+void smr_map_set_conn(struct smr_map *map, struct smr_peer *peer,
+		      struct smr_conn *conn)
 {
-	peer->link = link;
+	peer->conn = conn;
+	peer->fast_conn = NULL;
 	peer->dead_since = 0;
 	dlist_remove(&peer->entry);
-	dlist_append(link ? &map->linked : &map->unlinked, &peer->entry);
+	dlist_append(conn ? &map->linked : &map->unlinked, &peer->entry);
 }
 
 void smr_map_prune(struct smr_map *map, struct smr_peer *peer)

@@ -10,12 +10,16 @@
 #include <rdma/fabric.h>
 
 #include "core/addr_table.h"
-#include "shm/setup/link.h"
+#include "util/hash.h"
+#include "util/list.h"
 
+struct smr_conn;
 struct smr_recipient;
 
 struct smr_peer {
-	struct smr_link *link; /* to its present incarnation, or NULL */
+	struct smr_conn *conn; /* to its present incarnation, or NULL */
+	struct smr_conn
+		*fast_conn; /* the same, while the fast path may use it */
 	size_t refs;
 	size_t recvs; /* posted receives directed at it; they hold it too */
 	size_t held;  /* bytes of ours that its unexpected messages take */
@@ -58,7 +62,7 @@ struct smr_map {
 /* Whether to keep trying for contact with a peer, though no send asks it. */
 static inline bool smr_peer_is_awaited(const struct smr_peer *peer)
 {
-	return (peer->recvs || peer->owed) && !peer->link;
+	return (peer->recvs || peer->owed) && !peer->conn;
 }
 
 void smr_map_init(struct smr_map *map);
@@ -68,9 +72,9 @@ void smr_map_destroy(struct smr_map *map);
 struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name);
 void smr_map_put(struct smr_map *map, struct smr_peer *peer);
 
-/* Sets or clears the link of a peer that the caller holds. */
-void smr_map_set_link(struct smr_map *map, struct smr_peer *peer,
-		      struct smr_link *link);
+/* Sets or clears the conn of a peer that the caller holds. */
+void smr_map_set_conn(struct smr_map *map, struct smr_peer *peer,
+		      struct smr_conn *conn);
 
 /* Frees a peer if nothing holds it. */
 void smr_map_prune(struct smr_map *map, struct smr_peer *peer);

@@ -1,12 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/recv.h"
 
-#include "base/log.h"
-#include "core/message.h"
-#include "core/mpich.h"
-#include "core/stall.h"
-#include "journal/position.h"
-#include "shm/conn_mgr.h"
+/* How long a receive posted for a dead peer waits for it to be restarted. */
+#define RESTART_GRACE (2 * SMR_TICK)
 
 static struct smr_recv *recv_of(struct smr_match_entry *entry)
 {
@@ -53,19 +49,21 @@ static void report(const struct smr_envelope *envelope,
 	}
 }
 
-/* The report after which a replay would be the message's second coming. */
+/* Writes the last completion of a message, after which a replay skips it. */
 static ALWAYS_INLINE void report_last(const struct smr_envelope *envelope,
 				      union smr_completion completion,
 				      bool wanted)
 {
+	struct smr_ep_ctx *ctx = envelope->ctx;
 	const struct smr_cqueue *queue =
-		unlikely(envelope->sender) ? envelope->ctx->rx_cq : NULL;
+		unlikely(envelope->sender) ? ctx->rx_cq : NULL;
 	uint32_t tail = queue ? queue->tail : 0;
 
 	report(envelope, completion, wanted);
 	if (unlikely(envelope->sender) &&
 	    (!completion.error || completion.error == FI_ETRUNC))
-		smr_position_complete(envelope, queue && queue->tail != tail);
+		ctx->journal.on_completion(envelope,
+					   queue && queue->tail != tail);
 }
 
 /* An entry that concerns a receive alone: its failure or its release. */
@@ -218,127 +216,44 @@ void smr_recv_refuse(struct smr_ep_ctx *ctx,
 	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], err);
 }
 
-static int resolve_source(struct smr_ep_ctx *ctx, fi_addr_t addr,
-			  struct smr_peer **source)
+void smr_recv_report_peek(struct smr_ep_ctx *ctx,
+			  const struct smr_recv_request *request,
+			  const struct smr_envelope *envelope)
 {
-	*source = NULL;
-	if (addr == FI_ADDR_UNSPEC || !ctx->config.directed)
-		return 0;
-	return smr_map_resolve(&ctx->map, addr, source);
-}
-
-static int create(struct smr_ep_ctx *ctx,
-		  const struct smr_recv_request *request,
-		  struct smr_peer *source, struct smr_recv **created)
-{
-	struct smr_srx *srx = ctx->srx;
-	struct smr_recv *recv = bufpool_alloc(&srx->recvs);
-
-	if (!recv && !bufpool_at_cap(&srx->recvs))
-		return smr_out_of_memory("a receive");
-	if (!recv) {
-		smr_stall_refuse(ctx, SMR_STALL_RX_SIZE, NULL);
-		return -FI_EAGAIN;
-	}
-	recv->match.tag = request->tag;
-	recv->match.ignore = request->ignore;
-	recv->context = request->context;
-	recv->flags = request->flags & (FI_COMPLETION | FI_MULTI_RECV);
-	recv->ctx = ctx;
-	recv->buffer = request->buffer;
-	if (!recv->buffer.count)
-		iov_list_single(&recv->buffer, NULL, 0);
-	recv->fast_limit = ctx->plain_recvs && recv->flags == FI_COMPLETION &&
-					   recv->buffer.count == 1 ?
-				   recv->buffer.len + 1 :
-				   0;
-	recv->used = recv->fills = recv->error = 0;
-	recv->spent = false;
-	smr_recv_enqueue(&srx->posted[request->op], recv, source);
-	*created = recv;
-	return 0;
-}
-
-static int peek(struct smr_ep_ctx *ctx, const struct smr_recv_request *request,
-		struct smr_peer *source)
-{
-	struct smr_match_entry wanted = {.tag = request->tag,
-					 .ignore = request->ignore,
-					 .source = source};
-	struct smr_message *message =
-		smr_message_find(ctx->srx, request->op, &wanted);
 	union smr_completion completion;
 
-	if (!message || (ctx->config.serves_mpich &&
-			 smr_mpich_hides_from_peek(message, &wanted))) {
-		ctx->srx->allowance.call_failed = true;
+	if (!envelope) {
 		report_bare(ctx, request->context, smr_recv_kind(request->op),
 			    FI_ENOMSG);
-		return 0;
+		return;
 	}
-	completion = describe(&message->envelope, request->context);
-	if (request->flags & FI_DISCARD) {
-		report_last(&message->envelope, completion, true);
-		smr_message_discard(message);
-		return 0;
-	}
-	report(&message->envelope, completion, true);
-	if (request->flags & FI_CLAIM)
-		smr_message_claim(message, request->context);
-	return 0;
-}
-
-static int claim(struct smr_ep_ctx *ctx, const struct smr_recv_request *request)
-{
-	struct smr_message *message =
-		smr_message_find_claimed(ctx->srx, request->context);
-	union smr_completion completion;
-	struct smr_recv *recv;
-	int err;
-
-	if (!message) {
-		SMR_WARN(EP_DATA, "FI_CLAIM needs the context of a peek that "
-				  "claimed a message\n");
-		return -FI_EINVAL;
-	}
-	if (request->flags & FI_DISCARD) {
-		completion = describe(&message->envelope, request->context);
+	completion = describe(envelope, request->context);
+	if (!(request->flags & FI_PEEK))
 		completion.entry.len = 0;
-		report_last(&message->envelope, completion,
-			    request->flags & FI_COMPLETION);
-		smr_message_discard(message);
-		return 0;
-	}
-	err = create(ctx, request, NULL, &recv);
-	if (!err)
-		smr_message_match(message, recv);
-	return err;
+	if (request->flags & FI_DISCARD)
+		report_last(envelope, completion,
+			    request->flags & (FI_PEEK | FI_COMPLETION));
+	else
+		report(envelope, completion, true);
 }
 
-int smr_recv_post(struct smr_ep_ctx *ctx,
-		  const struct smr_recv_request *request)
+void smr_recv_report_lost(struct smr_ep_ctx *ctx, uint64_t journal, int err)
 {
-	struct smr_message *message;
-	struct smr_peer *source;
-	struct smr_recv *recv;
-	int err = smr_ep_ctx_check(ctx);
+	const union smr_completion failure = {
+		.entry = {.flags = FI_RECV, .data = journal}, .error = err};
 
-	if (err)
-		return err;
-	if ((request->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
-		return claim(ctx, request);
-	err = resolve_source(ctx, request->addr, &source);
-	if (err)
-		return err;
-	if (request->flags & FI_PEEK)
-		return peek(ctx, request, source);
-	err = create(ctx, request, source, &recv);
-	if (err)
-		return err;
-	do
-		message = smr_message_find(ctx->srx, request->op, &recv->match);
-	while (message && smr_message_match(message, recv));
-	if (source && source->recvs == 1 && !source->link && !source->died)
-		smr_conn_mgr_watch(ctx, source);
-	return 0;
+	smr_cqueue_append(ctx->rx_cq, &failure, 1);
+	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], err);
+}
+
+void smr_recv_watch_source(struct smr_ep_ctx *ctx, struct smr_peer *peer)
+{
+	if (smr_ep_ctx_contact(ctx, &peer->name, 0) != -FI_ECONNREFUSED ||
+	    !smr_map_recalls_death(&ctx->map, peer))
+		return;
+	peer->died = true;
+	if (!peer->dead_since)
+		peer->dead_since = smr_now();
+	if (smr_now() - peer->dead_since >= RESTART_GRACE)
+		smr_recv_fail_from(ctx, peer, SMR_EGONE);
 }

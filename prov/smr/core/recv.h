@@ -6,7 +6,7 @@
 
 #include "core/ep_ctx.h"
 #include "core/peer_map.h"
-#include "util/iov.h"
+#include "mem/iov.h"
 
 struct smr_sender;
 
@@ -64,10 +64,6 @@ static inline uint64_t smr_recv_kind(uint8_t op)
 	return FI_RECV | (op == SMR_OP_TAGGED ? FI_TAGGED : FI_MSG);
 }
 
-/* Posts a receive, or with FI_PEEK or FI_CLAIM does what those ask. */
-int smr_recv_post(struct smr_ep_ctx *ctx,
-		  const struct smr_recv_request *request);
-
 /* False if no posted receive has this context. */
 bool smr_recv_cancel(struct smr_ep_ctx *ctx, void *context);
 
@@ -83,6 +79,17 @@ void smr_recv_disable_fastpath(struct smr_ep_ctx *ctx);
 /* Reports a receive that was accepted, but then could not be posted. */
 void smr_recv_refuse(struct smr_ep_ctx *ctx,
 		     const struct smr_recv_request *request, int err);
+
+/* Reports a peek or a discard. The envelope is NULL if nothing was found. */
+void smr_recv_report_peek(struct smr_ep_ctx *ctx,
+			  const struct smr_recv_request *request,
+			  const struct smr_envelope *envelope);
+
+/* Reports that a sender cannot replay from this journal. */
+void smr_recv_report_lost(struct smr_ep_ctx *ctx, uint64_t journal, int err);
+
+/* Calls a peer that receives wait for: only contact lets us see its death. */
+void smr_recv_watch_source(struct smr_ep_ctx *ctx, struct smr_peer *peer);
 
 /* Gives a message its place, and takes the receive off the queue if spent. */
 struct smr_placement smr_recv_place(struct smr_recv *recv,
@@ -113,6 +120,17 @@ static ALWAYS_INLINE void smr_recv_dequeue(struct smr_recv_queue *queue,
 	if (recv->match.source)
 		((struct smr_peer *) recv->match.source)->recvs--;
 	smr_recv_queue_remove(queue, &recv->match);
+}
+
+/* Fills in the completion of a receive whose fast_limit allows that. */
+static ALWAYS_INLINE void
+smr_recv_describe_fast(union smr_completion *done, const struct smr_recv *recv,
+		       struct fi_cq_tagged_entry entry)
+{
+	entry.op_context = recv->context;
+	done->entry = entry;
+	done->source = FI_ADDR_NOTAVAIL;
+	done->error = 0;
 }
 
 struct smr_fast_recv {

@@ -4,8 +4,8 @@
 
 /* Posted receives and unexpected messages. Several contexts may share one. */
 
+#include "base/limits.h"
 #include "core/match.h"
-#include "shm/wire/layout.h"
 #include "util/bufpool.h"
 
 /* SMR_OP_MSG and SMR_OP_TAGGED never match each other. */
@@ -23,6 +23,7 @@ struct smr_allowance {
 	size_t held;
 	size_t headers;	     /* the part of that whose payloads are elsewhere */
 	size_t free_headers; /* how much of this part does not count */
+	size_t excused; /* payloads that were on their way past a set limit */
 	size_t senders;
 	struct dlist restrained; /* connections */
 	bool is_fixed;		 /* by the user */
@@ -41,18 +42,12 @@ struct smr_srx {
 	struct smr_recv_queue posted[SMR_MESSAGE_OPS];
 	struct smr_msg_queue unexpected[SMR_MESSAGE_OPS];
 	struct dlist claimed;
-	uint64_t arrivals; /* of unexpected messages, so far */
+	struct dlist filling; /* matched, while the payload is on its way */
+	uint64_t arrivals;    /* of unexpected messages, so far */
 	size_t min_multi_recv;
 
 	struct bufpool records[SMR_RECORD_SIZES];
-	struct bufpool fetches;
 	struct smr_allowance allowance;
 };
-
-/* An rx_size of 0 is no limit. */
-void smr_srx_init(struct smr_srx *srx, size_t rx_size);
-
-/* Its contexts must have dropped their messages. */
-void smr_srx_destroy(struct smr_srx *srx);
 
 #endif

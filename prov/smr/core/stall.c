@@ -44,8 +44,8 @@ static bool goes_on(const struct smr_ep_ctx *ctx)
 		return false;
 	if (stall->cause != SMR_STALL_THROTTLED)
 		return stall->was_repeated;
-	return smr_rx_flags_load(stall->conn->link.out.channel) &
-	       SMR_RX_FLAG_THROTTLED;
+	return stall->conn->ops->restraints(stall->conn) &
+	       SMR_RESTRAIN_THROTTLED;
 }
 
 static bool is_first_report(struct smr_ep_ctx *ctx)
@@ -58,7 +58,7 @@ static bool is_first_report(struct smr_ep_ctx *ctx)
 
 static struct smr_label own_label(const struct smr_ep_ctx *ctx)
 {
-	return smr_label_of(&ctx->shm.name, ctx->shm.rank);
+	return smr_label_of(&ctx->listener.name, ctx->rank);
 }
 
 static void warn_of_refusals(const struct smr_ep_ctx *ctx)
@@ -75,14 +75,14 @@ static void warn_of_refusals(const struct smr_ep_ctx *ctx)
 			"%s waits to send to %s, as it has %zu operations "
 			"open; raise FI_SMR_TX_SIZE, or the size in its "
 			"hints",
-			own_label(ctx).text,
-			smr_link_label(&stall->conn->link).text, ctx->ops_open);
+			own_label(ctx).text, smr_conn_label(stall->conn).text,
+			ctx->ops_open);
 	else
 		smr_tell_user("%s waits to send to %s, which has no room for "
 			      "more unexpected messages; post receives there, "
 			      "or raise FI_SMR_UNEXPECTED_LIMIT",
 			      own_label(ctx).text,
-			      smr_link_label(&stall->conn->link).text);
+			      smr_conn_label(stall->conn).text);
 }
 
 void smr_stall_tick(struct smr_ep_ctx *ctx)
@@ -105,6 +105,6 @@ void smr_stall_warn_of_payloads(struct smr_conn *conn)
 		smr_tell_user("sends of %s wait for %s, which has no room for "
 			      "more unexpected messages; post receives there, "
 			      "or raise FI_SMR_UNEXPECTED_LIMIT",
-			      smr_link_label(&conn->link).text,
+			      smr_conn_label(conn).text,
 			      own_label(conn->ctx).text);
 }

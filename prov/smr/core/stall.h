@@ -7,7 +7,7 @@
  * been held at a limit for some seconds says so, once, on standard error.
  */
 
-#include "shm/conn.h"
+#include "core/conn.h"
 
 #define SMR_STALL_WARN_AFTER (3 * SMR_SEC)
 

@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-#include "shm/send.h"
+#include "core/post.h"
+#include "core/send.h"
 #include "util/fork_mutex.h"
 
 /* Locks every counter's list, and every context's list of what is due. */
@@ -27,13 +28,6 @@ static struct trigger *queued_at(struct dlist *link)
 	return owner_of(link, struct trigger, queued);
 }
 
-static void ring(struct smr_ep_ctx *ctx)
-{
-	if (ctx->state == SMR_EP_CTX_OPEN &&
-	    smr_bell_ring_summary(ctx->header, SMR_BELL_ATTENTION))
-		smr_shm_ep_wake(&ctx->shm);
-}
-
 static void announce_lowest(struct smr_counter *counter)
 {
 	struct dlist *list = &counter->triggers;
@@ -53,16 +47,23 @@ static void release_up_to(struct smr_counter *counter, uint64_t value)
 		trigger->threshold.counter = NULL;
 		dlist_remove(&trigger->queued);
 		dlist_append(&trigger->ctx->due_triggers, &trigger->queued);
-		ring(trigger->ctx);
+		if (trigger->ctx->state == SMR_EP_CTX_OPEN)
+			smr_ep_ctx_wake(trigger->ctx, false);
 	}
 	announce_lowest(counter);
 }
 
-void smr_counter_release(struct smr_counter *counter, uint64_t value)
+static void release(struct smr_counter *counter, uint64_t value)
 {
 	queues_lock();
 	release_up_to(counter, value);
 	queues_unlock();
+}
+
+void smr_counter_init(struct smr_counter *counter)
+{
+	dlist_init(&counter->triggers);
+	counter->release = release;
 }
 
 bool smr_counter_has_triggers(struct smr_counter *counter)
@@ -164,14 +165,9 @@ static int post(struct smr_ep_ctx *ctx, const struct trigger *trigger)
 				   smr_send_or_hold(ctx, &trigger->send));
 }
 
-/* Every poll tries again. A sleeper is woken by a peer, by news or by a tick.
- */
-static void stall(struct smr_ep_ctx *ctx)
+bool smr_triggers_are_due(struct smr_ep_ctx *ctx)
 {
-	smr_bell_ring_summary(ctx->header, SMR_BELL_ATTENTION);
-	/* Relaxed: see needs_waking(). */
-	atomic_store_explicit(&ctx->shm.wants_ticks, true,
-			      memory_order_relaxed);
+	return first_due(ctx);
 }
 
 bool smr_triggers_fire(struct smr_ep_ctx *ctx)
@@ -182,10 +178,8 @@ bool smr_triggers_fire(struct smr_ep_ctx *ctx)
 	while ((trigger = first_due(ctx))) {
 		int err = post(ctx, trigger);
 
-		if (err == -FI_EAGAIN) {
-			stall(ctx);
+		if (err == -FI_EAGAIN)
 			break;
-		}
 		finish(trigger, -err);
 		moved = true;
 	}

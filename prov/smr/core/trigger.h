@@ -9,12 +9,14 @@
  */
 
 #include "core/recv.h"
-#include "shm/op.h"
 
 struct smr_threshold {
 	struct smr_counter *counter;
 	uint64_t value;
 };
+
+void smr_counter_init(struct smr_counter *counter);
+bool smr_counter_has_triggers(struct smr_counter *counter);
 
 int smr_trigger_send(struct smr_ep_ctx *ctx, struct smr_threshold threshold,
 		     const struct smr_request *request);
@@ -23,6 +25,9 @@ int smr_trigger_recv(struct smr_ep_ctx *ctx, struct smr_threshold threshold,
 
 /* Posts what is due, in order. False if nothing could go. */
 bool smr_triggers_fire(struct smr_ep_ctx *ctx);
+
+/* After that: whether one was refused for now, and must be tried again. */
+bool smr_triggers_are_due(struct smr_ep_ctx *ctx);
 
 /* False if no operation with this context still waits. */
 bool smr_trigger_cancel(struct smr_ep_ctx *ctx, void *context);

@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "core/idle.h"
-#include "shm/poll.h"
 
 #define POLLS_PER_CLOCK 16
 
@@ -73,12 +72,14 @@ static int watch_in_each(const struct smr_waiter *waiter, int fd)
 	return err ? err : watch(waiter->epolls[SMR_SLEEPER_OUTSIDE], fd);
 }
 
-static void unwatch_in_each(const struct smr_waiter *waiter, int fd)
+static void unwatch(const struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 {
 	for (int sleeper = 0; sleeper < SMR_SLEEPER_COUNT; sleeper++)
-		if (waiter->epolls[sleeper] >= 0)
-			epoll_ctl(smr_fd_own(waiter->epolls[sleeper]),
-				  EPOLL_CTL_DEL, smr_fd_own(fd), NULL);
+		smr_foreach_transport(ctx, transport)
+			if (waiter->epolls[sleeper] >= 0)
+				epoll_ctl(smr_fd_own(waiter->epolls[sleeper]),
+					  EPOLL_CTL_DEL,
+					  smr_fd_own(transport->wait_fd), NULL);
 }
 
 static int watch_all(struct smr_waiter *waiter, enum smr_sleeper sleeper,
@@ -94,8 +95,9 @@ static int watch_all(struct smr_waiter *waiter, enum smr_sleeper sleeper,
 		err = watch(epoll, *fd);
 	if (!err && parent)
 		err = watch(epoll, smr_waiter_fd(parent, SMR_SLEEPER_OUTSIDE));
-	for (size_t i = 0; i < waiter->count && !err; i++)
-		err = watch(epoll, waiter->ctxs[i]->shm.wake_fd);
+	for (size_t i = 0; i < waiter->count; i++)
+		smr_foreach_transport(waiter->ctxs[i], transport)
+			err = err ? err : watch(epoll, transport->wait_fd);
 	return err;
 }
 
@@ -141,12 +143,15 @@ static int append(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 {
 	struct smr_ep_ctx **ctxs = reallocarray(waiter->ctxs, waiter->count + 1,
 						sizeof(struct smr_ep_ctx *));
-	int err = ctxs ? watch_in_each(waiter, ctx->shm.wake_fd) : -FI_ENOMEM;
+	int err = 0;
 
-	if (ctxs)
-		waiter->ctxs = ctxs;
-	if (err || !ctxs) {
-		unwatch_in_each(waiter, ctx->shm.wake_fd);
+	if (!ctxs)
+		return -FI_ENOMEM;
+	waiter->ctxs = ctxs;
+	smr_foreach_transport(ctx, transport)
+		err = err ? err : watch_in_each(waiter, transport->wait_fd);
+	if (err) {
+		unwatch(waiter, ctx);
 		return err;
 	}
 	ctxs[waiter->count++] = ctx;
@@ -156,7 +161,7 @@ static int append(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 				      memory_order_relaxed);
 	/* Whoever sleeps already must get up and arm this context too. */
 	if (is_open(waiter))
-		smr_wake_send(ctx->shm.wake_fd, ctx->shm.incarnation);
+		smr_ep_ctx_wake(ctx, true);
 	return 0;
 }
 
@@ -184,7 +189,7 @@ void smr_waiter_remove(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 	i = index_of(waiter, ctx);
 	if (i < waiter->count) {
 		waiter->ctxs[i] = waiter->ctxs[--waiter->count];
-		unwatch_in_each(waiter, ctx->shm.wake_fd);
+		unwatch(waiter, ctx);
 	}
 	smr_unlock(held);
 	pthread_mutex_unlock(&waiter->lock);
@@ -216,7 +221,7 @@ void smr_waiter_progress(struct smr_waiter *waiter)
 		for (size_t i = 0; i < waiter->count; i++) {
 			struct smr_lock *held = smr_lock(waiter->ctxs[i]->lock);
 
-			smr_progress(waiter->ctxs[i]);
+			smr_ep_ctx_progress(waiter->ctxs[i]);
 			smr_unlock(held);
 		}
 		if (waiter->locking)
@@ -246,7 +251,7 @@ static bool arm_ctxs(struct smr_waiter *waiter)
 	for (size_t i = 0; i < waiter->count; i++) {
 		struct smr_lock *held = smr_lock(waiter->ctxs[i]->lock);
 
-		idle &= smr_progress_arm(waiter->ctxs[i]);
+		idle &= smr_ep_ctx_trywait(waiter->ctxs[i]);
 		smr_unlock(held);
 	}
 	return idle;

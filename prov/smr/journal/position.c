@@ -6,9 +6,8 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "journal/recovery.h"
 #include "journal/runs.h"
-#include "shm/setup/ctrl_req.h"
+#include "journal/session.h"
 
 /* In a connection's told field: the position has been, to its end. */
 #define ALL_SENT UINT64_MAX
@@ -78,7 +77,7 @@ static void destroy(struct smr_position *position)
 
 void smr_position_destroy(struct smr_ep_ctx *ctx)
 {
-	destroy(ctx->position);
+	destroy(ctx->journal.position);
 }
 
 static int restore_run(struct smr_position *position,
@@ -125,19 +124,19 @@ int smr_position_restore(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 		destroy(position);
 		return err;
 	}
-	destroy(ctx->position);
-	ctx->position = position;
-	ctx->shm.is_restored = true;
+	destroy(ctx->journal.position);
+	ctx->journal.position = position;
 	return 0;
 }
 
 /* This only saves time: a sender looks for a lost recipient at every tick. */
 void smr_position_announce(struct smr_ep_ctx *ctx)
 {
-	if (!ctx->position)
+	if (!ctx->journal.position)
 		return;
-	dlist_foreach(&ctx->position->senders, struct smr_sender, sender, entry)
-		smr_ctrl_link(&ctx->shm, &sender->name, 0);
+	dlist_foreach(&ctx->journal.position->senders, struct smr_sender,
+		      sender, entry)
+		smr_ep_ctx_contact(ctx, &sender->name, 0);
 }
 
 static void warn_of_restart(struct smr_position *position,
@@ -154,31 +153,26 @@ static void warn_of_restart(struct smr_position *position,
 	}
 }
 
-bool smr_position_admit(struct smr_ep_ctx *ctx, struct smr_link *link)
+bool smr_position_admit(struct smr_conn *conn, struct smr_sender **sender)
 {
-	struct smr_conn *conn = smr_conn_of(link);
-	const struct smr_identity *peer = &link->peer;
+	struct smr_position *position = conn->ctx->journal.position;
+	uint64_t journal = conn->info.journal;
 
-	if (!ctx->position)
+	if (!position)
 		return true;
-	if (!find(ctx->position, peer->journal))
-		warn_of_restart(ctx->position, &peer->name);
-	if (peer->journal)
-		conn->sender =
-			find_or_add(ctx->position, &peer->name, peer->journal);
-	return conn->sender || !peer->journal;
-}
-
-void smr_position_begin(struct smr_conn *conn)
-{
-	if (conn->sender)
-		smr_recovery_schedule(conn);
+	if (!find(position, journal))
+		warn_of_restart(position, &conn->peer->name);
+	if (journal)
+		*sender = find_or_add(position, &conn->peer->name, journal);
+	return *sender || !journal;
 }
 
 bool smr_position_is_unsent(const struct smr_conn *conn)
 {
-	return conn->sender && (conn->sent_up_to != ALL_SENT ||
-				conn->sent_trim < conn->sender->trim_below);
+	return smr_recovery_of(conn)->sender &&
+	       (smr_recovery_of(conn)->sent_up_to != ALL_SENT ||
+		smr_recovery_of(conn)->sent_trim <
+			smr_recovery_of(conn)->sender->trim_below);
 }
 
 /*
@@ -187,67 +181,62 @@ bool smr_position_is_unsent(const struct smr_conn *conn)
  */
 static bool send_next(struct smr_conn *conn)
 {
-	const struct smr_sender *sender = conn->sender;
+	const struct smr_sender *sender = smr_recovery_of(conn)->sender;
 	const struct smr_run arrived = {0, sender->next}, *run = &arrived;
 
-	if (conn->sent_up_to >= arrived.end)
-		run = smr_runs_from(&sender->completed, conn->sent_up_to);
+	if (smr_recovery_of(conn)->sent_up_to >= arrived.end)
+		run = smr_runs_from(&sender->completed,
+				    smr_recovery_of(conn)->sent_up_to);
 	if (run ? !smr_recovery_post(conn, SMR_RECOVERY_HAVE, run->first,
 				     run->end) :
 		  !smr_recovery_post(conn, SMR_RECOVERY_READY, 0, 0))
 		return false;
-	conn->sent_up_to = run ? run->end : ALL_SENT;
+	smr_recovery_of(conn)->sent_up_to = run ? run->end : ALL_SENT;
 	return true;
 }
 
 void smr_position_send(struct smr_conn *conn)
 {
-	const struct smr_sender *sender = conn->sender;
+	const struct smr_sender *sender = smr_recovery_of(conn)->sender;
 
 	if (!sender)
 		return;
-	while (conn->sent_up_to != ALL_SENT)
+	while (smr_recovery_of(conn)->sent_up_to != ALL_SENT)
 		if (!send_next(conn))
 			return;
-	if (conn->sent_trim < sender->trim_below &&
+	if (smr_recovery_of(conn)->sent_trim < sender->trim_below &&
 	    smr_recovery_post(conn, SMR_RECOVERY_TRIM, sender->trim_below, 0))
-		conn->sent_trim = sender->trim_below;
+		smr_recovery_of(conn)->sent_trim = sender->trim_below;
 }
 
 void smr_position_receive(struct smr_conn *conn, uint64_t replay_end,
 			  int refusal)
 {
-	const struct smr_ep_ctx *ctx = conn->ctx;
-	const union smr_completion failure = {.entry.flags = FI_RECV,
-					      .entry.data =
-						      conn->sender->journal,
-					      .error = refusal};
+	struct smr_sender *sender = smr_recovery_of(conn)->sender;
 
-	conn->sender->replay_end = replay_end;
+	sender->replay_end = replay_end;
 	if (!refusal)
 		return;
 	SMR_WARN(EP_DATA, "%s cannot replay from message %" PRIu64 ": %s\n",
-		 conn->sender->name.text, conn->sender->next,
+		 sender->name.text, sender->next,
 		 refusal == FI_ENODATA ?
 			 "its journal is trimmed beyond that, or keeps headers "
 			 "only; restore the latest checkpoint" :
 			 "see that process's log");
-	smr_cqueue_append(ctx->rx_cq, &failure, 1);
-	smr_counter_count(ctx->counters[SMR_CNTR_TYPE_RECV], refusal);
+	smr_recv_report_lost(conn->ctx, sender->journal, refusal);
 }
 
-uint64_t smr_position_next(const struct smr_sender *sender)
+void smr_position_number(struct smr_conn *conn, struct smr_envelope *envelope)
 {
-	return sender->next;
-}
+	struct smr_sender *sender = smr_recovery_of(conn)->sender;
 
-void smr_position_advance(struct smr_conn *conn)
-{
-	struct smr_sender *sender = conn->sender;
-
+	if (!sender)
+		return;
+	envelope->sender = sender;
+	envelope->sequence = sender->next;
 	sender->next = smr_runs_skip(&sender->completed, sender->next + 1);
 	/* A replaying sender may be asleep, waiting for room in the queue. */
-	conn->made_room |= sender->next < sender->replay_end;
+	conn->peer_awaits_room |= sender->next < sender->replay_end;
 }
 
 static void count_completed(struct smr_position *position,
@@ -272,7 +261,7 @@ static void catch_up(struct smr_position *position,
 
 void smr_position_complete(const struct smr_envelope *envelope, bool queued)
 {
-	struct smr_position *position = envelope->ctx->position;
+	struct smr_position *position = envelope->ctx->journal.position;
 	const struct smr_cqueue *queue = envelope->ctx->rx_cq;
 	struct unread *unread;
 
@@ -298,13 +287,14 @@ static int bring_up_to_date(struct smr_ep_ctx *ctx)
 
 	if (err)
 		return err;
-	if (!ctx->position) {
+	if (!ctx->journal.position) {
 		SMR_WARN(EP_CTRL, "the endpoint keeps no position; restore one "
 				  "before fi_enable, an empty one at first\n");
 		return -FI_EOPBADSTATE;
 	}
-	catch_up(ctx->position, ctx->rx_cq);
-	return ctx->position->lost ? smr_out_of_memory("the position") : 0;
+	catch_up(ctx->journal.position, ctx->rx_cq);
+	return ctx->journal.position->lost ? smr_out_of_memory("the position") :
+					     0;
 }
 
 /* The caller's array, and how many runs it would take to say everything. */
@@ -336,8 +326,8 @@ int smr_position_read(struct smr_ep_ctx *ctx, struct fi_smr_run *runs,
 
 	if (err)
 		return err;
-	dlist_foreach(&ctx->position->senders, struct smr_sender, sender,
-		      entry) {
+	dlist_foreach(&ctx->journal.position->senders, struct smr_sender,
+		      sender, entry) {
 		const struct smr_runs *completed = &sender->completed;
 
 		if (!smr_runs_skip(completed, 0))
@@ -366,7 +356,7 @@ int smr_position_trim(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 	if (err)
 		return err;
 	for (size_t i = 0; i < count; i++) {
-		if (has_been_at(ctx->position, &runs[i]))
+		if (has_been_at(ctx->journal.position, &runs[i]))
 			continue;
 		SMR_WARN(EP_CTRL, "a run has messages that were not received "
 				  "here; trim to a position as it was read\n");
@@ -374,17 +364,17 @@ int smr_position_trim(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct smr_sender *sender =
-			find(ctx->position, runs[i].journal);
+			find(ctx->journal.position, runs[i].journal);
 
 		if (!runs[i].first)
 			sender->trim_below =
 				MAX(sender->trim_below, runs[i].end);
 	}
 	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
-		if (conn->is_closed || !smr_position_is_unsent(conn))
+		if (!conn->session || !smr_position_is_unsent(conn))
 			continue;
 		smr_recovery_schedule(conn);
-		smr_recovery_work(conn);
+		conn->session->progress(conn);
 	}
 	return 0;
 }

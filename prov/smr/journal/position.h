@@ -27,18 +27,16 @@ int smr_position_trim(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 void smr_position_announce(struct smr_ep_ctx *ctx);
 void smr_position_destroy(struct smr_ep_ctx *ctx);
 
-/* Precedes the adoption of a link. False without memory. */
-bool smr_position_admit(struct smr_ep_ctx *ctx, struct smr_link *link);
-void smr_position_begin(struct smr_conn *conn);
+/* Finds or adds the peer as a sender, if it is one. False without memory. */
+bool smr_position_admit(struct smr_conn *conn, struct smr_sender **sender);
 
 bool smr_position_is_unsent(const struct smr_conn *conn);
 void smr_position_send(struct smr_conn *conn);
 void smr_position_receive(struct smr_conn *conn, uint64_t replay_end,
 			  int refusal);
 
-/* The next message's number, and the step past it once it has been taken in. */
-uint64_t smr_position_next(const struct smr_sender *sender);
-void smr_position_advance(struct smr_conn *conn);
+/* Gives an arriving message the next number of its sender. */
+void smr_position_number(struct smr_conn *conn, struct smr_envelope *envelope);
 
 /* A receive has ended, and has just queued a completion or has none. */
 void smr_position_complete(const struct smr_envelope *envelope, bool queued);

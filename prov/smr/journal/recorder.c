@@ -12,7 +12,6 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "shm/send.h"
 
 static_assert(SMR_NAME_SIZE == SMR_JOURNAL_NAME_SIZE, "names are stored whole");
 
@@ -60,7 +59,7 @@ static int complain(struct smr_recorder *recorder, int err)
 int smr_recorder_open(struct smr_ep_ctx *ctx)
 {
 	struct smr_writer_attr attr = {
-		.name = ctx->shm.name.text,
+		.name = ctx->listener.name.text,
 		.limit = smr_settings.journal_limit,
 		.headers_only = smr_settings.journal_headers_only,
 	};
@@ -87,14 +86,14 @@ int smr_recorder_open(struct smr_ep_ctx *ctx)
 		free(recorder);
 		return err;
 	}
-	ctx->recorder = recorder;
-	ctx->shm.journal = attr.incarnation;
+	ctx->journal.recorder = recorder;
+	ctx->journal.id = attr.incarnation;
 	return 0;
 }
 
 void smr_recorder_close(struct smr_ep_ctx *ctx)
 {
-	struct smr_recorder *recorder = ctx->recorder;
+	struct smr_recorder *recorder = ctx->journal.recorder;
 
 	if (!recorder)
 		return;
@@ -106,7 +105,7 @@ void smr_recorder_close(struct smr_ep_ctx *ctx)
 		unlink(recorder->path);
 	free(recorder->path);
 	free(recorder);
-	ctx->recorder = NULL;
+	ctx->journal.recorder = NULL;
 }
 
 NOINLINE int smr_recorder_add(struct smr_recorder *recorder,
@@ -128,37 +127,21 @@ NOINLINE int smr_recorder_add(struct smr_recorder *recorder,
 	return 0;
 }
 
-/* The fast send, which the closed fast rx flags has kept the caller from. */
-static bool send_fast(struct smr_conn *conn, const struct smr_request *request)
+/* 0 if the peer takes new messages now; otherwise what a send to it gives. */
+static int check(const struct smr_peer *peer)
 {
-	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
+	const struct smr_recipient *recipient = peer->recipient;
 
-	if (request->len > MIN(SMR_SLOT_BODY, smr_settings.inline_size) ||
-	    request->payload.count != 1 ||
-	    request->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) ||
-	    !smr_producer_has(&conn->tx, 1) ||
-	    smr_rx_flags_load(conn->link.out.channel) != SMR_RX_FLAG_POLLED)
-		return false;
-	smr_recorder_commit(conn);
-	smr_send_fast(conn,
-		      (struct smr_fast_message){
-			      .op = request->op,
-			      .flags = request->flags & FI_REMOTE_CQ_DATA ?
-					       SMR_SLOT_CQ_DATA :
-					       0,
-			      .buf = request->payload.iov[0].iov_base,
-			      .len = request->len,
-			      .tag = request->tag,
-			      .data = request->data});
-	smr_link_notify(&conn->link);
-	smr_tx_comp_write(conn->ctx, &tx_comp, 0);
-	return true;
+	if (likely(!recipient || recipient->phase == SMR_RECIPIENT_LIVE))
+		return 0;
+	return recipient->phase == SMR_RECIPIENT_REFUSED ? -recipient->refusal :
+							   -FI_EAGAIN;
 }
 
-int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
+static int reserve(struct smr_conn *conn, const struct smr_request *request)
 {
-	struct smr_recorder *recorder = conn->ctx->recorder;
-	int err = smr_recorder_check(conn->peer);
+	struct smr_recorder *recorder = conn->ctx->journal.recorder;
+	int err = check(conn->peer);
 
 	if (unlikely(err))
 		return err;
@@ -167,18 +150,11 @@ int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request)
 	if (likely(!err))
 		err = smr_writer_reserve_message(&recorder->writer,
 						 request->len);
-	if (unlikely(err))
-		return complain(recorder, err);
-	conn->unrecorded = request;
-	if (!send_fast(conn, request))
-		err = smr_send_message(conn, request);
-	conn->unrecorded = NULL;
-	return err;
+	return unlikely(err) ? complain(recorder, err) : 0;
 }
 
-void smr_recorder_commit(struct smr_conn *conn)
+static void commit(struct smr_conn *conn, const struct smr_request *request)
 {
-	const struct smr_request *request = conn->unrecorded;
 	bool tagged = request->op == SMR_OP_TAGGED;
 	bool has_data = request->flags & FI_REMOTE_CQ_DATA;
 	const struct smr_journal_message message = {
@@ -189,8 +165,20 @@ void smr_recorder_commit(struct smr_conn *conn)
 	};
 
 	conn->unrecorded = NULL;
-	smr_writer_append(&conn->ctx->recorder->writer,
+	smr_writer_append(&conn->ctx->journal.recorder->writer,
 			  &conn->peer->recipient->destination, &message,
 			  &request->payload);
 	SMR_FAULT("message-recorded");
+}
+
+int smr_recorder_record(struct smr_conn *conn,
+			const struct smr_request *request,
+			enum smr_publish_stage stage)
+{
+	if (stage == SMR_PUBLISH_CHECK)
+		return check(conn->peer);
+	if (stage == SMR_PUBLISH_RESERVE)
+		return reserve(conn, request);
+	commit(conn, request);
+	return 0;
 }

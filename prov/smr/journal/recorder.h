@@ -4,9 +4,9 @@
 
 /* A context's journal, and the way of its messages into it. */
 
+#include "core/conn.h"
 #include "journal/runs.h"
 #include "journal/writer.h"
-#include "shm/op.h"
 
 struct smr_mapped_payload;
 
@@ -48,21 +48,9 @@ void smr_recorder_close(struct smr_ep_ctx *ctx);
 /* Makes a recipient of a peer that is none yet. Gives the writer's errors. */
 int smr_recorder_add(struct smr_recorder *recorder, struct smr_peer *peer);
 
-/* 0 if the peer takes new messages now; otherwise what a send to it gives. */
-static inline int smr_recorder_check(const struct smr_peer *peer)
-{
-	const struct smr_recipient *recipient = peer->recipient;
-
-	if (likely(!recipient || recipient->phase == SMR_RECIPIENT_LIVE))
-		return 0;
-	return recipient->phase == SMR_RECIPIENT_REFUSED ? -recipient->refusal :
-							   -FI_EAGAIN;
-}
-
-/* Sends a message and records it, or does neither. */
-int smr_recorder_send(struct smr_conn *conn, const struct smr_request *request);
-
-/* For the moment when nothing can stop the message, and no peer yet sees it. */
-void smr_recorder_commit(struct smr_conn *conn);
+/* The before_publish hook: a message is both sent and recorded, or neither. */
+int smr_recorder_record(struct smr_conn *conn,
+			const struct smr_request *request,
+			enum smr_publish_stage stage);
 
 #endif

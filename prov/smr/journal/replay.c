@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "journal/recorder.h"
 #include "journal/trim.h"
-#include "shm/send.h"
 
 /* Records that one step may look at. */
 #define REPLAY_BATCH 256
@@ -25,7 +24,7 @@ struct smr_mapped_payload {
 	size_t size;
 };
 
-void smr_replay_finish(void *context)
+static void unmap_payload(void *context)
 {
 	struct smr_mapped_payload *mapped = context;
 
@@ -37,14 +36,14 @@ void smr_replay_finish(void *context)
 /* NULL also for a link that was over before it was adopted. */
 static struct smr_recipient *recipient_of(const struct smr_conn *conn)
 {
-	return conn->peer->link == &conn->link ? conn->peer->recipient : NULL;
+	return conn->peer->conn == conn ? conn->peer->recipient : NULL;
 }
 
 static void enter(struct smr_recipient *recipient,
 		  enum smr_recipient_phase phase)
 {
 	smr_runs_clear(&recipient->has);
-	smr_replay_finish(recipient->mapped);
+	unmap_payload(recipient->mapped);
 	recipient->mapped = NULL;
 	recipient->phase = phase;
 }
@@ -58,18 +57,13 @@ void smr_replay_begin(struct smr_conn *conn)
 		return;
 	conn->peer->owed = 0;
 	recipient->refusal = 0;
-	recipient->phase = conn->link.peer.is_restored ?
-				   SMR_RECIPIENT_LISTENING :
-				   SMR_RECIPIENT_LIVE;
-	/* It may have gone back to sleep while our half was pending. */
-	if (conn->link.peer.is_restored &&
-	    smr_link_state(&conn->link) == SMR_LINK_OPEN)
-		smr_link_notify(&conn->link);
+	recipient->phase = conn->info.is_restored ? SMR_RECIPIENT_LISTENING :
+						    SMR_RECIPIENT_LIVE;
 }
 
 static void trim(struct smr_conn *conn, struct smr_recipient *recipient)
 {
-	struct smr_recorder *recorder = conn->ctx->recorder;
+	struct smr_recorder *recorder = conn->ctx->journal.recorder;
 	int err = smr_writer_trim(&recorder->writer, &recipient->destination);
 
 	recipient->trim_due = err == -EAGAIN;
@@ -87,7 +81,7 @@ static uint32_t ticks_to_expect(const struct smr_conn *conn)
 {
 	if (!smr_name_is_generated(&conn->peer->name))
 		return UINT32_MAX;
-	return smr_link_state(&conn->link) == SMR_LINK_DEAD ?
+	return conn->ops->state(conn) == SMR_CONN_DEAD ?
 		       GENERATED_NAME_GRACE / SMR_TICK :
 		       0;
 }
@@ -112,7 +106,8 @@ static void refuse(struct smr_conn *conn, struct smr_recipient *recipient,
 	SMR_WARN(EP_DATA,
 		 "cannot replay message %" PRIu64 " to %s from %s: %s\n",
 		 recipient->wanted, conn->peer->name.text,
-		 smr_quote(conn->ctx->recorder->path, PATH_MAX).text, why);
+		 smr_quote(conn->ctx->journal.recorder->path, PATH_MAX).text,
+		 why);
 	recipient->refusal = err;
 	enter(recipient, SMR_RECIPIENT_ANSWERING);
 }
@@ -139,7 +134,7 @@ static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
 		refuse(conn, recipient, FI_ENODATA,
 		       "it has been trimmed; restore the latest checkpoint");
 	else if (recipient->wanted < destination->next &&
-		 conn->ctx->recorder->writer.scan.headers_only)
+		 conn->ctx->journal.recorder->writer.scan.headers_only)
 		refuse(conn, recipient, FI_ENODATA,
 		       "the journal has no payloads; unset "
 		       "FI_SMR_JOURNAL_HEADERS_ONLY");
@@ -154,10 +149,10 @@ static int check_unawaited(struct smr_conn *conn, uint64_t end)
 	struct smr_peer *peer = conn->peer;
 	int err = 0;
 
-	if (peer->link != &conn->link)
+	if (peer->conn != conn)
 		return 0;
 	if (!peer->recipient)
-		err = smr_recorder_add(conn->ctx->recorder, peer);
+		err = smr_recorder_add(conn->ctx->journal.recorder, peer);
 	if (err)
 		return err == -FI_ENOMEM ? err : 0;
 	if (end > peer->recipient->destination.next) {
@@ -223,7 +218,7 @@ static int find_payload(struct smr_conn *conn, struct smr_recipient *recipient,
 			const struct smr_record *record,
 			const uint8_t **payload)
 {
-	struct smr_writer *writer = &conn->ctx->recorder->writer;
+	struct smr_writer *writer = &conn->ctx->journal.recorder->writer;
 	struct smr_scan *scan = smr_writer_scan(writer);
 
 	if (!recipient->mapped && smr_scan_payload(scan, record))
@@ -256,14 +251,15 @@ static int resend(struct smr_conn *conn, struct smr_recipient *recipient,
 		&request,
 		message->kind == SMR_JOURNAL_TAGGED ? SMR_OP_TAGGED :
 						      SMR_OP_MSG,
-		SMR_KIND_REPLAY,
+		FI_SEND,
 		message->flags & SMR_JOURNAL_CQ_DATA ? FI_REMOTE_CQ_DATA : 0);
 	request.context = recipient->mapped;
+	request.done = unmap_payload;
 	request.tag = message->tag;
 	request.data = message->data;
 	request.len = message->len;
 	iov_list_single(&request.payload, (void *) payload, request.len);
-	err = smr_send_message(conn, &request);
+	err = conn->ops->send(conn, &request);
 	if (err)
 		return err;
 	SMR_FAULT("message-replayed");
@@ -279,7 +275,7 @@ static int replay_record(struct smr_conn *conn, struct smr_recipient *recipient)
 	struct smr_record record;
 	int err = 0;
 
-	if (smr_scan_head(smr_writer_scan(&conn->ctx->recorder->writer),
+	if (smr_scan_head(smr_writer_scan(&conn->ctx->journal.recorder->writer),
 			  destination->reading_at, &record))
 		return -FI_EIO;
 	if (smr_journal_is_message(record.kind) &&

@@ -5,10 +5,7 @@
 /* The sender's half of recovery: replaying from the journal, and trimming it.
  */
 
-#include "journal/recovery.h"
-
-/* The kind of a replayed message's receipt. No completion has it. */
-#define SMR_KIND_REPLAY FI_SOURCE_ERR
+#include "journal/session.h"
 
 void smr_replay_begin(struct smr_conn *conn);
 void smr_replay_end(struct smr_conn *conn);
@@ -20,8 +17,5 @@ bool smr_replay_is_due(const struct smr_conn *conn);
 
 /* False if it got no further in the journal. */
 bool smr_replay_advance(struct smr_conn *conn);
-
-/* Takes the place of a completion, given the receipt's context. */
-void smr_replay_finish(void *context);
 
 #endif

@@ -9,7 +9,7 @@
  */
 
 #include "journal/scan.h"
-#include "util/iov.h"
+#include "mem/iov.h"
 
 struct smr_writer_attr {
 	const char *path; /* which must not exist */

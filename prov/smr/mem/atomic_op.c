@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "util/copy.h"
+#include "mem/copy.h"
 #include "util/fork_mutex.h"
 
 /* Each family allows all the operations of those before it. */

@@ -6,7 +6,6 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "mem/heap/durable.h"
-#include "shm/setup/cma.h"
 
 int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
 		       const struct smr_span *spans, unsigned count,

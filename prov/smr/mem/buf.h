@@ -7,8 +7,8 @@
  * registered memory, whose registration may end at any time.
  */
 
-#include "shm/setup/shm_ep.h"
-#include "util/iov.h"
+#include "mem/iov.h"
+#include "mem/keys.h"
 
 struct smr_buf_span {
 	struct smr_key_ref ref;
@@ -57,19 +57,47 @@ int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
 bool smr_buf_slice(const struct smr_buf *memory, size_t offset, size_t len,
 		   struct iov_list *slice, const struct smr_key_ref **ref);
 
-/* These bracket an access, where the memory needs one. */
-static inline void smr_buf_pin(struct smr_shm_ep *shm,
-			       const struct smr_buf *memory)
+/*
+ * An endpoint pins registered memory while it reads or writes it for a peer.
+ * The close of a region revokes its key, and then waits for any pin to end.
+ */
+struct smr_pin {
+	_Atomic uint32_t count; /* odd while the pin is held */
+};
+
+static inline void smr_pin(struct smr_pin *pin)
 {
-	if (memory->span_count)
-		smr_shm_ep_begin_access(shm);
+	/* Sequentially consistent, with the fence in smr_keys_revoke(). */
+	atomic_fetch_add_explicit(&pin->count, 1, memory_order_seq_cst);
 }
 
-static inline void smr_buf_unpin(struct smr_shm_ep *shm,
-				 const struct smr_buf *memory)
+static inline void smr_unpin(struct smr_pin *pin)
 {
-	if (memory->span_count)
-		smr_shm_ep_end_access(shm);
+	/* Relaxed: only the holder writes it. */
+	uint32_t count =
+		atomic_load_explicit(&pin->count, memory_order_relaxed);
+
+	/* Release, to smr_pin_count(): the bytes that were written. */
+	atomic_store_explicit(&pin->count, count + 1, memory_order_release);
+}
+
+static inline uint32_t smr_pin_count(struct smr_pin *pin)
+{
+	/* Acquire, from smr_unpin(). */
+	return atomic_load_explicit(&pin->count, memory_order_acquire);
+}
+
+/* These two do nothing for a plain vector. */
+static inline void smr_buf_pin(struct smr_pin *pin, const struct smr_buf *buf)
+{
+	if (buf->span_count)
+		smr_pin(pin);
+}
+
+static inline void smr_buf_unpin(struct smr_pin *pin, const struct smr_buf *buf)
+{
+	if (buf->span_count)
+		smr_unpin(pin);
 }
 
 /* Makes spans durable. Needs the pin, and gives 0 or a positive error. */

@@ -11,10 +11,59 @@
  * its memory back when it is empty again.
  */
 
+#include <stdalign.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#include "shm/wire/layout.h"
+#include "base/limits.h"
+#include "mem/iov.h"
+
+/* Part of a registered region, as an initiator names it. */
+struct smr_span {
+	uint64_t addr;
+	uint64_t len;
+	uint64_t key;
+};
+
+/* One registered region, in the table that a domain's peers map read-only. */
+struct smr_key_entry {
+	alignas(CACHE_LINE) _Atomic uint64_t version; /* odd while in use */
+	_Atomic uint64_t key;
+	_Atomic uint64_t counter; /* opaque to peers, who only test it */
+	uint64_t base; /* the address that peers give for the first byte */
+	uint64_t len;
+	uint32_t rights;
+	uint32_t count;
+	struct smr_range ranges[SMR_IOV_LIMIT];
+	uint32_t traits;
+	uint32_t number; /* in the whole table, from 1 */
+
+	/* Only the owner reads these. */
+	uint32_t next_free;	  /* index in the level + 1, or 0 */
+	_Atomic uint32_t sharing; /* enum smr_sharing */
+};
+
+#define SMR_BUCKET_WORDS (CACHE_LINE / sizeof(uint32_t))
+
+/* Each word is 0, or some bits of a key's hash above an entry's index + 1. */
+struct smr_key_bucket {
+	alignas(CACHE_LINE) _Atomic uint32_t words[SMR_BUCKET_WORDS];
+};
+
+/* One level of that table. Its entries follow its buckets. */
+struct smr_key_level {
+	_Atomic uint32_t levels; /* in the first: how many there are */
+
+	/* Only the owner reads these. */
+	uint32_t in_use;
+	_Atomic uint32_t touched; /* entries from here on were never used */
+	uint32_t first_free;	  /* index + 1, or 0 */
+	uint64_t registrations;	  /* in the first: so far, in all levels */
+
+	struct smr_key_bucket buckets[];
+};
 
 enum smr_right {
 	SMR_RIGHT_READ = 1 << 0,

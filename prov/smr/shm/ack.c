@@ -6,9 +6,9 @@
 
 #define FIRST_CAPACITY 8u
 
-bool smr_ack_expect(struct smr_conn *conn)
+bool smr_ack_expect(struct smr_shm_conn *conn)
 {
-	struct smr_acks *acks = &conn->acks;
+	struct smr_acks *acks = &conn->rx.acks;
 
 	if (unlikely(acks->held + acks->owed == acks->capacity)) {
 		uint32_t capacity = MAX(2 * acks->capacity, FIRST_CAPACITY);
@@ -20,60 +20,61 @@ bool smr_ack_expect(struct smr_conn *conn)
 		acks->capacity = capacity;
 	}
 	acks->owed++;
-	acks->messages = conn->traffic.received + 1;
+	acks->messages = conn->base.traffic.received + 1;
 	return true;
 }
 
-void smr_ack_forget(struct smr_conn *conn)
+void smr_ack_forget(struct smr_shm_conn *conn)
 {
-	conn->acks.owed--;
-	conn->acks.messages--;
-	if (conn->acks.fence.number == conn->acks.messages)
-		conn->acks.fence.state = SMR_FENCE_NONE;
+	conn->rx.acks.owed--;
+	conn->rx.acks.messages--;
+	if (conn->rx.acks.fence.number == conn->rx.acks.messages)
+		conn->rx.acks.fence.state = SMR_FENCE_NONE;
 }
 
 /* Reads the sender's cache line only when the last reading is used up. */
-static bool has_room(struct smr_conn *conn, uint32_t most)
+static bool has_room(struct smr_shm_conn *conn, uint32_t most)
 {
-	uint32_t tail = conn->resp_out.count;
+	uint32_t tail = conn->rx.resp.count;
 
-	if (likely(tail - conn->acks.head < most))
+	if (likely(tail - conn->rx.acks.head < most))
 		return true;
-	conn->acks.head = tail - smr_response_backlog(conn->link.out.channel,
-						      &conn->resp_out);
-	return tail - conn->acks.head < most;
+	conn->rx.acks.head = tail - smr_response_backlog(conn->link.out.channel,
+							 &conn->rx.resp);
+	return tail - conn->rx.acks.head < most;
 }
 
-bool smr_ack_has_any_room(struct smr_conn *conn)
+bool smr_ack_has_any_room(struct smr_shm_conn *conn)
 {
 	return has_room(conn, SMR_RESPONSES_OWED);
 }
 
-static void ack_all(struct smr_conn *conn, uint64_t count)
+static void ack_all(struct smr_shm_conn *conn, uint64_t count)
 {
-	conn->acks.held = 0;
+	conn->rx.acks.held = 0;
 	smr_response_ack_all(conn->link.out.channel, count);
 	smr_link_notify(&conn->link);
 }
 
 /* A message fails only as its link ends, which fails it at the sender too. */
-void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost)
+void smr_ack_send(struct smr_shm_conn *conn, uint32_t id, int err,
+		  uint64_t cost)
 {
-	struct smr_acks *acks = &conn->acks;
+	struct smr_acks *acks = &conn->rx.acks;
 
 	if (unlikely(acks->fence.state == SMR_FENCE_ARRIVING) &&
 	    id == acks->fence.id && !err) {
 		acks->fence.state = SMR_FENCE_MATCHED;
-		smr_conn_schedule(conn);
+		smr_conn_schedule(&conn->base);
 		return;
 	}
 	acks->owed--;
 	if (likely(has_room(conn, SMR_RESPONSES_TO_MESSAGES)) ||
 	    (err && acks->is_closing && smr_ack_has_any_room(conn))) {
-		smr_conn_respond(conn, smr_resp_for(id, err, cost));
+		smr_shm_respond(conn, smr_resp_for(id, err, cost));
 	} else if (!err) {
 		acks->ids[acks->held++] = id;
-		smr_conn_schedule(conn);
+		smr_conn_schedule(&conn->base);
 	} else {
 		acks->lost_failure = true;
 	}
@@ -81,19 +82,19 @@ void smr_ack_send(struct smr_conn *conn, uint32_t id, int err, uint64_t cost)
 		ack_all(conn, acks->messages);
 }
 
-static void send_held(struct smr_conn *conn, uint32_t most)
+static void send_held(struct smr_shm_conn *conn, uint32_t most)
 {
-	struct smr_acks *acks = &conn->acks;
+	struct smr_acks *acks = &conn->rx.acks;
 	uint32_t sent = 0;
 
 	for (; sent < acks->held && has_room(conn, most); sent++)
-		smr_conn_respond(conn, smr_resp_for(acks->ids[sent], 0, 0));
+		smr_shm_respond(conn, smr_resp_for(acks->ids[sent], 0, 0));
 	acks->held -= sent;
 	memmove(acks->ids, acks->ids + sent, acks->held * sizeof(*acks->ids));
 }
 
 /* Waiting for half of the share makes each move of the rest worth while. */
-bool smr_ack_flush(struct smr_conn *conn)
+bool smr_ack_flush(struct smr_shm_conn *conn)
 {
 	if (!has_room(conn, SMR_RESPONSES_TO_MESSAGES / 2))
 		return false;
@@ -102,9 +103,9 @@ bool smr_ack_flush(struct smr_conn *conn)
 }
 
 /* The last failure that had room has already acknowledged all the rest. */
-void smr_ack_close(struct smr_conn *conn, uint64_t first_unsure)
+void smr_ack_close(struct smr_shm_conn *conn, uint64_t first_unsure)
 {
-	struct smr_acks *acks = &conn->acks;
+	struct smr_acks *acks = &conn->rx.acks;
 
 	if (acks->fence.state == SMR_FENCE_MATCHED) {
 		first_unsure = MIN(first_unsure, acks->fence.number);
@@ -117,8 +118,8 @@ void smr_ack_close(struct smr_conn *conn, uint64_t first_unsure)
 	acks->lost_failure = true;
 }
 
-void smr_ack_destroy(struct smr_conn *conn)
+void smr_ack_destroy(struct smr_shm_conn *conn)
 {
-	free(conn->acks.ids);
-	conn->acks = (struct smr_acks){.lost_failure = true};
+	free(conn->rx.acks.ids);
+	conn->rx.acks = (struct smr_acks){.lost_failure = true};
 }

@@ -4,19 +4,19 @@
 #include <errno.h>
 
 #include "base/settings.h"
-#include "shm/setup/ctrl_req.h"
+#include "shm/setup/ctrl.h"
 
 /* So much more is sent before we look for the answer. */
 #define BULK_RETRY ((size_t) 256 * 1024)
 
-void smr_buf_ref_ask_for_bulk(struct smr_conn *conn)
+void smr_buf_ref_ask_for_bulk(struct smr_shm_conn *conn)
 {
 	int err = smr_ctrl_bulk(&conn->link);
 
 	if (!err)
-		conn->tx_pool.bulk = conn->link.bulk;
-	conn->bulk_due = err == -EAGAIN ?
-				 MIN(smr_settings.deep_pool_after, BULK_RETRY) :
+		conn->tx.pool.bulk = conn->link.bulk;
+	conn->tx.bulk_due =
+		err == -EAGAIN ? MIN(smr_settings.deep_pool_after, BULK_RETRY) :
 				 SIZE_MAX;
 }
 
@@ -29,41 +29,41 @@ static size_t stagger(unsigned turn, size_t len)
 	return (size_t) (turn / SMR_BULK_BUFFERS % places) * step;
 }
 
-static int take_bulk(struct smr_conn *conn)
+static int take_bulk(struct smr_shm_conn *conn)
 {
-	int buffer = smr_pool_take_bulk(&conn->tx_pool, &conn->bulk_turn);
+	int buffer = smr_pool_take_bulk(&conn->tx.pool, &conn->tx.bulk_turn);
 
 	if (unlikely(buffer == SMR_POOL_CLOSED)) {
-		conn->tx_pool.bulk = NULL;
+		conn->tx.pool.bulk = NULL;
 		smr_ctrl_forget_bulk(&conn->link);
 	}
 	return buffer;
 }
 
-bool smr_buf_ref_take(struct smr_conn *conn, struct smr_buf_ref *buf_ref,
+bool smr_buf_ref_take(struct smr_shm_conn *conn, struct smr_buf_ref *buf_ref,
 		      enum smr_pool_kind kind, size_t len, bool non_temporal)
 {
-	int buffer = conn->tx_pool.bulk && !non_temporal ? take_bulk(conn) : -1;
+	int buffer = conn->tx.pool.bulk && !non_temporal ? take_bulk(conn) : -1;
 
-	buf_ref->offset = buffer < 0 ? 0 : stagger(conn->bulk_turn, len);
+	buf_ref->offset = buffer < 0 ? 0 : stagger(conn->tx.bulk_turn, len);
 	if (buffer < 0)
-		buffer = smr_pool_take(&conn->tx_pool, kind);
+		buffer = smr_pool_take(&conn->tx.pool, kind);
 	if (buffer < 0)
 		return false;
 	buf_ref->buffer = (uint8_t) buffer;
 	buf_ref->bytes =
-		smr_pool_buffer(&conn->tx_pool, buffer) + buf_ref->offset;
+		smr_pool_buffer(&conn->tx.pool, buffer) + buf_ref->offset;
 	return true;
 }
 
-const uint8_t *smr_buf_ref_find(struct smr_conn *conn,
+const uint8_t *smr_buf_ref_find(struct smr_shm_conn *conn,
 				const struct smr_detail *detail, size_t len)
 {
 	size_t offset = detail->buffer_kib * SMR_BUF_REF_UNIT;
-	struct smr_pool *pool = &conn->rx_pool;
+	struct smr_pool *pool = &conn->rx.pool;
 
 	if (unlikely(detail->buffer >= smr_pool_buffer_count(pool)))
-		pool->bulk = smr_region_bulk(&conn->ctx->shm.region);
+		pool->bulk = smr_region_bulk(&conn->shm->ep.region);
 	if (detail->buffer >= smr_pool_buffer_count(pool) ||
 	    offset + len > smr_pool_buffer_size(detail->buffer))
 		return NULL;

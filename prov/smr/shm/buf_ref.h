@@ -19,7 +19,7 @@ struct smr_buf_ref {
  * Takes room for len bytes, which a buffer of this kind can hold. Lines that
  * bypass the caches gain nothing from the bulk pool. False if none is free.
  */
-bool smr_buf_ref_take(struct smr_conn *conn, struct smr_buf_ref *buf_ref,
+bool smr_buf_ref_take(struct smr_shm_conn *conn, struct smr_buf_ref *buf_ref,
 		      enum smr_pool_kind kind, size_t len, bool non_temporal);
 
 /* Has a command name the lot, from so many bytes on. */
@@ -32,21 +32,22 @@ static inline void smr_buf_ref_describe(const struct smr_buf_ref *buf_ref,
 }
 
 /* The len bytes that a peer's command names, or NULL if there are none such. */
-const uint8_t *smr_buf_ref_find(struct smr_conn *conn,
+const uint8_t *smr_buf_ref_find(struct smr_shm_conn *conn,
 				const struct smr_detail *detail, size_t len);
 
-void smr_buf_ref_ask_for_bulk(struct smr_conn *conn);
+void smr_buf_ref_ask_for_bulk(struct smr_shm_conn *conn);
 
 /*
  * Counts a payload that the bulk pool would have served. The pool costs its
  * owner memory, so a sender first shows a need.
  */
-static inline void smr_buf_ref_count_demand(struct smr_conn *conn, size_t len)
+static inline void smr_buf_ref_count_demand(struct smr_shm_conn *conn,
+					    size_t len)
 {
-	if (conn->tx_pool.bulk || conn->distance.far)
+	if (conn->tx.pool.bulk || conn->distance.far)
 		return;
-	if (likely(len < conn->bulk_due))
-		conn->bulk_due -= len;
+	if (likely(len < conn->tx.bulk_due))
+		conn->tx.bulk_due -= len;
 	else
 		smr_buf_ref_ask_for_bulk(conn);
 }

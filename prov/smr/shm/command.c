@@ -5,10 +5,8 @@
 #include <string.h>
 
 #include "base/settings.h"
-#include "journal/recorder.h"
 #include "mem/atomic_op.h"
 #include "shm/buf_ref.h"
-#include "shm/setup/cma.h"
 
 /* After this long without an inject buffer, the ring grows instead. */
 #define STARVATION SMR_SEC
@@ -66,20 +64,20 @@ static void gather(uint8_t *to, const struct iov_list *payload, size_t offset,
 }
 
 /* The receiver polls the first line, so it is written last and all at once. */
-static ALWAYS_INLINE void publish(struct smr_conn *conn, uint32_t count)
+static ALWAYS_INLINE void publish(struct smr_shm_conn *conn, uint32_t count)
 {
-	if (unlikely(conn->unrecorded))
-		smr_recorder_commit(conn);
-	smr_producer_publish(&conn->tx, count);
+	smr_conn_before_publish(&conn->base);
+	smr_producer_publish(&conn->tx.ring, count);
 }
 
-static int post_inline(struct smr_conn *conn, const struct smr_command *command,
+static int post_inline(struct smr_shm_conn *conn,
+		       const struct smr_command *command,
 		       const struct iov_list *tail)
 {
 	size_t head = head_size(command);
 	size_t near = MIN(tail->len, SMR_SLOT_BODY - MIN(head, SMR_SLOT_BODY));
 	uint32_t count = smr_ring_slots_for(head + tail->len);
-	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
+	struct smr_slot *slot = smr_producer_reserve(&conn->tx.ring, count);
 
 	if (!slot)
 		return -FI_EAGAIN;
@@ -93,7 +91,8 @@ static int post_inline(struct smr_conn *conn, const struct smr_command *command,
 	return 0;
 }
 
-static int post_long(struct smr_conn *conn, const struct smr_command *command,
+static int post_long(struct smr_shm_conn *conn,
+		     const struct smr_command *command,
 		     const struct iov_list *payload)
 {
 	struct smr_range ranges[IOV_LIST_MAX];
@@ -105,30 +104,30 @@ static int post_long(struct smr_conn *conn, const struct smr_command *command,
 }
 
 /* The receiver frees buffers as it polls, unless stopped senders hold them. */
-static int post_without_buffer(struct smr_conn *conn,
+static int post_without_buffer(struct smr_shm_conn *conn,
 			       const struct smr_command *command,
 			       const struct iov_list *payload)
 {
 	uint32_t count = smr_ring_slots_for(head_size(command) + payload->len);
 
-	if (!smr_producer_consumed(&conn->tx, conn->pool_mark))
+	if (!smr_producer_consumed(&conn->tx.ring, conn->tx.pool_mark))
 		return -FI_EAGAIN;
-	if (!smr_producer_fits(&conn->tx, count)) {
-		if (!conn->no_buffer_since)
-			conn->no_buffer_since = smr_now();
-		if (smr_now() - conn->no_buffer_since < STARVATION)
+	if (!smr_producer_fits(&conn->tx.ring, count)) {
+		if (!conn->tx.no_buffer_since)
+			conn->tx.no_buffer_since = smr_now();
+		if (smr_now() - conn->tx.no_buffer_since < STARVATION)
 			return -FI_EAGAIN;
-		smr_producer_force_fit(&conn->tx, count);
+		smr_producer_force_fit(&conn->tx.ring, count);
 	}
 	return post_inline(conn, command, payload);
 }
 
-static int post_pooled(struct smr_conn *conn, struct smr_command *command,
+static int post_pooled(struct smr_shm_conn *conn, struct smr_command *command,
 		       const struct iov_list *payload)
 {
 	uint32_t count = smr_ring_slots_for(sizeof(struct smr_detail) +
 					    spans_size(command->detail.spans));
-	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
+	struct smr_slot *slot = smr_producer_reserve(&conn->tx.ring, count);
 	bool far = conn->distance.far;
 	struct smr_buf_ref buf_ref;
 
@@ -143,16 +142,16 @@ static int post_pooled(struct smr_conn *conn, struct smr_command *command,
 	smr_buf_ref_describe(&buf_ref, 0, &command->detail);
 	smr_command_write(slot, command, 0);
 	publish(conn, count);
-	conn->pool_mark = conn->tx.pos;
-	conn->no_buffer_since = 0;
-	conn->ctx->usage.pooled++;
+	conn->tx.pool_mark = conn->tx.ring.pos;
+	conn->tx.no_buffer_since = 0;
+	conn->shm->usage.pooled++;
 	if (command->op < SMR_MESSAGE_OPS)
-		smr_volume_add(&conn->ctx->usage.pooled_messages, payload->len);
+		smr_volume_add(&conn->shm->usage.pooled_messages, payload->len);
 	smr_buf_ref_count_demand(conn, payload->len);
 	return 0;
 }
 
-static int post_short(struct smr_conn *conn, struct smr_command *command,
+static int post_short(struct smr_shm_conn *conn, struct smr_command *command,
 		      const struct iov_list *payload)
 {
 	uint32_t count = smr_ring_slots_for(head_size(command) + payload->len);
@@ -163,7 +162,7 @@ static int post_short(struct smr_conn *conn, struct smr_command *command,
 		if (payload->len <= SMR_SHORT_PAYLOAD)
 			return err;
 	} else if (smr_command_is_lone(conn, payload->len, count)) {
-		smr_producer_expect(&conn->tx, count);
+		smr_producer_expect(&conn->tx.ring, count);
 	}
 	if (err)
 		err = post_pooled(conn, command, payload);
@@ -172,10 +171,10 @@ static int post_short(struct smr_conn *conn, struct smr_command *command,
 	return err;
 }
 
-int smr_command_post(struct smr_conn *conn, struct smr_command *command,
+int smr_command_post(struct smr_shm_conn *conn, struct smr_command *command,
 		     const struct iov_list *payload)
 {
-	uint32_t before = conn->tx.pos;
+	uint32_t before = conn->tx.ring.pos;
 	int err;
 
 	if (command->flags & SMR_SLOT_LONG)
@@ -183,7 +182,7 @@ int smr_command_post(struct smr_conn *conn, struct smr_command *command,
 	else
 		err = post_short(conn, command, payload);
 	/* Even a refusal may have published a wrap. */
-	if (conn->tx.pos != before)
+	if (conn->tx.ring.pos != before)
 		smr_link_notify(&conn->link);
 	return err;
 }
@@ -257,7 +256,7 @@ static unsigned payload_copies(const struct smr_command *command)
 				    SMR_ATOMIC_COMPARE);
 }
 
-static bool find_payload(struct smr_conn *conn, const struct reader *body,
+static bool find_payload(struct smr_shm_conn *conn, const struct reader *body,
 			 struct smr_command *command)
 {
 	unsigned copies = payload_copies(command);
@@ -275,11 +274,11 @@ static bool find_payload(struct smr_conn *conn, const struct reader *body,
 	}
 	command->payload = smr_buf_ref_find(conn, &command->detail, len);
 	if (command->payload && smr_command_frees_buffer(command))
-		smr_pool_prepare_free(&conn->rx_pool, command->detail.buffer);
+		smr_pool_prepare_free(&conn->rx.pool, command->detail.buffer);
 	return command->payload;
 }
 
-bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
+bool smr_command_read(struct smr_shm_conn *conn, struct smr_slot *slot,
 		      struct smr_command *command)
 {
 	struct reader body = {smr_slot_body(slot), slot->size};
@@ -292,7 +291,7 @@ bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
 	atomic_signal_fence(memory_order_seq_cst);
 	command->slots = smr_ring_slots_for(body.left);
 	if (command->op >= SMR_OP_COUNT ||
-	    !smr_consumer_open(&conn->rx, command->slots))
+	    !smr_consumer_open(&conn->rx.ring, command->slots))
 		return false;
 	if (!(command->flags & SMR_SLOT_DETAIL)) {
 		command->detail = (struct smr_detail){.len = body.left};
@@ -305,7 +304,7 @@ bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
 	if (!take(&body, &command->detail, sizeof(command->detail)))
 		return false;
 	if (command->op >= SMR_OP_WRITE && command->op <= SMR_OP_RMA_NOTIFY &&
-	    !read_spans(&body, command))
+	    command->op != SMR_OP_JOURNAL && !read_spans(&body, command))
 		return false;
 	return command->flags & SMR_SLOT_LONG ?
 		       read_vector(&body, command) :

@@ -5,8 +5,8 @@
 /* Commands in private memory, and their way into and out of the queue. */
 
 #include "base/settings.h"
-#include "shm/op.h"
-#include "util/iov.h"
+#include "mem/iov.h"
+#include "shm/conn.h"
 
 /* How much of a long payload follows its command unasked. */
 enum smr_eager {
@@ -34,12 +34,12 @@ struct smr_command {
 #define SMR_SHORT_PAYLOAD ((size_t) 768)
 
 /* Whether a payload, in a command of count slots, could go inline by itself. */
-static inline bool smr_command_is_lone(const struct smr_conn *conn, size_t len,
-				       uint32_t count)
+static inline bool smr_command_is_lone(const struct smr_shm_conn *conn,
+				       size_t len, uint32_t count)
 {
 	return len <= smr_settings.inline_size &&
-	       !smr_producer_is_cold(&conn->tx) &&
-	       smr_producer_fits(&conn->tx, count);
+	       !smr_producer_is_cold(&conn->tx.ring) &&
+	       smr_producer_fits(&conn->tx.ring, count);
 }
 
 /*
@@ -47,14 +47,14 @@ static inline bool smr_command_is_lone(const struct smr_conn *conn, size_t len,
  * between messages, for which a burst leaves no time. Where they have not been,
  * a far peer is better served by non-temporal stores.
  */
-static inline bool smr_command_suits_queue(const struct smr_conn *conn,
+static inline bool smr_command_suits_queue(const struct smr_shm_conn *conn,
 					   size_t len, uint32_t count)
 {
 	if (len <= SMR_SHORT_PAYLOAD)
 		return len <= smr_settings.inline_size;
 	return smr_command_is_lone(conn, len, count) &&
 	       (!conn->distance.far ||
-		smr_producer_has_claimed(&conn->tx, count));
+		smr_producer_has_claimed(&conn->tx.ring, count));
 }
 
 /* With four spans and a vector of four. */
@@ -80,7 +80,7 @@ static inline void smr_command_from_request(struct smr_command *command,
  * Publishes a command, or gives -FI_EAGAIN and leaves no trace. The payload
  * goes inline or by inject buffer; for a long command, its vector goes.
  */
-int smr_command_post(struct smr_conn *conn, struct smr_command *command,
+int smr_command_post(struct smr_shm_conn *conn, struct smr_command *command,
 		     const struct iov_list *payload);
 
 /* The most payload that one segment can carry through the queue itself. */
@@ -93,7 +93,7 @@ uint8_t *smr_command_write(struct smr_slot *slot,
 			   const struct smr_command *command, size_t tail);
 
 /* Copies a command out of the queue and checks it. False if it is damaged. */
-bool smr_command_read(struct smr_conn *conn, struct smr_slot *slot,
+bool smr_command_read(struct smr_shm_conn *conn, struct smr_slot *slot,
 		      struct smr_command *command);
 
 /* Whether nothing that comes later will use the command's pool buffer. */
@@ -104,15 +104,15 @@ static inline bool smr_command_frees_buffer(const struct smr_command *command)
 }
 
 /* Frees the slots and the buffer of a command that has been dealt with. */
-static inline void smr_command_consume(struct smr_conn *conn,
+static inline void smr_command_consume(struct smr_shm_conn *conn,
 				       const struct smr_command *command)
 {
 	if (smr_command_frees_buffer(command))
-		smr_pool_free(&conn->rx_pool, command->detail.buffer);
+		smr_pool_free(&conn->rx.pool, command->detail.buffer);
 	if (command->op == SMR_OP_WRAP)
-		smr_consumer_wrap(&conn->rx);
+		smr_consumer_wrap(&conn->rx.ring);
 	else
-		conn->rx.pos += command->slots;
+		conn->rx.ring.pos += command->slots;
 }
 
 #endif

@@ -2,33 +2,23 @@
 #include "shm/conn.h"
 
 #include "base/log.h"
-
-void smr_conn_schedule(struct smr_conn *conn)
-{
-	struct smr_ep_ctx *ctx = conn->ctx;
-
-	if (dlist_empty(&conn->work))
-		dlist_append(&ctx->work, &conn->work);
-	/* A drowsy context looks at its work itself before it sleeps. */
-	if (unlikely(smr_shm_ep_sleeps(&ctx->shm)) && !ctx->arming)
-		smr_shm_ep_wake(&ctx->shm);
-}
+#include "shm/setup/cma.h"
 
 /* A refusal with the queue known to be empty was not for want of room. */
-void smr_conn_ask_room(struct smr_conn *conn)
+void smr_shm_ask_room(struct smr_shm_conn *conn)
 {
-	if (!smr_shm_ep_sleeps(&conn->ctx->shm) ||
-	    conn->drained_at == conn->tx.pos)
+	if (!smr_shm_ep_sleeps(&conn->shm->ep) ||
+	    conn->tx.drained_at == conn->tx.ring.pos)
 		return;
-	if (smr_producer_consumed(&conn->tx, conn->tx.pos))
-		conn->drained_at = conn->tx.pos;
-	/* Release, to smr_conn_notify_room(). */
+	if (smr_producer_consumed(&conn->tx.ring, conn->tx.ring.pos))
+		conn->tx.drained_at = conn->tx.ring.pos;
+	/* Release, to smr_shm_notify_room(). */
 	atomic_store_explicit(&conn->link.out.channel->wants_room, 1,
 			      memory_order_release);
 	smr_link_ring_bell(&conn->link);
 }
 
-int smr_conn_damage(struct smr_conn *conn, const char *what)
+int smr_shm_damage(struct smr_shm_conn *conn, const char *what)
 {
 	if (!conn->damaged)
 		SMR_WARN(EP_DATA,
@@ -36,16 +26,38 @@ int smr_conn_damage(struct smr_conn *conn, const char *what)
 			 "shared memory in that process\n",
 			 conn->link.peer.name.text, what);
 	conn->damaged = true;
-	smr_conn_schedule(conn);
+	smr_conn_schedule(&conn->base);
 	return -FI_EIO;
 }
 
-void smr_conn_set_rx_flags(struct smr_conn *conn, uint32_t set, uint32_t clear)
+void smr_shm_set_rx_flags(struct smr_shm_conn *conn, uint32_t set,
+			  uint32_t clear)
 {
-	uint32_t rx_flags = (conn->rx_flags | set) & ~clear;
+	uint32_t rx_flags = (conn->rx.flags | set) & ~clear;
 
-	if (rx_flags == conn->rx_flags || conn->is_closed)
+	if (rx_flags == conn->rx.flags || conn->base.is_closed)
 		return;
-	conn->rx_flags = rx_flags;
+	conn->rx.flags = rx_flags;
 	smr_rx_flags_store(conn->link.in, rx_flags);
+}
+
+void smr_shm_stop_polling(struct smr_shm_conn *conn)
+{
+	struct smr_shm *shm = conn->shm;
+
+	for (uint32_t i = 0; i < shm->hot_count; i++)
+		if (shm->hot[i] == conn)
+			shm->hot[i] = shm->hot[--shm->hot_count];
+	conn->hot = false;
+}
+
+bool smr_shm_can_read(struct smr_shm_conn *conn)
+{
+	if (smr_cma_works(&conn->link))
+		return true;
+	/* Relaxed: advice, which spares later transfers this detour. */
+	if (!atomic_load_explicit(&conn->link.in->no_cma, memory_order_relaxed))
+		atomic_store_explicit(&conn->link.in->no_cma, 1,
+				      memory_order_relaxed);
+	return false;
 }

@@ -4,23 +4,18 @@
 
 /* A connection: the protocol's state for one link. */
 
-#include "core/ep_ctx.h"
+#include "core/conn.h"
+#include "shm/setup/link.h"
 #include "shm/wire/distance.h"
 #include "shm/wire/pool.h"
 #include "shm/wire/response.h"
 #include "shm/wire/ring.h"
 
-/* What operations end with when their peer closes or dies. */
-#define SMR_EGONE FI_ECONNRESET
-
-/* A value that no rx flags has. */
-#define SMR_RX_FLAG_NEVER UINT32_MAX
-
 /* CMA copies up to this long share a system call, much of their cost. */
 #define SMR_CMA_BATCHED ((size_t) 128 * 1024)
 
-struct smr_request;
-struct smr_sender;
+#define SMR_HOT_MAX 16
+
 struct smr_rndv_rx;
 struct smr_tuner;
 
@@ -72,124 +67,170 @@ struct smr_acks {
 	bool is_closing;
 };
 
-struct smr_conn {
-	struct smr_link link; /* first: the service thread allocates us */
-	struct smr_ep_ctx *ctx;
+/* Payloads that were sent other than inline, by how they went. */
+struct smr_shm_usage {
+	uint64_t pooled;
+	uint64_t by_method[SMR_METHOD_COUNT];
+	uint64_t fallbacks; /* transfers that began again by SAR */
+	uint64_t direct;    /* accesses that needed nothing of the target */
+	struct smr_volume {
+		uint64_t messages;
+		uint64_t bytes;
+	} long_messages[SMR_METHOD_COUNT], pooled_messages;
+};
 
-	/* What we send. */
-	struct smr_producer tx;
-	uint32_t fast_rx_flags; /* the rx flags value that allows the fast send
-				 */
-	uint32_t awaiting;	/* operations that the peer has yet to end */
-	struct smr_response_cursor resp_in;
-	struct smr_pool tx_pool;
-	struct smr_distance distance;
+static inline void smr_volume_add(struct smr_volume *volume, size_t len)
+{
+	volume->messages++;
+	volume->bytes += len;
+}
+
+/* One context's shared-memory transport. */
+struct smr_shm {
+	struct smr_transport base;
+
+	/* The connections that every poll looks at. The rest ring. */
+	uint32_t hot_count;
+	uint32_t polls_to_review;
+	struct smr_header *header;
+	struct smr_shm_conn *hot[SMR_HOT_MAX];
+	bool unfenced; /* a sender may think that we still poll it */
+
+	struct smr_shm_conn **by_channel;
+	size_t channel_count;
+	size_t next_inspected;
+	struct bufpool ops;
+	struct bufpool rndv_pool;
+	struct hash_table rndvs;
+	void *spare_reply;
+	struct smr_shm_usage usage;
+
+	/* Peers on compact channels share a tuner, by distance and by CMA. */
+	struct smr_tuner *shared_tuners[2][2];
+	struct smr_shm_ep ep;
+};
+
+/* What we send: the peer's region has the ring and the pool. */
+struct smr_shm_tx {
+	struct smr_producer ring;
+	struct smr_response_cursor resp;
+	struct smr_pool pool;
 	struct dlist ops;
 	struct dlist sar_txs;
-	struct dlist backlog;
 	uint32_t long_ops;
 	uint32_t split_ops;
-	uint32_t accesses;
-	uint32_t long_accesses;
-	bool may_be_acked; /* cumulatively, as many operations have been open */
-	uint32_t pool_mark;   /* after our last command with a pool buffer */
+	uint32_t pool_mark;  /* after our last command with a pool buffer */
+	uint32_t drained_at; /* the position at which the ring was last empty */
 	uint32_t notify_from; /* the commands from here to notify_to... */
 	uint32_t
 		notify_to; /* ...are notifications, which nothing need follow */
+	uint64_t notify_sent; /* traffic.sent as of notify_to */
 	uint16_t next_chunk;
 	uint16_t bulk_turn;
-	uint64_t notify_sent; /* traffic.sent as of notify_to */
+	bool may_be_acked; /* cumulatively, as many operations have been open */
+	bool has_guessed_distance;
 	size_t bulk_due; /* bytes to send before we ask for the bulk pool */
 	uint64_t
-		no_buffer_since; /* since when no inject buffer has been free */
+		no_buffer_since; /* when we first found no inject buffer free */
 	struct smr_tuner *tuner; /* NULL on a compact channel */
-	bool has_guessed_distance;
-	struct smr_mr_cache mr_cache;
-
-	/* What we receive. */
-	struct smr_consumer rx;
-	struct smr_peer *source;
-	struct smr_response_cursor resp_out;
-	struct smr_acks acks;
-	struct smr_pool rx_pool;
-	struct dlist rndvs;  /* that have a destination, oldest first */
-	struct dlist parked; /* that have none yet */
-	struct dlist lazy;   /* unexpected payloads to be pulled */
-	struct smr_chunk_record
-		*chunk_records; /* SMR_COPY_CHUNKS of them, from the first on */
-	uint32_t next_record;
-	uint32_t rx_seen;     /* rx.pos when transfers last looked */
-	uint64_t rx_seen_at;  /* since when it has stood there */
-	uint64_t finished_at; /* of the last transfer */
-
-	/* The journal: see recorder.h and recovery.h. */
-	const struct smr_request *unrecorded; /* during its send */
-	struct smr_sender *sender; /* if we count what the peer records */
-	uint64_t sent_up_to;	   /* of our position, up to this number */
-	uint64_t sent_trim;
-	bool recovering;
-
-	struct smr_traffic traffic;
-	struct smr_peer *peer;
-	struct dlist entry;
-	struct dlist work;
-	struct dlist restrained; /* see backpressure.h */
-	uint32_t stalled_ticks;
-	uint32_t reviewed;   /* activity, as of the last review */
-	uint32_t rx_flags;   /* of our channel */
-	uint32_t drained_at; /* tx.pos when smr_conn_ask_room() saw no queue */
-	bool confirmed;	     /* the peer's channel is ours to write */
-	bool fenced; /* direct access must wait for the queue to drain */
-	bool hot;
-	uint8_t unshared_left; /* split transfers to go, after a failed chunk */
-	bool read_failed;      /* our last one of its memory */
-	bool made_room;	       /* for replies, since we last said so */
-	bool short_of_memory;  /* its next command waits for some */
-	bool was_admitted;     /* an unexpected message, since the last tick */
-	bool damaged;
-	bool is_closed;
 };
 
-static inline struct smr_conn *smr_conn_of(struct smr_link *link)
+/* What we receive. */
+struct smr_shm_rx {
+	struct smr_consumer ring;
+	struct smr_response_cursor resp;
+	struct smr_acks acks;
+	struct smr_pool pool;
+	struct dlist rndvs;  /* that have a destination, oldest first */
+	struct dlist parked; /* that have none yet */
+	struct smr_chunk_record *chunk_records; /* NULL until a copy is split */
+	uint32_t next_record;
+	uint32_t flags;	       /* our copy of the channel's rx flags */
+	uint32_t reviewed;     /* activity, as of the last review */
+	uint32_t seen;	       /* the ring's position when SAR last looked */
+	uint64_t seen_at;      /* since when it has stood there */
+	uint64_t finished_at;  /* of the last transfer */
+	uint8_t unshared_left; /* split transfers to go, after a failed chunk */
+	bool sender_is_copying; /* a chunk, or has just finished one */
+	bool read_failed;	/* our last read of the peer's memory */
+	bool short_of_memory;	/* its next command waits for some */
+};
+
+struct smr_shm_conn {
+	struct smr_link link; /* first: the service thread allocates us */
+	struct smr_conn base;
+	struct smr_shm *shm;
+	struct smr_shm_tx tx;
+	struct smr_shm_rx rx;
+	struct smr_distance distance;
+	struct smr_mr_cache mr_cache;
+	bool hot;
+	bool damaged;
+};
+
+static inline struct smr_shm *smr_shm_of(struct smr_transport *transport)
 {
-	return (struct smr_conn *) link;
+	return owner_of(transport, struct smr_shm, base);
 }
 
-static inline void smr_traffic_add(struct smr_traffic *sum,
-				   const struct smr_traffic *more)
+static inline struct smr_shm_conn *smr_shm_conn_of(const struct smr_conn *conn)
 {
-	sum->sent += more->sent;
-	sum->sent_bytes += more->sent_bytes;
-	sum->received += more->received;
-	sum->received_bytes += more->received_bytes;
+	return owner_of(conn, struct smr_shm_conn, base);
 }
 
-/* Has progress come back to the connection, even if a thread is asleep. */
-void smr_conn_schedule(struct smr_conn *conn);
+/* Iterates over the connections, any of which the body may release. */
+#define smr_shm_foreach_conn(shm, conn)                                        \
+	for (size_t at_ = 0; at_ < (shm)->channel_count; at_++)                \
+		for (struct smr_shm_conn *conn = (shm)->by_channel[at_]; conn; \
+		     conn = NULL)
+
+/* The connection to an address, if the inline paths may use it. */
+static ALWAYS_INLINE struct smr_conn *
+smr_fast_conn(const struct smr_ep_ctx *ctx, fi_addr_t addr)
+{
+	struct smr_peer *peer = smr_map_cached(&ctx->map, addr);
+
+	return likely(peer) ? peer->fast_conn : NULL;
+}
+
+/* The restraints that the peer puts on us. */
+static inline unsigned smr_shm_restraints(const struct smr_shm_conn *conn)
+{
+	return smr_rx_flags_load(conn->link.out.channel) >>
+	       SMR_RX_RESTRAINTS_SHIFT;
+}
+
+/* Takes a connection off the list of those that every poll looks at. */
+void smr_shm_stop_polling(struct smr_shm_conn *conn);
 
 /* Follows a refused command: has the peer wake us once it has read on. */
-void smr_conn_ask_room(struct smr_conn *conn);
+void smr_shm_ask_room(struct smr_shm_conn *conn);
 
 /* The peer's half of that, for when it has answered the bell. */
-static inline void smr_conn_notify_room(struct smr_conn *conn)
+static inline void smr_shm_notify_room(struct smr_shm_conn *conn)
 {
 	_Atomic uint32_t *asked = &conn->link.in->wants_room;
 
-	/* Acquire, from smr_conn_ask_room(): its sleep has begun. */
+	/* Acquire, from smr_shm_ask_room(): its sleep has begun. */
 	if (unlikely(atomic_load_explicit(asked, memory_order_relaxed)) &&
 	    atomic_exchange_explicit(asked, 0, memory_order_acquire))
 		smr_link_notify(&conn->link);
 }
 
 /* Gives up on a peer that wrote nonsense. Always returns -FI_EIO. */
-int smr_conn_damage(struct smr_conn *conn, const char *what);
+int smr_shm_damage(struct smr_shm_conn *conn, const char *what);
 
-void smr_conn_set_rx_flags(struct smr_conn *conn, uint32_t set, uint32_t clear);
+void smr_shm_set_rx_flags(struct smr_shm_conn *conn, uint32_t set,
+			  uint32_t clear);
 
-static inline void smr_conn_respond(struct smr_conn *conn, struct smr_resp resp)
+static inline void smr_shm_respond(struct smr_shm_conn *conn,
+				   struct smr_resp resp)
 {
-	smr_response_put(conn->link.out.channel, &conn->resp_out, resp);
+	smr_response_put(conn->link.out.channel, &conn->rx.resp, resp);
 	smr_link_notify(&conn->link);
 }
+
+/* Whether CMA can read the sender, who is told if not. */
+bool smr_shm_can_read(struct smr_shm_conn *conn);
 
 #endif

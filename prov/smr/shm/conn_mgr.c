@@ -8,18 +8,15 @@
 
 #include "base/fault.h"
 #include "base/fd.h"
-#include "base/log.h"
-#include "base/settings.h"
+#include "core/conn_work.h"
 #include "core/idle.h"
-#include "core/message.h"
-#include "core/recv.h"
-#include "journal/position.h"
-#include "journal/recovery.h"
+#include "shm/message.h"
+#include "shm/method/method.h"
 #include "shm/method/split.h"
-#include "shm/poll.h"
-#include "shm/rndv.h"
+#include "shm/op.h"
+#include "shm/receive.h"
 #include "shm/send.h"
-#include "shm/setup/ctrl_req.h"
+#include "shm/setup/ctrl.h"
 #include "shm/setup/writer_wait.h"
 
 /* A first send sleeps this long for the handshake before it gives -EAGAIN. */
@@ -31,64 +28,88 @@
 /* How many connections a tick looks at more closely than for a death. */
 #define INSPECTIONS 32
 
-/* How long a receive posted for a dead peer waits for it to be restarted. */
-#define RESTART_GRACE (2 * SMR_TICK)
-
-static void release(struct smr_conn *conn)
+static enum smr_conn_state conn_state(const struct smr_conn *conn)
 {
-	struct smr_ep_ctx *ctx = conn->ctx;
+	return smr_link_state(&smr_shm_conn_of(conn)->link);
+}
 
-	smr_traffic_add(&ctx->past, &conn->traffic);
-	ctx->by_channel[conn->link.index] = NULL;
-	ctx->local_peers -= !conn->link.is_own_process;
-	ctx->srx->allowance.senders--;
-	if (ctx->stall.conn == conn)
-		ctx->stall.cause = SMR_STALL_NONE;
-	dlist_remove(&conn->entry);
-	dlist_remove(&conn->work);
-	smr_map_put(&ctx->map, conn->source);
-	smr_map_put(&ctx->map, conn->peer);
+static unsigned conn_restraints(const struct smr_conn *conn)
+{
+	return smr_shm_restraints(smr_shm_conn_of(conn));
+}
+
+static void conn_restrain(struct smr_conn *base, unsigned restraints)
+{
+	struct smr_shm_conn *conn = smr_shm_conn_of(base);
+	unsigned before = conn->rx.flags >> SMR_RX_RESTRAINTS_SHIFT;
+
+	smr_shm_set_rx_flags(conn, restraints << SMR_RX_RESTRAINTS_SHIFT,
+			     (before & ~restraints) << SMR_RX_RESTRAINTS_SHIFT);
+	if (before & SMR_RESTRAIN_THROTTLED)
+		smr_link_notify(&conn->link);
+}
+
+static const struct smr_conn_ops conn_ops = {
+	.state = conn_state,
+	.send = smr_shm_send,
+	.start_recv = smr_shm_start_recv,
+	.discard = smr_shm_discard,
+	.restrain = conn_restrain,
+	.restraints = conn_restraints,
+};
+
+static void release(struct smr_shm_conn *conn)
+{
+	conn->shm->by_channel[conn->link.index] = NULL;
+	conn->base.ctx->local_peers -= !conn->link.is_own_process;
+	smr_conn_release(&conn->base);
 	smr_shm_ep_release(&conn->link);
 }
 
-static void sever(struct smr_conn *conn)
+static void fail_sends(struct smr_shm_conn *conn, int err)
 {
-	if (conn->peer->link == &conn->link)
-		smr_map_set_link(&conn->ctx->map, conn->peer, NULL);
-	dlist_detach(&conn->restrained);
-	conn->is_closed = true;
+	smr_ops_fail(conn, err);
+	smr_sar_txs_abort(conn);
+	smr_conn_abort(&conn->base, err);
+	free(conn->tx.tuner);
+	conn->tx.tuner = NULL;
+}
+
+static void forget(struct smr_shm_conn *conn)
+{
+	smr_shm_stop_polling(conn);
+	dlist_detach(&conn->base.work);
+}
+
+static void sever(struct smr_shm_conn *conn)
+{
+	smr_conn_close(&conn->base);
 	/* A link that was never used may be a handshake that failed. */
-	if (conn->ctx->config.connected && (conn->confirmed || conn->rx.pos))
-		smr_ep_ctx_disconnect(conn->ctx);
+	if (conn->base.ctx->config.connected &&
+	    (conn->base.has_fastpath || conn->rx.ring.pos))
+		smr_ep_ctx_disconnect(conn->base.ctx);
 	SMR_FAULT("peer-retired");
 	smr_link_close(&conn->link);
 }
 
-static void end_operations(struct smr_conn *conn)
+static void end_operations(struct smr_shm_conn *conn)
 {
 	bool died =
-		conn->damaged || smr_link_state(&conn->link) == SMR_LINK_DEAD;
+		conn->damaged || smr_link_state(&conn->link) == SMR_CONN_DEAD;
 
-	smr_progress_forget(conn);
-	smr_send_fail_all(conn, SMR_EGONE);
-	smr_recovery_end(conn);
+	forget(conn);
+	fail_sends(conn, SMR_EGONE);
 	smr_rndv_rxs_abort(conn);
-	/* A successor's receives are not this incarnation's to fail. */
-	if (died && conn->peer->link == &conn->link) {
-		SMR_INFO(EP_DATA, "%s has died\n", conn->link.peer.name.text);
-		smr_recv_fail_from(conn->ctx, conn->source, SMR_EGONE);
-		smr_map_note_death(&conn->ctx->map, conn->source);
-		if (conn->ctx->config.connected)
-			smr_recv_fail_all(conn->ctx, SMR_EGONE);
-	}
+	if (died)
+		smr_conn_note_death(&conn->base);
 	sever(conn);
 }
 
-void smr_conn_mgr_close(struct smr_conn *conn)
+void smr_conn_mgr_close(struct smr_shm_conn *conn)
 {
-	if (!conn->is_closed) {
+	if (!conn->base.is_closed) {
 		if (!smr_progress_drain(conn)) {
-			smr_conn_schedule(conn);
+			smr_conn_schedule(&conn->base);
 			return;
 		}
 		end_operations(conn);
@@ -96,107 +117,118 @@ void smr_conn_mgr_close(struct smr_conn *conn)
 	if (smr_link_is_quiet(&conn->link)) {
 		smr_rndv_rxs_abandon(conn);
 		release(conn);
-	} else if (!dlist_empty(&conn->rndvs)) {
+	} else if (!dlist_empty(&conn->rx.rndvs)) {
 		smr_rndv_rxs_abort(conn);
-		smr_conn_schedule(conn);
+		smr_conn_schedule(&conn->base);
 	}
 }
 
-static bool index_channel(struct smr_ep_ctx *ctx, uint32_t index)
+static bool index_channel(struct smr_shm *shm, uint32_t index)
 {
 	size_t count = 2 * (size_t) index + 2;
-	struct smr_conn **grown;
+	struct smr_shm_conn **grown;
 
-	if (index < ctx->channel_count)
+	if (index < shm->channel_count)
 		return true;
-	grown = reallocarray(ctx->by_channel, count, sizeof(struct smr_conn *));
+	grown = reallocarray(shm->by_channel, count,
+			     sizeof(struct smr_shm_conn *));
 	if (!grown)
 		return false;
-	memset(grown + ctx->channel_count, 0,
-	       (count - ctx->channel_count) * sizeof(struct smr_conn *));
-	ctx->by_channel = grown;
-	ctx->channel_count = count;
+	memset(grown + shm->channel_count, 0,
+	       (count - shm->channel_count) * sizeof(struct smr_shm_conn *));
+	shm->by_channel = grown;
+	shm->channel_count = count;
 	return true;
 }
 
-static void init_conn(struct smr_conn *conn)
+static void init_conn(struct smr_shm_conn *conn)
 {
 	struct smr_link *link = &conn->link;
-	struct dlist *lists[] = {
-		&conn->ops,    &conn->sar_txs, &conn->backlog,	  &conn->rndvs,
-		&conn->parked, &conn->lazy,    &conn->restrained, &conn->work};
 
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-		dlist_init(lists[i]);
-	conn->fast_rx_flags = SMR_RX_FLAG_NEVER;
-	conn->bulk_due = link->index < SMR_TIER_COMPACT ?
-				 smr_settings.deep_pool_after :
-				 SIZE_MAX;
-	smr_producer_init(&conn->tx, link->out.channel, link->out.header);
-	smr_pool_init(&conn->tx_pool, link->out.header, link->out.index);
+	dlist_init(&conn->tx.ops);
+	dlist_init(&conn->tx.sar_txs);
+	dlist_init(&conn->rx.rndvs);
+	dlist_init(&conn->rx.parked);
+	conn->tx.bulk_due = link->index < SMR_TIER_COMPACT ?
+				    smr_settings.deep_pool_after :
+				    SIZE_MAX;
+	smr_producer_init(&conn->tx.ring, link->out.channel, link->out.header);
+	smr_pool_init(&conn->tx.pool, link->out.header, link->out.index);
 	if (link->out.half_pool)
-		smr_pool_use_half(&conn->tx_pool);
-	conn->resp_out.compact = link->out.index >= SMR_TIER_COMPACT;
-	conn->resp_in.compact = link->index >= SMR_TIER_COMPACT;
-	smr_consumer_init(&conn->rx, link->in);
-	smr_pool_init(&conn->rx_pool, conn->ctx->header, link->index);
+		smr_pool_use_half(&conn->tx.pool);
+	conn->rx.resp.compact = link->out.index >= SMR_TIER_COMPACT;
+	conn->tx.resp.compact = link->index >= SMR_TIER_COMPACT;
+	smr_consumer_init(&conn->rx.ring, link->in);
+	smr_pool_init(&conn->rx.pool, conn->shm->header, link->index);
 }
 
 /* What an earlier incarnation published comes before anything from this one. */
 static bool make_way(struct smr_peer *peer, const struct smr_link *link)
 {
-	if (!peer->link ||
-	    (smr_link_is_gone(link) && !smr_link_is_gone(peer->link)))
+	if (!peer->conn || (smr_link_is_gone(link) &&
+			    conn_state(peer->conn) < SMR_CONN_CLOSED))
 		return true;
-	smr_conn_mgr_close(smr_conn_of(peer->link));
-	return !peer->link;
+	smr_conn_mgr_close(smr_shm_conn_of(peer->conn));
+	return !peer->conn;
 }
 
-static bool adopt(struct smr_ep_ctx *ctx, struct smr_link *link)
+static bool open_conn(struct smr_shm *shm, struct smr_shm_conn *conn)
 {
-	struct smr_conn *conn = smr_conn_of(link);
-	struct smr_peer *peer = smr_map_get(&ctx->map, &link->peer.name);
-	struct smr_peer *source = smr_map_get(
-		&ctx->map, link->alias ? link->alias : &link->peer.name);
+	struct smr_map *map = &shm->base.ctx->map;
+	const struct smr_link *link = &conn->link;
+	struct smr_conn *base = &conn->base;
 
-	if (!peer || !source || !index_channel(ctx, link->index) ||
-	    !smr_position_admit(ctx, link) || !make_way(peer, link)) {
-		if (peer)
-			smr_map_put(&ctx->map, peer);
-		if (source)
-			smr_map_put(&ctx->map, source);
+	conn->shm = shm;
+	*base = (struct smr_conn){
+		.ops = &conn_ops,
+		.transport = &shm->base,
+		.peer = smr_map_get(map, &link->peer.name),
+		.source = smr_map_get(map, link->alias ? link->alias :
+							 &link->peer.name),
+		.info = {link->peer.journal, link->peer.rank,
+			 link->peer.is_restored},
+	};
+	if (base->peer && base->source && index_channel(shm, link->index) &&
+	    make_way(base->peer, link) && !smr_conn_open(base))
+		return true;
+	if (base->peer)
+		smr_map_put(map, base->peer);
+	if (base->source)
+		smr_map_put(map, base->source);
+	return false;
+}
+
+static bool adopt(struct smr_shm *shm, struct smr_link *link)
+{
+	struct smr_shm_conn *conn = owner_of(link, struct smr_shm_conn, link);
+	struct smr_ep_ctx *ctx = shm->base.ctx;
+
+	if (!open_conn(shm, conn))
 		return false;
-	}
-	conn->ctx = ctx;
-	conn->peer = peer;
-	conn->source = source;
 	init_conn(conn);
-	/* Its predecessor has been heard out. */
+	/* Any earlier process of this name has no unread commands now. */
 	smr_rx_flags_store(link->in, 0);
-	if (!peer->link)
-		smr_map_set_link(&ctx->map, peer, link);
-	peer->error = 0;
-	peer->hung_up = false;
-	source->died = false;
-	ctx->by_channel[link->index] = conn;
-	dlist_append(&ctx->conns, &conn->entry);
+	shm->by_channel[link->index] = conn;
 	if (link->index == SMR_TIER_LARGE)
-		dlist_foreach(&ctx->conns, struct smr_conn, each, entry)
-			smr_pool_use_half(&each->tx_pool);
-	ctx->local_peers += !conn->link.is_own_process;
-	ctx->srx->allowance.senders++;
+		smr_shm_foreach_conn(shm, each)
+			smr_pool_use_half(&each->tx.pool);
+	ctx->local_peers += !link->is_own_process;
 	smr_idle_note_processes((long) ctx->local_peers + 1);
-	smr_recovery_begin(conn);
 	/* Its bell may have rung before we knew the channel. */
-	smr_conn_schedule(conn);
+	smr_conn_schedule(&conn->base);
 	if (smr_link_is_gone(link))
-		smr_bell_ring(ctx->header, link->index);
+		smr_bell_ring(shm->header, link->index);
+	/* It may have gone back to sleep, while waiting to ask for a replay. */
+	else if (link->peer.is_restored &&
+		 smr_link_state(link) == SMR_CONN_OPEN)
+		smr_link_notify(link);
 	return true;
 }
 
-static void note_failure(struct smr_ep_ctx *ctx, struct smr_link *link)
+static void note_failure(struct smr_shm *shm, struct smr_link *link)
 {
-	struct smr_peer *peer = smr_map_get(&ctx->map, &link->peer.name);
+	struct smr_peer *peer =
+		smr_map_get(&shm->base.ctx->map, &link->peer.name);
 	bool hung_up = link->error == -ECONNREFUSED;
 
 	if (peer) {
@@ -204,21 +236,21 @@ static void note_failure(struct smr_ep_ctx *ctx, struct smr_link *link)
 		if (peer->error == -EAGAIN && (!hung_up || peer->hung_up))
 			peer->error = link->error;
 		peer->hung_up = hung_up;
-		peer->died |= hung_up && peer->recvs && !peer->link;
-		smr_map_put(&ctx->map, peer);
+		peer->died |= hung_up && peer->recvs && !peer->conn;
+		smr_map_put(&shm->base.ctx->map, peer);
 	}
 	smr_shm_ep_release(link);
 }
 
-void smr_conn_mgr_accept(struct smr_ep_ctx *ctx)
+void smr_conn_mgr_accept(struct smr_shm *shm)
 {
 	struct smr_link *link;
 
-	while ((link = smr_shm_ep_take_pending(&ctx->shm))) {
+	while ((link = smr_shm_ep_take_pending(&shm->ep))) {
 		if (link->error) {
-			note_failure(ctx, link);
-		} else if (!adopt(ctx, link)) {
-			smr_shm_ep_put_back(&ctx->shm, link);
+			note_failure(shm, link);
+		} else if (!adopt(shm, link)) {
+			smr_shm_ep_put_back(&shm->ep, link);
 			return;
 		}
 	}
@@ -259,7 +291,7 @@ static int explain_failure(struct smr_peer *peer, int err)
  * The next tick would call the peers that receives are directed at. Doing it
  * now lets one turn on the core serve many handshakes.
  */
-static void call_ahead(struct smr_ep_ctx *ctx, struct smr_peer *first)
+static void call_ahead(struct smr_shm *shm, struct smr_peer *first)
 {
 	struct dlist *at = first->entry.next;
 
@@ -267,76 +299,57 @@ static void call_ahead(struct smr_ep_ctx *ctx, struct smr_peer *first)
 	     i++, at = at->next) {
 		struct smr_peer *peer = owner_of(at, struct smr_peer, entry);
 
-		if (at != &ctx->map.unlinked && peer->recvs)
-			smr_ctrl_link(&ctx->shm, &peer->name, 0);
+		if (at != &shm->base.ctx->map.unlinked && peer->recvs)
+			smr_ctrl_link(&shm->ep, &peer->name, 0);
 	}
 }
 
-static int call(struct smr_ep_ctx *ctx, struct smr_peer *peer)
+static int call(struct smr_shm *shm, struct smr_peer *peer)
 {
 	int err = peer->error;
 
 	/* Relaxed: see smr_ep_ctx_disconnect(). */
-	if (atomic_load_explicit(&ctx->is_disconnected, memory_order_relaxed))
+	if (atomic_load_explicit(&shm->base.ctx->is_disconnected,
+				 memory_order_relaxed))
 		return -FI_ENOTCONN;
 	if (!err || err == -EAGAIN) {
 		bool is_first_try = !err;
 
 		peer->error = -EAGAIN;
-		err = smr_ctrl_link(&ctx->shm, &peer->name,
+		err = smr_ctrl_link(&shm->ep, &peer->name,
 				    smr_now() + CONTACT_WAIT +
-					    ctx->config.timeout);
+					    shm->base.ctx->config.timeout);
 		if (is_first_try && !err)
-			call_ahead(ctx, peer);
-		smr_conn_mgr_accept(ctx);
+			call_ahead(shm, peer);
+		smr_conn_mgr_accept(shm);
 		err = err ? err : peer->error;
 	}
-	if (peer->link)
+	if (peer->conn)
 		return 0;
 	return !err || err == -EAGAIN ? -FI_EAGAIN : explain_failure(peer, err);
 }
 
-int smr_conn_mgr_connect(struct smr_ep_ctx *ctx, struct smr_peer *peer,
-			 struct smr_conn **conn)
+int smr_conn_mgr_connect(struct smr_transport *transport, struct smr_peer *peer)
 {
+	struct smr_shm *shm = smr_shm_of(transport);
 	int err;
 
-	if (peer->link && smr_link_is_gone(peer->link))
-		smr_conn_mgr_close(smr_conn_of(peer->link));
-	if (!peer->link)
-		smr_conn_mgr_accept(ctx);
-	err = peer->link ? 0 : call(ctx, peer);
+	if (likely(peer->conn && peer->conn->has_fastpath &&
+		   conn_state(peer->conn) == SMR_CONN_OPEN))
+		return 0;
+	if (peer->conn && conn_state(peer->conn) >= SMR_CONN_CLOSED)
+		smr_conn_mgr_close(smr_shm_conn_of(peer->conn));
+	if (!peer->conn)
+		smr_conn_mgr_accept(shm);
+	err = peer->conn ? 0 : call(shm, peer);
 	if (err)
 		return err;
-	if (smr_link_state(peer->link) != SMR_LINK_OPEN)
+	if (conn_state(peer->conn) != SMR_CONN_OPEN)
 		return -FI_EAGAIN;
-	*conn = smr_conn_of(peer->link);
-	(*conn)->confirmed = true;
-	smr_send_update_fastpath(*conn);
+	/* The peer's channel is now known to be ours to write. */
+	peer->conn->has_fastpath = true;
+	smr_conn_update_fastpath(peer->conn);
 	return 0;
-}
-
-void smr_conn_mgr_watch(struct smr_ep_ctx *ctx, struct smr_peer *peer)
-{
-	if (smr_ctrl_link(&ctx->shm, &peer->name, 0) != -ECONNREFUSED ||
-	    !smr_map_recalls_death(&ctx->map, peer))
-		return;
-	peer->died = true;
-	if (!peer->dead_since)
-		peer->dead_since = smr_now();
-	if (smr_now() - peer->dead_since >= RESTART_GRACE)
-		smr_recv_fail_from(ctx, peer, SMR_EGONE);
-}
-
-/* By index, not by list, so that the cache misses overlap. */
-static void close_dead_conns(struct smr_ep_ctx *ctx)
-{
-	for (size_t i = 0; i < ctx->channel_count; i++) {
-		struct smr_conn *conn = ctx->by_channel[i];
-
-		if (conn && unlikely(smr_liveness_ended(conn->link.liveness)))
-			smr_conn_mgr_close(conn);
-	}
 }
 
 /*
@@ -344,18 +357,19 @@ static void close_dead_conns(struct smr_ep_ctx *ctx)
  * more pages a peer, so the connections of a crowd take turns. Those that have
  * ended do not count, or they could pile up faster than they are found.
  */
-static void inspect_some(struct smr_ep_ctx *ctx)
+static void inspect_some(struct smr_shm *shm)
 {
 	unsigned left = INSPECTIONS;
 
-	for (size_t i = 0; left && i < ctx->channel_count; i++) {
-		struct smr_conn *conn = ctx->by_channel[ctx->next_inspected];
+	for (size_t i = 0; left && i < shm->channel_count; i++) {
+		struct smr_shm_conn *conn =
+			shm->by_channel[shm->next_inspected];
 
-		if (++ctx->next_inspected == ctx->channel_count)
-			ctx->next_inspected = 0;
+		if (++shm->next_inspected == shm->channel_count)
+			shm->next_inspected = 0;
 		if (!conn)
 			continue;
-		if (conn->is_closed || smr_link_is_gone(&conn->link)) {
+		if (conn->base.is_closed || smr_link_is_gone(&conn->link)) {
 			smr_conn_mgr_close(conn);
 		} else {
 			smr_progress_visit(conn);
@@ -364,47 +378,38 @@ static void inspect_some(struct smr_ep_ctx *ctx)
 	}
 }
 
-void smr_conn_mgr_tick(struct smr_ep_ctx *ctx)
+void smr_conn_mgr_tick(struct smr_shm *shm)
 {
-	close_dead_conns(ctx);
-	inspect_some(ctx);
-	smr_map_refresh(&ctx->map);
-	dlist_foreach(&ctx->map.unlinked, struct smr_peer, peer, entry) {
-		if (smr_peer_is_awaited(peer))
-			smr_conn_mgr_watch(ctx, peer);
-		if (peer->owed)
-			peer->owed--;
-		if (!peer->recvs || !peer->died)
-			peer->dead_since = 0;
-		smr_map_prune(&ctx->map, peer);
-	}
+	smr_shm_foreach_conn(shm, conn)
+		if (unlikely(smr_liveness_ended(conn->link.liveness)))
+			smr_conn_mgr_close(conn);
+	inspect_some(shm);
 }
 
-void smr_conn_mgr_drop_all(struct smr_ep_ctx *ctx)
+void smr_conn_mgr_drop_all(struct smr_shm *shm)
 {
-	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
-		smr_send_fail_all(conn, FI_ECANCELED);
-		smr_recovery_end(conn);
-		if (!conn->is_closed &&
-		    conn->acks.fence.state == SMR_FENCE_MATCHED)
-			smr_messages_lift_fence(conn);
-		if (conn->is_closed)
+	smr_shm_foreach_conn(shm, conn) {
+		fail_sends(conn, FI_ECANCELED);
+		if (!conn->base.is_closed &&
+		    conn->rx.acks.fence.state == SMR_FENCE_MATCHED)
+			smr_shm_lift_fence(conn);
+		if (conn->base.is_closed)
 			smr_rndv_rxs_abort(conn);
 		else
 			smr_rndv_rxs_close(conn);
-		dlist_detach(&conn->restrained);
-		conn->is_closed = true;
+		dlist_detach(&conn->base.restrained);
+		conn->base.is_closed = true;
 	}
 }
 
 /* What is left of a dismissed connection's transfers awaits a chunk. */
-static bool abandon_rndvs(struct smr_ep_ctx *ctx, struct smr_writer_wait *wait)
+static bool abandon_rndvs(struct smr_shm *shm, struct smr_writer_wait *wait)
 {
-	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
-		if (!conn->is_closed)
+	smr_shm_foreach_conn(shm, conn) {
+		if (!conn->base.is_closed)
 			continue;
 		smr_rndv_rxs_abort(conn);
-		if (!dlist_empty(&conn->rndvs) &&
+		if (!dlist_empty(&conn->rx.rndvs) &&
 		    smr_writer_is_active(wait, &conn->link,
 					 smr_chunks_are_by_cma(conn)))
 			return false;
@@ -413,13 +418,14 @@ static bool abandon_rndvs(struct smr_ep_ctx *ctx, struct smr_writer_wait *wait)
 	return true;
 }
 
-void smr_conn_mgr_await_writers(struct smr_ep_ctx *ctx)
+void smr_conn_mgr_await_writers(struct smr_transport *transport)
 {
+	struct smr_shm *shm = smr_shm_of(transport);
 	struct smr_writer_wait wait = {0};
 
 	for (;; smr_writer_pause(&wait)) {
-		struct smr_lock *held = smr_lock(ctx->lock);
-		bool done = abandon_rndvs(ctx, &wait);
+		struct smr_lock *held = smr_lock(shm->base.ctx->lock);
+		bool done = abandon_rndvs(shm, &wait);
 
 		smr_unlock(held);
 		if (done)
@@ -427,15 +433,17 @@ void smr_conn_mgr_await_writers(struct smr_ep_ctx *ctx)
 	}
 }
 
-void smr_conn_mgr_disconnect_all(struct smr_ep_ctx *ctx)
+void smr_conn_mgr_disconnect_all(struct smr_transport *transport)
 {
-	smr_conn_mgr_accept(ctx);
-	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
-		if (!conn->is_closed)
+	struct smr_shm *shm = smr_shm_of(transport);
+
+	smr_conn_mgr_accept(shm);
+	smr_shm_foreach_conn(shm, conn)
+		if (!conn->base.is_closed)
 			smr_progress_drain(conn);
-	smr_conn_mgr_drop_all(ctx);
-	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry) {
-		smr_progress_forget(conn);
+	smr_conn_mgr_drop_all(shm);
+	smr_shm_foreach_conn(shm, conn) {
+		forget(conn);
 		sever(conn);
 	}
 }

@@ -23,17 +23,17 @@ static_assert(SMR_OP_MSG == 0 && SMR_OP_TAGGED == 1 && SMR_SLOT_CQ_DATA == 1,
 	      "smr_run_begin() tests both with one comparison");
 
 static ALWAYS_INLINE bool smr_batch_begin(struct smr_batch *batch,
-					  struct smr_conn *conn,
+					  struct smr_shm_conn *conn,
 					  const struct smr_slot *slot,
 					  size_t longest)
 {
-	struct smr_srx *srx = conn->ctx->srx;
+	struct smr_srx *srx = conn->base.ctx->srx;
 	union smr_slot_hdr hdr = {.word = slot->hdr};
 
 	/* Keeps the compiler from reading that again after the checks. */
 	atomic_signal_fence(memory_order_seq_cst);
 	if (unlikely((hdr.op | hdr.flags) > 1 || hdr.size > longest ||
-		     !conn->ctx->rx_cq))
+		     !conn->base.ctx->rx_cq))
 		return false;
 	*batch = (struct smr_batch){
 		.hdr = hdr,
@@ -41,7 +41,7 @@ static ALWAYS_INLINE bool smr_batch_begin(struct smr_batch *batch,
 			 (hdr.flags ? FI_REMOTE_CQ_DATA : 0),
 		.queue = &srx->posted[hdr.op],
 		.recvs = &srx->recvs,
-		.source = conn->source,
+		.source = conn->base.source,
 	};
 	return true;
 }
@@ -64,13 +64,12 @@ static ALWAYS_INLINE bool smr_batch_deliver(const struct smr_batch *batch,
 	recv = owner_of(entry, struct smr_recv, match);
 	if (unlikely(len >= recv->fast_limit))
 		return false;
-	done->entry = (struct fi_cq_tagged_entry){.op_context = recv->context,
-						  .flags = batch->flags,
-						  .len = len,
-						  .data = slot->data,
-						  .tag = tag};
-	done->source = FI_ADDR_NOTAVAIL;
-	done->error = 0;
+	smr_recv_describe_fast(
+		done, recv,
+		(struct fi_cq_tagged_entry){.flags = batch->flags,
+					    .len = len,
+					    .data = slot->data,
+					    .tag = tag});
 	if (multislot)
 		copy_cached(recv->buffer.iov[0].iov_base, smr_slot_body(slot),
 			    len);
@@ -82,22 +81,23 @@ static ALWAYS_INLINE bool smr_batch_deliver(const struct smr_batch *batch,
 }
 
 static ALWAYS_INLINE void smr_batch_end(const struct smr_batch *batch,
-					struct smr_conn *conn,
+					struct smr_shm_conn *conn,
 					uint32_t messages, uint32_t slots)
 {
-	conn->ctx->rx_cq->tail += messages;
-	conn->traffic.received += messages;
-	conn->traffic.received_bytes += (uint64_t) messages * batch->hdr.size;
-	conn->rx.pos += slots;
+	conn->base.ctx->rx_cq->tail += messages;
+	conn->base.traffic.received += messages;
+	conn->base.traffic.received_bytes +=
+		(uint64_t) messages * batch->hdr.size;
+	conn->rx.ring.pos += slots;
 }
 
 /* Delivers up to so many one-slot messages, from slot on. Gives how many. */
-static ALWAYS_INLINE uint32_t smr_deliver_batch(struct smr_conn *conn,
+static ALWAYS_INLINE uint32_t smr_deliver_batch(struct smr_shm_conn *conn,
 						struct smr_slot *slot,
 						uint32_t most)
 {
-	struct smr_consumer ahead = conn->rx;
-	struct smr_cqueue *queue = conn->ctx->rx_cq;
+	struct smr_consumer ahead = conn->rx.ring;
+	struct smr_cqueue *queue = conn->base.ctx->rx_cq;
 	uint32_t count = 0;
 	struct smr_cqueue entries;
 	struct smr_batch batch;
@@ -122,10 +122,10 @@ static ALWAYS_INLINE uint32_t smr_deliver_batch(struct smr_conn *conn,
 }
 
 /* Delivers one message, of several slots if it is wide. */
-static ALWAYS_INLINE bool smr_deliver_one(struct smr_conn *conn,
+static ALWAYS_INLINE bool smr_deliver_one(struct smr_shm_conn *conn,
 					  struct smr_slot *slot, bool multislot)
 {
-	struct smr_cqueue *queue = conn->ctx->rx_cq;
+	struct smr_cqueue *queue = conn->base.ctx->rx_cq;
 	struct smr_batch batch;
 	uint32_t slots;
 
@@ -133,7 +133,7 @@ static ALWAYS_INLINE bool smr_deliver_one(struct smr_conn *conn,
 			     multislot ? SMR_INJECT_MAX : SMR_SLOT_BODY))
 		return false;
 	slots = multislot ? smr_ring_slots_for(batch.hdr.size) : 1;
-	if ((multislot && !smr_consumer_open(&conn->rx, slots)) ||
+	if ((multislot && !smr_consumer_open(&conn->rx.ring, slots)) ||
 	    !smr_cqueue_has_room(queue) ||
 	    !smr_batch_deliver(&batch, slot, smr_cqueue_at(queue, 0),
 			       multislot))

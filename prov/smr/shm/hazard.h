@@ -7,12 +7,13 @@
 #include "shm/conn.h"
 #include "shm/wire/access.h"
 
-static ALWAYS_INLINE void smr_hazard_set(struct smr_conn *conn, uint32_t number)
+static ALWAYS_INLINE void smr_hazard_set(struct smr_shm_conn *conn,
+					 uint32_t number)
 {
 	smr_access_set_hazard(conn->link.out.channel, number);
 }
 
-static ALWAYS_INLINE int smr_hazard_check(struct smr_conn *conn,
+static ALWAYS_INLINE int smr_hazard_check(struct smr_shm_conn *conn,
 					  const struct smr_key_ref *ref)
 {
 	bool holds = smr_access_check(ref);
@@ -23,7 +24,7 @@ static ALWAYS_INLINE int smr_hazard_check(struct smr_conn *conn,
 }
 
 /* Whether the target counts accesses to this registration, and must be told. */
-static ALWAYS_INLINE bool smr_target_counts(const struct smr_conn *conn,
+static ALWAYS_INLINE bool smr_target_counts(const struct smr_shm_conn *conn,
 					    const struct smr_key_entry *entry)
 {
 	/* Relaxed: the application orders a binding before what it counts. */

@@ -12,21 +12,21 @@ struct access {
 };
 
 /* The connection, if its window has the span and nothing must go first. */
-static ALWAYS_INLINE struct smr_conn *find_mr_cache(struct smr_ep_ctx *ctx,
-						    const struct access *access,
-						    char **target)
+static ALWAYS_INLINE struct smr_shm_conn *
+find_mr_cache(struct smr_ep_ctx *ctx, const struct access *access,
+	      char **target)
 {
-	struct smr_peer *peer = smr_map_cached(&ctx->map, access->peer);
-	struct smr_conn *conn = peer ? smr_conn_of(peer->link) : NULL;
+	struct smr_conn *fast = smr_fast_conn(ctx, access->peer);
+	struct smr_shm_conn *conn;
 	const struct smr_mr_cache *mr_cache;
 	uint64_t offset;
 
-	if (unlikely(!conn || conn->fast_rx_flags == SMR_RX_FLAG_NEVER ||
-		     conn->accesses || conn->fenced ||
+	if (unlikely(!fast || fast->accesses || fast->fenced ||
 		     access->flags & ~SMR_PLAIN_ACCESS_FLAGS ||
 		     access->span.len > ctx->config.inject_size ||
 		     (ctx->tx_cq && !smr_cqueue_has_room(ctx->tx_cq))))
 		return NULL;
+	conn = smr_shm_conn_of(fast);
 	mr_cache = &conn->mr_cache;
 	offset = access->span.addr - mr_cache->base;
 	if (unlikely(mr_cache->key != access->span.key ||
@@ -40,7 +40,7 @@ static ALWAYS_INLINE struct smr_conn *find_mr_cache(struct smr_ep_ctx *ctx,
 }
 
 /* smr_hazard_check(), for a link that is known to have been open. */
-static ALWAYS_INLINE bool still_stands(struct smr_conn *conn)
+static ALWAYS_INLINE bool still_stands(struct smr_shm_conn *conn)
 {
 	struct smr_channel *out = conn->link.out.channel;
 
@@ -57,7 +57,7 @@ static ALWAYS_INLINE bool still_stands(struct smr_conn *conn)
 }
 
 /* After true, the caller writes and then announces 0. */
-static ALWAYS_INLINE bool begin_write(struct smr_conn *conn)
+static ALWAYS_INLINE bool begin_write(struct smr_shm_conn *conn)
 {
 	smr_hazard_set(conn, conn->mr_cache.number);
 	if (likely(still_stands(conn)))
@@ -66,19 +66,19 @@ static ALWAYS_INLINE bool begin_write(struct smr_conn *conn)
 	return false;
 }
 
-static ALWAYS_INLINE void report(struct smr_ep_ctx *ctx, void *context,
+static ALWAYS_INLINE void report(struct smr_shm_conn *conn, void *context,
 				 uint64_t kind, uint64_t flags)
 {
-	ctx->usage.accesses++;
-	ctx->usage.direct++;
-	if (flags & FI_COMPLETION && ctx->tx_cq)
-		smr_cqueue_add_plain(ctx->tx_cq, context, kind);
-	smr_counter_count(ctx->counters[kind & FI_READ ? SMR_CNTR_TYPE_READ :
-							 SMR_CNTR_TYPE_WRITE],
-			  0);
+	conn->base.ctx->usage.accesses++;
+	conn->shm->usage.direct++;
+	smr_tx_comp_write_fast(
+		conn->base.ctx,
+		(struct smr_tx_comp){.context = context,
+				     .kind = kind,
+				     .wanted = flags & FI_COMPLETION});
 }
 
-static ALWAYS_INLINE struct smr_conn *
+static ALWAYS_INLINE struct smr_shm_conn *
 find_for_rma(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 	     unsigned rights, uint64_t flags, char **target)
 {
@@ -96,42 +96,40 @@ find_for_rma(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 		target);
 }
 
-bool smr_mr_cache_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
+bool smr_mr_cache_write(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 			uint64_t flags)
 {
-	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
 	struct smr_lock *held = smr_lock(ctx->lock);
 	char *target;
-	struct smr_conn *conn =
+	struct smr_shm_conn *conn =
 		find_for_rma(ctx, msg, SMR_RIGHT_WRITE, flags, &target);
 	bool done = conn && begin_write(conn);
 
 	if (likely(done)) {
-		smr_access_put(conn->link.out.channel, smr_mapped_copy, target,
+		smr_access_put(conn->link.out.channel, copy_word_once, target,
 			       msg->msg_iov);
-		report(ctx, msg->context, FI_RMA | FI_WRITE, flags);
+		report(conn, msg->context, FI_RMA | FI_WRITE, flags);
 	}
 	smr_unlock(held);
 	return done;
 }
 
 /* While the key holds, its segment exists and our mapping of it stays. */
-bool smr_mr_cache_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
+bool smr_mr_cache_read(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 		       uint64_t flags)
 {
-	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
 	struct smr_lock *held = smr_lock(ctx->lock);
 	char *target;
-	struct smr_conn *conn =
+	struct smr_shm_conn *conn =
 		find_for_rma(ctx, msg, SMR_RIGHT_READ, flags, &target);
 	bool done = conn && smr_key_holds(&conn->mr_cache.ref);
 
 	if (likely(done)) {
-		smr_access_get(smr_mapped_copy, target, msg->msg_iov);
+		smr_access_get(copy_word_once, target, msg->msg_iov);
 		done = still_stands(conn);
 	}
 	if (likely(done))
-		report(ctx, msg->context, FI_RMA | FI_READ, flags);
+		report(conn, msg->context, FI_RMA | FI_READ, flags);
 	smr_unlock(held);
 	return done;
 }
@@ -145,10 +143,9 @@ static ALWAYS_INLINE bool is_one_element(const struct fi_msg_atomic *msg,
 	       (!compare || compare->count) && (!result || result->count == 1);
 }
 
-bool smr_mr_cache_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
-			    uint64_t flags)
+bool smr_mr_cache_fetch_add(struct smr_ep_ctx *ctx,
+			    const struct smr_fetch_add *call, uint64_t flags)
 {
-	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
 	struct smr_lock *held = smr_lock(ctx->lock);
 	uint64_t word;
 	struct access access = {call->peer,
@@ -156,7 +153,7 @@ bool smr_mr_cache_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
 				SMR_RIGHT_READ | SMR_RIGHT_WRITE,
 				flags};
 	char *target;
-	struct smr_conn *conn = find_mr_cache(ctx, &access, &target);
+	struct smr_shm_conn *conn = find_mr_cache(ctx, &access, &target);
 	bool done = conn && !((uintptr_t) target % sizeof(word)) &&
 		    begin_write(conn);
 
@@ -169,20 +166,20 @@ bool smr_mr_cache_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
 		smr_access_around_update();
 		smr_hazard_set(conn, 0);
 		__builtin_memcpy(call->result, &word, sizeof(word));
-		report(ctx, call->context, FI_ATOMIC | FI_READ, flags);
+		report(conn, call->context, FI_ATOMIC | FI_READ, flags);
 	}
 	smr_unlock(held);
 	return done;
 }
 
-bool smr_mr_cache_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+bool smr_mr_cache_atomic(struct smr_ep_ctx *ctx,
+			 const struct fi_msg_atomic *msg,
 			 const struct fi_ioc *compare,
 			 const struct fi_ioc *result, uint64_t flags)
 {
-	struct smr_ep_ctx *ctx = smr_ep_fid_of(ep)->ctx;
 	struct access access = {msg->addr, .flags = flags};
 	struct smr_lock *held;
-	struct smr_conn *conn;
+	struct smr_shm_conn *conn;
 	char *target;
 	bool done;
 
@@ -206,7 +203,7 @@ bool smr_mr_cache_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 			result ? result->addr : NULL, 1});
 		smr_access_around_update();
 		smr_hazard_set(conn, 0);
-		report(ctx, msg->context,
+		report(conn, msg->context,
 		       FI_ATOMIC | (result ? FI_READ : FI_WRITE), flags);
 	}
 	smr_unlock(held);

@@ -9,25 +9,18 @@
  * the ordinary path finds out what is wrong, if anything.
  */
 
-#include "api/ep_fid.h"
+#include "shm/conn.h"
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
 
-static ALWAYS_INLINE bool smr_has_mr_cache(struct fid_ep *ep)
-{
-	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
-
-	/* Relaxed: see smr_mapped_remember(). */
-	return unlikely(atomic_load_explicit(&ep_fid->ctx->has_mr_cache,
-					     memory_order_relaxed)) &&
-	       !(ep_fid->slowpaths & FI_TRANSMIT);
-}
-
-bool smr_mr_cache_write(struct fid_ep *ep, const struct fi_msg_rma *msg,
+bool smr_mr_cache_write(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 			uint64_t flags);
-bool smr_mr_cache_read(struct fid_ep *ep, const struct fi_msg_rma *msg,
+bool smr_mr_cache_read(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 		       uint64_t flags);
 
 /* The operation is valid. Compare and result are one piece each, or NULL. */
-bool smr_mr_cache_atomic(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+bool smr_mr_cache_atomic(struct smr_ep_ctx *ctx,
+			 const struct fi_msg_atomic *msg,
 			 const struct fi_ioc *compare,
 			 const struct fi_ioc *result, uint64_t flags);
 
@@ -41,7 +34,7 @@ struct smr_fetch_add {
 	void *context;
 };
 
-bool smr_mr_cache_fetch_add(struct fid_ep *ep, const struct smr_fetch_add *call,
-			    uint64_t flags);
+bool smr_mr_cache_fetch_add(struct smr_ep_ctx *ctx,
+			    const struct smr_fetch_add *call, uint64_t flags);
 
 #endif

@@ -4,189 +4,57 @@
 #include <sched.h>
 
 #include "base/fault.h"
-#include "core/backpressure.h"
+#include "core/conn_work.h"
 #include "core/idle.h"
-#include "core/message.h"
-#include "core/stall.h"
+#include "core/lifecycle.h"
+#include "core/send.h"
 #include "core/trigger.h"
-#include "journal/recovery.h"
 #include "shm/ack.h"
 #include "shm/conn_mgr.h"
-#include "shm/deliver.h"
-#include "shm/rma_target.h"
-#include "shm/rma_word.h"
-#include "shm/rndv.h"
-#include "shm/send.h"
+#include "shm/message.h"
+#include "shm/method/method.h"
+#include "shm/method/sar.h"
 #include "shm/snapshot.h"
 
-/* Commands from one sender, and connections with work, in one poll. */
-#define COMMAND_BATCH 64
+/* Connections with work in one poll. */
 #define WORK_BATCH 64
+
+/* Operations that stay allocated after they have ended. */
+#define OPS_KEPT 4096
 
 /* Every so many polls, idle connections beyond the first few stop being hot. */
 #define REVIEW_POLLS 16384
 #define HOT_KEPT 3
 
-static int dispatch(struct smr_conn *conn, const struct smr_command *command)
+static void heat(struct smr_shm_conn *conn)
 {
-	switch (command->op) {
-	case SMR_OP_MSG:
-	case SMR_OP_TAGGED:
-		return smr_message_arrive(conn, command);
-	case SMR_OP_DATA:
-		smr_rndv_rx_take_segment(conn, command);
-		return 0;
-	case SMR_OP_REPLY:
-		return smr_op_take_reply(conn, command);
-	case SMR_OP_JOURNAL:
-		return smr_recovery_receive(conn, command);
-	case SMR_OP_WRAP:
-		return 0;
-	default:
-		return smr_serve(conn, command);
-	}
-}
-
-static bool serve_command(struct smr_conn *conn, struct smr_slot *slot)
-{
-	struct smr_command command;
-	int err;
-
-	if (conn->damaged)
-		return false;
-	if (!smr_command_read(conn, slot, &command))
-		return !smr_conn_damage(conn, "a malformed command");
-	err = dispatch(conn, &command);
-	if (unlikely(err)) {
-		if (err == -FI_ENOMEM && !conn->short_of_memory)
-			smr_out_of_memory(
-				"a message, which waits in its queue");
-		conn->short_of_memory = err == -FI_ENOMEM;
-		return false;
-	}
-	conn->short_of_memory = false;
-	smr_command_consume(conn, &command);
-	SMR_FAULT("command-consumed");
-	return true;
-}
-
-static NOINLINE bool serve_slow(struct smr_conn *conn, struct smr_slot *slot)
-{
-	uint32_t before = conn->rx.pos;
-
-	if (!smr_deliver_one(conn, slot, true)) {
-		if (smr_rma_word_serve(conn, slot))
-			return true;
-		if (!serve_command(conn, slot))
-			return false;
-	}
-	smr_distance_signal(conn->ctx->header, conn->rx.pos);
-	/* A few such commands fill the ring, so the sender needs it back soon.
-	 */
-	if (conn->rx.pos - before > SMR_RING_COMMAND_SLOTS)
-		smr_consumer_credit(&conn->rx, conn->link.in);
-	return true;
-}
-
-/* Gives the command that it stopped at, or NULL if none is left. */
-static NOINLINE struct smr_slot *serve_batch(struct smr_conn *conn,
-					     struct smr_slot *slot)
-{
-	for (uint32_t left = COMMAND_BATCH - 1, served; slot && left;
-	     left -= served) {
-		served = smr_deliver_batch(conn, slot, left);
-		if (!served && !(served = serve_slow(conn, slot)))
-			break;
-		slot = smr_consumer_peek(&conn->rx);
-	}
-	return slot;
-}
-
-/* A lone message is spared the setting up of a run. */
-void smr_progress_commands(struct smr_conn *conn)
-{
-	struct smr_slot *slot = smr_consumer_slot(&conn->rx);
-
-	if ((smr_deliver_one(conn, slot, false) || serve_slow(conn, slot)) &&
-	    (slot = smr_consumer_peek(&conn->rx)))
-		slot = serve_batch(conn, slot);
-	smr_consumer_credit(&conn->rx, conn->link.in);
-	/* A sender of replies may be asleep, waiting for the room just made. */
-	if (unlikely(conn->made_room)) {
-		/* Its reply may be stuck behind commands of any kind. */
-		conn->made_room = conn->accesses;
-		smr_link_notify(&conn->link);
-	}
-	if (unlikely(slot && (!conn->hot || conn->short_of_memory)))
-		smr_conn_schedule(conn);
-}
-
-bool smr_progress_visit(struct smr_conn *conn)
-{
-	uint32_t before = conn->rx.pos;
-
-	if (smr_consumer_peek(&conn->rx))
-		smr_progress_commands(conn);
-	return (conn->awaiting && smr_ops_poll(conn)) || conn->rx.pos != before;
-}
-
-/* The queues bound what there can be, unless the peer's last threads add more.
- */
-bool smr_progress_drain(struct smr_conn *conn)
-{
-	for (unsigned i = 0; i < SMR_RESPONSES_OWED / COMMAND_BATCH; i++)
-		if (conn->damaged || !smr_progress_visit(conn))
-			break;
-	/* What waited for memory may since have gone a fast way. */
-	return conn->damaged || !conn->short_of_memory ||
-	       !smr_consumer_peek(&conn->rx);
-}
-
-static void heat(struct smr_conn *conn)
-{
-	struct smr_ep_ctx *ctx = conn->ctx;
+	struct smr_shm *shm = conn->shm;
 	bool fenced = conn->link.peer.has_fences && smr_service_has_fences();
 
-	if (smr_shm_ep_sleeps(&ctx->shm) ||
-	    (!conn->hot && ctx->hot_count == SMR_HOT_MAX))
+	if (smr_shm_ep_sleeps(&shm->ep) ||
+	    (!conn->hot && shm->hot_count == SMR_HOT_MAX))
 		return;
 	if (!conn->hot)
-		ctx->hot[ctx->hot_count++] = conn;
+		shm->hot[shm->hot_count++] = conn;
 	conn->hot = true;
-	ctx->unfenced = true;
-	smr_conn_set_rx_flags(
+	shm->unfenced = true;
+	smr_shm_set_rx_flags(
 		conn, SMR_RX_FLAG_POLLED | (fenced ? 0 : SMR_RX_FLAG_FENCE), 0);
 }
 
-static void cool(struct smr_conn *conn)
+static void cool(struct smr_shm_conn *conn)
 {
-	smr_conn_set_rx_flags(conn, 0, SMR_RX_FLAG_POLLED | SMR_RX_FLAG_FENCE);
+	smr_shm_set_rx_flags(conn, 0, SMR_RX_FLAG_POLLED | SMR_RX_FLAG_FENCE);
 }
 
-static void stop_polling(struct smr_ep_ctx *ctx, uint32_t index)
-{
-	ctx->hot[index]->hot = false;
-	ctx->hot[index] = ctx->hot[--ctx->hot_count];
-}
-
-void smr_progress_forget(struct smr_conn *conn)
-{
-	struct smr_ep_ctx *ctx = conn->ctx;
-
-	for (uint32_t i = 0; i < ctx->hot_count; i++)
-		if (ctx->hot[i] == conn)
-			stop_polling(ctx, i);
-	dlist_detach(&conn->work);
-}
-
-static void compare_cores(struct smr_ep_ctx *ctx)
+static void compare_cores(struct smr_shm *shm)
 {
 	int cpu = sched_getcpu();
 	bool has_peer = false, is_shared = false;
 
-	smr_header_set_cpu(ctx->header, cpu);
-	for (uint32_t i = 0; i < ctx->hot_count; i++) {
-		const struct smr_link *link = &ctx->hot[i]->link;
+	smr_header_set_cpu(shm->header, cpu);
+	for (uint32_t i = 0; i < shm->hot_count; i++) {
+		const struct smr_link *link = &shm->hot[i]->link;
 
 		has_peer |= !link->is_own_process;
 		is_shared |= !link->is_own_process &&
@@ -200,24 +68,24 @@ static void compare_cores(struct smr_ep_ctx *ctx)
  * A sender may not have seen its rx flags clear when it last published, so it
  * is polled for one more period. Should even that miss it, a tick will not.
  */
-static void review(struct smr_ep_ctx *ctx)
+static void review(struct smr_shm *shm)
 {
 	uint32_t polled = 0;
 
-	ctx->polls_to_review = REVIEW_POLLS;
+	shm->polls_to_review = REVIEW_POLLS;
 	smr_service_give_way();
-	compare_cores(ctx);
-	for (uint32_t i = 0; i < ctx->hot_count; i++)
-		polled += ctx->hot[i]->rx_flags & SMR_RX_FLAG_POLLED;
-	for (uint32_t i = ctx->hot_count; i--;) {
-		struct smr_conn *conn = ctx->hot[i];
-		uint32_t activity = conn->rx.pos + conn->resp_in.count;
-		bool idle = activity == conn->reviewed;
+	compare_cores(shm);
+	for (uint32_t i = 0; i < shm->hot_count; i++)
+		polled += shm->hot[i]->rx.flags & SMR_RX_FLAG_POLLED;
+	for (uint32_t i = shm->hot_count; i--;) {
+		struct smr_shm_conn *conn = shm->hot[i];
+		uint32_t activity = conn->rx.ring.pos + conn->tx.resp.count;
+		bool idle = activity == conn->rx.reviewed;
 
-		conn->reviewed = activity;
-		if (!(conn->rx_flags & SMR_RX_FLAG_POLLED)) {
-			stop_polling(ctx, i);
-			smr_conn_schedule(conn);
+		conn->rx.reviewed = activity;
+		if (!(conn->rx.flags & SMR_RX_FLAG_POLLED)) {
+			smr_shm_stop_polling(conn);
+			smr_conn_schedule(&conn->base);
 		} else if (idle && polled > HOT_KEPT) {
 			cool(conn);
 			polled--;
@@ -225,182 +93,155 @@ static void review(struct smr_ep_ctx *ctx)
 	}
 }
 
-static void answer_channel(struct smr_ep_ctx *ctx, size_t channel)
+static void answer_channel(struct smr_shm *shm, size_t channel)
 {
-	struct smr_conn *conn = ctx->by_channel[channel];
+	struct smr_shm_conn *conn = shm->by_channel[channel];
 
-	if (!conn || conn->is_closed)
+	if (!conn || conn->base.is_closed)
 		return;
-	if (smr_link_state(&conn->link) == SMR_LINK_CLOSED) {
+	if (smr_link_state(&conn->link) == SMR_CONN_CLOSED) {
 		smr_conn_mgr_close(conn);
 		return;
 	}
 	heat(conn);
 	smr_progress_visit(conn);
-	smr_conn_notify_room(conn);
+	smr_shm_notify_room(conn);
 }
 
-static void answer_word(struct smr_ep_ctx *ctx, size_t word)
+static void answer_word(struct smr_shm *shm, size_t word)
 {
-	for (uint64_t bells = smr_bell_take(&ctx->header->bells[word]); bells;
+	for (uint64_t bells = smr_bell_take(&shm->header->bells[word]); bells;
 	     bells &= bells - 1)
 		for (size_t channel = word * 64 + __builtin_ctzll(bells);
-		     channel < ctx->channel_count; channel += SMR_BELL_BITS)
-			answer_channel(ctx, channel);
+		     channel < shm->channel_count; channel += SMR_BELL_BITS)
+			answer_channel(shm, channel);
 }
 
-static void tick(struct smr_ep_ctx *ctx)
+static void tick(struct smr_shm *shm)
 {
-	compare_cores(ctx);
-	smr_conn_mgr_tick(ctx);
-	smr_stall_tick(ctx);
-	smr_backpressure_tick(ctx);
-	smr_ep_ctx_trim(ctx);
+	compare_cores(shm);
+	smr_conn_mgr_tick(shm);
+	smr_ep_ctx_tick(shm->base.ctx);
+	/* Gives back the memory that a flood of sends took. */
+	if (unlikely(shm->ops.count > OPS_KEPT) && !shm->base.ctx->ops_open) {
+		struct bufpool_attr attr = shm->ops.attr;
+
+		bufpool_destroy(&shm->ops);
+		bufpool_init(&shm->ops, &attr);
+	}
 }
 
-static void answer_bells(struct smr_ep_ctx *ctx)
+/* One that is refused is tried again by every poll. */
+static bool fire_triggers(struct smr_shm *shm)
 {
-	uint64_t summary = smr_bell_take(&ctx->header->summary);
+	bool moved = smr_triggers_fire(shm->base.ctx);
+
+	if (smr_triggers_are_due(shm->base.ctx))
+		smr_bell_ring_summary(shm->header, SMR_BELL_ATTENTION);
+	return moved;
+}
+
+static void answer_bells(struct smr_shm *shm)
+{
+	uint64_t summary = smr_bell_take(&shm->header->summary);
 
 	if (summary & SMR_BELL_ATTENTION) {
-		smr_conn_mgr_accept(ctx);
-		if (smr_shm_ep_take_tick(&ctx->shm))
-			tick(ctx);
-		smr_triggers_fire(ctx);
-		smr_snapshot_give_if_due(ctx);
+		smr_conn_mgr_accept(shm);
+		if (smr_shm_ep_take_tick(&shm->ep))
+			tick(shm);
+		fire_triggers(shm);
+		smr_snapshot_give_if_due(shm);
 	}
 	for (summary &= ~SMR_BELL_ATTENTION; summary; summary &= summary - 1)
-		answer_word(ctx, __builtin_ctzll(summary));
+		answer_word(shm, __builtin_ctzll(summary));
 }
 
-static bool has_work(const struct smr_conn *conn)
+static bool has_work(const struct smr_shm_conn *conn)
 {
-	return !dlist_empty(&conn->sar_txs) || !dlist_empty(&conn->rndvs) ||
-	       !dlist_empty(&conn->lazy) || !dlist_empty(&conn->backlog) ||
-	       conn->acks.held || conn->acks.fence.state == SMR_FENCE_MATCHED ||
-	       conn->recovering;
+	return !dlist_empty(&conn->tx.sar_txs) ||
+	       !dlist_empty(&conn->rx.rndvs) || conn->rx.acks.held ||
+	       conn->rx.acks.fence.state == SMR_FENCE_MATCHED ||
+	       smr_conn_has_work(&conn->base);
 }
 
-static bool work_on(struct smr_conn *conn)
+static bool work_on(struct smr_conn *base)
 {
+	struct smr_shm_conn *conn = smr_shm_conn_of(base);
 	bool moved;
 
-	if (unlikely(conn->is_closed || conn->damaged ||
-		     conn->short_of_memory) &&
-	    (conn->is_closed || conn->damaged ||
-	     smr_link_is_gone(&conn->link))) {
+	if (unlikely(base->is_closed || conn->damaged ||
+		     (conn->rx.short_of_memory &&
+		      smr_link_is_gone(&conn->link)))) {
 		smr_conn_mgr_close(conn);
 		return false;
 	}
 	moved = !conn->hot && smr_progress_visit(conn);
-	if (!dlist_empty(&conn->lazy))
-		moved |= smr_messages_fetch(conn);
-	if (!dlist_empty(&conn->sar_txs))
+	if (!dlist_empty(&conn->tx.sar_txs))
 		moved |= smr_sar_txs_push(conn);
-	if (!dlist_empty(&conn->rndvs))
+	if (!dlist_empty(&conn->rx.rndvs))
 		moved |= smr_rndv_rxs_advance(conn);
-	if (unlikely(conn->acks.fence.state == SMR_FENCE_MATCHED))
-		moved |= smr_messages_lift_fence(conn);
-	if (unlikely(conn->acks.held))
+	if (unlikely(conn->rx.acks.fence.state == SMR_FENCE_MATCHED))
+		moved |= smr_shm_lift_fence(conn);
+	if (unlikely(conn->rx.acks.held))
 		moved |= smr_ack_flush(conn);
-	if (unlikely(conn->recovering))
-		moved |= smr_recovery_work(conn);
-	if (!dlist_empty(&conn->backlog))
-		moved |= smr_send_backlog(conn);
-	if (has_work(conn) && dlist_empty(&conn->work))
-		dlist_append(&conn->ctx->work, &conn->work);
+	if (smr_conn_has_work(base))
+		moved |= smr_conn_progress(base);
+	if (unlikely(!dlist_empty(&base->backlog)) &&
+	    smr_send_awaits_room(base))
+		smr_shm_ask_room(conn);
+	if (has_work(conn) && dlist_empty(&base->work))
+		dlist_append(&conn->shm->base.work, &base->work);
 	return moved;
 }
 
-/* Those that stay on the list go to its end, so each has its turn. */
-static bool work(struct smr_ep_ctx *ctx, size_t budget)
+void smr_progress_rest(struct smr_shm *shm)
 {
-	struct dlist round;
-	bool moved = false;
-
-	dlist_init(&round);
-	for (; budget && !dlist_empty(&ctx->work); budget--) {
-		struct dlist *first = ctx->work.next;
-
-		dlist_remove(first);
-		dlist_append(&round, first);
-	}
-	while (!dlist_empty(&round)) {
-		struct smr_conn *conn =
-			dlist_first(&round, struct smr_conn, work);
-
-		dlist_detach(&conn->work);
-		moved |= work_on(conn);
-	}
-	return moved;
-}
-
-void smr_progress_rest(struct smr_ep_ctx *ctx)
-{
-	if (unlikely(ctx->state != SMR_EP_CTX_OPEN))
+	if (unlikely(shm->base.ctx->state != SMR_EP_CTX_OPEN))
 		return;
-	if (smr_bell_rang(ctx->header))
-		answer_bells(ctx);
-	work(ctx, WORK_BATCH);
-	if (ctx->polls_to_review <= 1)
-		review(ctx);
+	if (smr_bell_rang(shm->header))
+		answer_bells(shm);
+	smr_conns_work(&shm->base, WORK_BATCH, work_on);
+	if (shm->polls_to_review <= 1)
+		review(shm);
 	else
-		ctx->polls_to_review--;
+		shm->polls_to_review--;
 }
 
 /* Makes every sender ring from now on, and finds what came unrung before. */
-static void stop_all_polling(struct smr_ep_ctx *ctx)
+static void stop_all_polling(struct smr_shm *shm)
 {
-	while (ctx->hot_count) {
-		cool(ctx->hot[0]);
-		stop_polling(ctx, 0);
+	while (shm->hot_count) {
+		cool(shm->hot[0]);
+		smr_shm_stop_polling(shm->hot[0]);
 	}
 	/* With smr_rx_flags_want_bell() and smr_bell_ring_summary(). */
 	full_fence();
-	if (!ctx->unfenced)
+	if (!shm->unfenced)
 		return;
 	if (smr_service_has_fences())
 		smr_fence_everywhere();
-	ctx->unfenced = false;
-	dlist_foreach(&ctx->conns, struct smr_conn, conn, entry)
-		if (!conn->is_closed &&
-		    (conn->awaiting || smr_consumer_peek(&conn->rx)))
-			smr_conn_schedule(conn);
+	shm->unfenced = false;
+	smr_shm_foreach_conn(shm, conn)
+		if (!conn->base.is_closed &&
+		    (conn->base.awaiting || smr_consumer_peek(&conn->rx.ring)))
+			smr_conn_schedule(&conn->base);
 }
 
-/* Whether something waits for which no peer will ring. */
-static bool needs_ticks(const struct smr_ep_ctx *ctx)
-{
-	if (!dlist_empty(&ctx->work) || ctx->stall.cause ||
-	    !dlist_empty(&ctx->srx->allowance.restrained))
-		return true;
-	dlist_foreach(&ctx->map.unlinked, struct smr_peer, peer, entry)
-		/* Another thread may post a receive while this one sleeps. */
-		if (smr_peer_is_awaited(peer) || (peer->died && ctx->lock))
-			return true;
-	return false;
-}
-
-bool smr_progress_arm(struct smr_ep_ctx *ctx)
+bool smr_progress_arm(struct smr_shm *shm)
 {
 	bool busy;
 
-	if (ctx->state != SMR_EP_CTX_OPEN)
-		return true;
-	ctx->arming = true;
-	smr_shm_ep_begin_sleep(&ctx->shm);
-	stop_all_polling(ctx);
+	smr_shm_ep_begin_sleep(&shm->ep);
+	stop_all_polling(shm);
 	SMR_FAULT("going-to-sleep");
-	answer_bells(ctx);
-	busy = work(ctx, SIZE_MAX);
-	/* Relaxed: see needs_waking(). */
-	atomic_store_explicit(&ctx->shm.wants_ticks, needs_ticks(ctx),
-			      memory_order_relaxed);
+	answer_bells(shm);
+	busy = smr_conns_work(&shm->base, SIZE_MAX, work_on);
 	/* What has just ended may have made room for one that is due. */
-	busy |= smr_triggers_fire(ctx);
-	ctx->arming = false;
-	/* Another thread may be asleep, and our caller may not come back. */
-	if (busy)
-		smr_shm_ep_wake(&ctx->shm);
+	busy |= fire_triggers(shm);
+	/* Relaxed: see needs_waking(). */
+	atomic_store_explicit(&shm->ep.wants_ticks,
+			      !dlist_empty(&shm->base.work) ||
+				      smr_ep_ctx_needs_ticks(shm->base.ctx),
+			      memory_order_relaxed);
 	return !busy;
 }

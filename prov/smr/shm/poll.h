@@ -7,46 +7,34 @@
  * cost does not grow with the number of peers. Every step is bounded.
  */
 
-#include "shm/conn.h"
-#include "shm/op.h"
-
-/* Serves a batch of commands, of which at least one has come. */
-void smr_progress_commands(struct smr_conn *conn);
+#include "shm/receive.h"
+#include "shm/responses.h"
 
 /* The doorbell, scheduled work, and the review of the hot connections. */
-void smr_progress_rest(struct smr_ep_ctx *ctx);
+void smr_progress_rest(struct smr_shm *shm);
 
-static ALWAYS_INLINE void smr_progress(struct smr_ep_ctx *ctx)
+static ALWAYS_INLINE void smr_progress(struct smr_shm *shm)
 {
-	for (uint32_t i = 0; i < ctx->hot_count; i++) {
-		struct smr_conn *conn = ctx->hot[i];
+	for (uint32_t i = 0; i < shm->hot_count; i++) {
+		struct smr_shm_conn *conn = shm->hot[i];
 
-		if (smr_consumer_peek(&conn->rx))
+		if (smr_consumer_peek(&conn->rx.ring))
 			smr_progress_commands(conn);
-		else if (unlikely(smr_producer_is_cold(&conn->tx)))
-			smr_producer_warm(&conn->tx);
-		if (conn->awaiting)
+		else if (unlikely(smr_producer_is_cold(&conn->tx.ring)))
+			smr_producer_warm(&conn->tx.ring);
+		if (conn->base.awaiting)
 			smr_ops_poll(conn);
 	}
-	if (unlikely(smr_bell_rang(ctx->header) || !dlist_empty(&ctx->work) ||
-		     !--ctx->polls_to_review))
-		smr_progress_rest(ctx);
+	if (unlikely(smr_bell_rang(shm->header) ||
+		     !dlist_empty(&shm->base.work) || !--shm->polls_to_review))
+		smr_progress_rest(shm);
 }
-
-/* Looks at one connection, hot or not. False if nothing had come. */
-bool smr_progress_visit(struct smr_conn *conn);
-
-/* Takes in all that a peer published before it went. False without memory. */
-bool smr_progress_drain(struct smr_conn *conn);
-
-/* Stops polling and scheduling a connection. */
-void smr_progress_forget(struct smr_conn *conn);
 
 /*
  * Prepares to sleep on the shm endpoint's wake-up socket. After true, anything
  * new makes the wake-up socket readable; false means that there is more to do
  * first.
  */
-bool smr_progress_arm(struct smr_ep_ctx *ctx);
+bool smr_progress_arm(struct smr_shm *shm);
 
 #endif

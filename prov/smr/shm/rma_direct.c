@@ -4,9 +4,10 @@
 #include "base/fault.h"
 #include "shm/command.h"
 #include "shm/hazard.h"
+#include "shm/peer_mem.h"
 #include "shm/rma_mapped.h"
 #include "shm/setup/cma.h"
-#include "shm/setup/ctrl_req.h"
+#include "shm/setup/ctrl.h"
 
 /* Bounds one announced write, which is what a close may have to wait for. */
 #define DIRECT_CHUNK ((size_t) 1 << 20)
@@ -19,43 +20,44 @@
  * The count of messages tells when the position has only come round to their
  * end again.
  */
-static uint32_t start_of_notices(const struct smr_conn *conn)
+static uint32_t start_of_notices(const struct smr_shm_conn *conn)
 {
-	return conn->tx.pos == conn->notify_to &&
-			       conn->traffic.sent == conn->notify_sent ?
-		       conn->notify_from :
-		       conn->tx.pos;
+	return conn->tx.ring.pos == conn->tx.notify_to &&
+			       conn->base.traffic.sent == conn->tx.notify_sent ?
+		       conn->tx.notify_from :
+		       conn->tx.ring.pos;
 }
 
-static void note_notices(struct smr_conn *conn, uint32_t from)
+static void note_notices(struct smr_shm_conn *conn, uint32_t from)
 {
-	conn->notify_from = from;
-	conn->notify_to = conn->tx.pos;
-	conn->notify_sent = conn->traffic.sent;
+	conn->tx.notify_from = from;
+	conn->tx.notify_to = conn->tx.ring.pos;
+	conn->tx.notify_sent = conn->base.traffic.sent;
 }
 
 /* Whether the peer has read all our commands, notifications aside. */
-static bool queue_is_drained(struct smr_conn *conn)
+static bool queue_is_drained(struct smr_shm_conn *conn)
 {
-	return smr_producer_consumed(&conn->tx, start_of_notices(conn));
+	return smr_producer_consumed(&conn->tx.ring, start_of_notices(conn));
 }
 
-static bool may_overtake(struct smr_conn *conn)
+static bool may_overtake(struct smr_shm_conn *conn)
 {
-	uint64_t order = conn->ctx->config.order;
+	uint64_t order = conn->base.ctx->config.order;
 
 	if (smr_rx_flags_load(conn->link.out.channel) & SMR_RX_FLAG_BEHIND)
 		return false;
-	if (conn->fenced && (conn->awaiting || !queue_is_drained(conn)))
+	if (conn->base.fenced &&
+	    (conn->base.awaiting || !queue_is_drained(conn)))
 		return false;
-	conn->fenced = false;
-	if (order & SMR_ORDER_AFTER_ACCESS && conn->accesses)
+	conn->base.fenced = false;
+	if (order & SMR_ORDER_AFTER_ACCESS && conn->base.accesses)
 		return false;
 	return !(order & SMR_ORDER_AFTER_SEND) || queue_is_drained(conn);
 }
 
 /* Both give a positive error that ends the operation, or CMA's negative one. */
-static int write_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
+static int write_chunk(struct smr_shm_conn *conn, const struct smr_key_ref *ref,
 		       const struct iov_list *local,
 		       const struct iov_list *remote)
 {
@@ -75,7 +77,7 @@ static int write_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 	return err == -ECANCELED ? smr_hazard_check(conn, ref) ?: err : err;
 }
 
-static int read_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
+static int read_chunk(struct smr_shm_conn *conn, const struct smr_key_ref *ref,
 		      const struct iov_list *local,
 		      const struct iov_list *remote)
 {
@@ -89,7 +91,8 @@ static int read_chunk(struct smr_conn *conn, const struct smr_key_ref *ref,
 	return valid ? valid : err;
 }
 
-static int copy_all(struct smr_conn *conn, const struct smr_request *request,
+static int copy_all(struct smr_shm_conn *conn,
+		    const struct smr_request *request,
 		    const struct smr_buf *target)
 {
 	bool reads = request->op == SMR_OP_READ;
@@ -108,7 +111,7 @@ static int copy_all(struct smr_conn *conn, const struct smr_request *request,
 	return err;
 }
 
-static bool needs_notify(struct smr_conn *conn,
+static bool needs_notify(struct smr_shm_conn *conn,
 			 const struct smr_request *request,
 			 const struct smr_buf *target)
 {
@@ -119,7 +122,7 @@ static bool needs_notify(struct smr_conn *conn,
 }
 
 /* Room for it was reserved before the access. */
-static void post_notify(struct smr_conn *conn,
+static void post_notify(struct smr_shm_conn *conn,
 			const struct smr_request *request)
 {
 	struct iov_list nothing = {.count = 0};
@@ -135,25 +138,26 @@ static void post_notify(struct smr_conn *conn,
 }
 
 /* A wrap holds nothing that an access must follow. */
-static bool reserve_notify(struct smr_conn *conn)
+static bool reserve_notify(struct smr_shm_conn *conn)
 {
-	uint32_t before = conn->tx.pos, from = start_of_notices(conn);
-	bool reserved = smr_producer_reserve(&conn->tx, NOTIFY_SLOTS);
+	uint32_t before = conn->tx.ring.pos, from = start_of_notices(conn);
+	bool reserved = smr_producer_reserve(&conn->tx.ring, NOTIFY_SLOTS);
 
-	if (conn->tx.pos != before) {
+	if (conn->tx.ring.pos != before) {
 		note_notices(conn, from);
 		smr_link_notify(&conn->link);
 	}
 	return reserved;
 }
 
-static bool suits_cma(struct smr_conn *conn, const struct smr_request *request)
+static bool suits_cma(struct smr_shm_conn *conn,
+		      const struct smr_request *request)
 {
-	return request->len > conn->ctx->config.inject_size &&
+	return request->len > conn->base.ctx->config.inject_size &&
 	       request->op != SMR_OP_ATOMIC && smr_cma_works(&conn->link);
 }
 
-static int perform(struct smr_conn *conn, const struct smr_request *request)
+static int perform(struct smr_shm_conn *conn, const struct smr_request *request)
 {
 	struct smr_tx_comp tx_comp = smr_tx_comp_for(request);
 	struct smr_buf target;
@@ -185,12 +189,13 @@ static int perform(struct smr_conn *conn, const struct smr_request *request)
 		post_notify(conn, request);
 	else if (!err && !unmapped)
 		smr_mapped_remember(conn, request, &target);
-	conn->ctx->usage.direct++;
-	smr_tx_comp_write(conn->ctx, &tx_comp, err);
+	conn->shm->usage.direct++;
+	smr_tx_comp_write(conn->base.ctx, &tx_comp, err);
 	return 0;
 }
 
-int smr_direct_access(struct smr_conn *conn, const struct smr_request *request)
+int smr_direct_access(struct smr_shm_conn *conn,
+		      const struct smr_request *request)
 {
 	int err;
 
@@ -198,7 +203,7 @@ int smr_direct_access(struct smr_conn *conn, const struct smr_request *request)
 		return SMR_DIRECT_DECLINED;
 	/* Only the target can flush; and atomics keep their order unasked. */
 	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||
-	    (request->op == SMR_OP_ATOMIC && conn->accesses))
+	    (request->op == SMR_OP_ATOMIC && conn->base.accesses))
 		return SMR_DIRECT_DECLINED;
 	err = smr_ctrl_keys(&conn->link, smr_now() + KEYS_WAIT);
 	if (err)

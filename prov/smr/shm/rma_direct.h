@@ -4,19 +4,12 @@
 
 /* RMA that the initiator does by itself, while the target may be asleep. */
 
-#include "shm/op.h"
-
-/* The orders in which something follows an RMA, and an RMA follows a send. */
-#define SMR_ORDER_AFTER_ACCESS                                               \
-	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW |         \
-	 FI_ORDER_SAR | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | \
-	 FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW)
-#define SMR_ORDER_AFTER_SEND (FI_ORDER_RAS | FI_ORDER_WAS)
+#include "shm/conn.h"
 
 #define SMR_DIRECT_DECLINED 1
 
 /* Whether even a short access may go direct, through the peer's heap. */
-static inline bool smr_direct_may_map(const struct smr_conn *conn)
+static inline bool smr_direct_may_map(const struct smr_shm_conn *conn)
 {
 	/* Relaxed: see show_heap(). */
 	return unlikely(atomic_load_explicit(&conn->link.out.header->has_heap,
@@ -27,6 +20,7 @@ static inline bool smr_direct_may_map(const struct smr_conn *conn)
  * Gives 0 once the operation has ended and been reported, a negative error if
  * it has not begun, or SMR_DIRECT_DECLINED if it must go through the queue.
  */
-int smr_direct_access(struct smr_conn *conn, const struct smr_request *request);
+int smr_direct_access(struct smr_shm_conn *conn,
+		      const struct smr_request *request);
 
 #endif

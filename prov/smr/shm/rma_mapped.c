@@ -3,7 +3,7 @@
 
 #include "mem/atomic_op.h"
 #include "shm/hazard.h"
-#include "shm/rma_direct.h"
+#include "shm/peer_mem.h"
 
 /* The longest run at an offset that is contiguous both there and here. */
 struct piece {
@@ -12,7 +12,8 @@ struct piece {
 	size_t len;
 };
 
-static int piece_at(struct smr_conn *conn, const struct smr_request *request,
+static int piece_at(struct smr_shm_conn *conn,
+		    const struct smr_request *request,
 		    const struct smr_buf *target, size_t offset,
 		    struct piece *piece)
 {
@@ -29,7 +30,8 @@ static int piece_at(struct smr_conn *conn, const struct smr_request *request,
 				 &piece->local);
 }
 
-int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
+int smr_mapped_prepare(struct smr_shm_conn *conn,
+		       const struct smr_request *request,
 		       const struct smr_buf *target)
 {
 	struct piece piece;
@@ -48,7 +50,8 @@ int smr_mapped_prepare(struct smr_conn *conn, const struct smr_request *request,
 	return target->len ? 0 : -FI_ENOENT;
 }
 
-int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
+int smr_mapped_atomic(struct smr_shm_conn *conn,
+		      const struct smr_request *request,
 		      const struct smr_buf *target)
 {
 	uint8_t operands[SMR_INJECT_MAX], results[SMR_INJECT_MAX];
@@ -82,7 +85,7 @@ int smr_mapped_atomic(struct smr_conn *conn, const struct smr_request *request,
 }
 
 /* What is read from the entry is good if the key holds when it is used. */
-void smr_mapped_remember(struct smr_conn *conn,
+void smr_mapped_remember(struct smr_shm_conn *conn,
 			 const struct smr_request *request,
 			 const struct smr_buf *target)
 {
@@ -102,13 +105,13 @@ void smr_mapped_remember(struct smr_conn *conn,
 			      mr_cache.len};
 
 	if (entry->count != 1 || !target->spans[0].len ||
-	    conn->ctx->config.order & SMR_ORDER_AFTER_SEND ||
+	    conn->base.ctx->config.order & SMR_ORDER_AFTER_SEND ||
 	    smr_mapping_reach(&conn->link, &whole,
 			      mr_cache.rights & SMR_RIGHT_WRITE,
 			      &mr_cache.local))
 		return;
 	conn->mr_cache = mr_cache;
 	/* Relaxed: a hint, and the windows themselves are under the lock. */
-	atomic_store_explicit(&conn->ctx->has_mr_cache, true,
+	atomic_store_explicit(&conn->base.ctx->has_mr_cache, true,
 			      memory_order_relaxed);
 }

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
+#include "core/rma_target.h"
 #include "mem/atomic_op.h"
+#include "shm/op.h"
 #include "shm/rma_direct.h"
-#include "shm/rma_target.h"
 #include "shm/send.h"
 
 #define WORD sizeof(uint64_t)
@@ -25,27 +26,27 @@ static bool is_word(uint64_t len)
 	return len && len <= WORD;
 }
 
-static struct smr_conn *find_conn(struct smr_ep_ctx *ctx,
-				  const struct smr_rma_word *word)
+static struct smr_shm_conn *find_conn(struct smr_ep_ctx *ctx,
+				      const struct smr_rma_word *word)
 {
-	struct smr_conn *conn;
+	struct smr_shm_conn *conn;
 
 	if (!is_word(word->span.len) ||
 	    WORD > MIN(ctx->config.inject_size, smr_settings.inline_size))
 		return NULL;
 	conn = smr_send_fast_conn(ctx, word->peer);
 	if (unlikely(!conn || smr_direct_may_map(conn) ||
-		     conn->accesses >= SMR_RESPONSES_TO_ACCESSES ||
+		     conn->base.accesses >= SMR_RESPONSES_TO_ACCESSES ||
 		     smr_ep_ctx_tx_is_full(ctx) ||
 		     (ctx->tx_cq && !smr_cqueue_has_room(ctx->tx_cq))))
 		return NULL;
 	return conn;
 }
 
-static void publish(struct smr_conn *conn, const struct smr_rma_word *word,
+static void publish(struct smr_shm_conn *conn, const struct smr_rma_word *word,
 		    uint32_t id)
 {
-	struct smr_slot *slot = smr_producer_slot(&conn->tx);
+	struct smr_slot *slot = smr_producer_slot(&conn->tx.ring);
 	struct body *body = (struct body *) slot->body;
 	size_t len = word->span.len;
 	size_t payload = (!!word->operand + !!word->compare) * len;
@@ -64,11 +65,11 @@ static void publish(struct smr_conn *conn, const struct smr_rma_word *word,
 	slot->flags = AWAITED | (word->result ? SMR_SLOT_FETCH : 0);
 	slot->size = (uint16_t) (offsetof(struct body, payload) + payload);
 	slot->tag = word->span.key;
-	smr_producer_publish_one(&conn->tx, slot);
+	smr_producer_publish_one(&conn->tx.ring, slot);
 	smr_link_notify(&conn->link);
 }
 
-static void launch(struct smr_conn *conn, const struct smr_rma_word *word,
+static void launch(struct smr_shm_conn *conn, const struct smr_rma_word *word,
 		   struct smr_op *op)
 {
 	struct smr_request request;
@@ -83,17 +84,18 @@ static void launch(struct smr_conn *conn, const struct smr_rma_word *word,
 		iov_list_single(&request.result, word->result, request.len);
 	smr_op_init(op, conn, &request);
 	smr_op_launch(op);
-	conn->ctx->usage.accesses++;
+	conn->base.ctx->usage.accesses++;
 }
 
 bool smr_rma_word_send(struct smr_ep_ctx *ctx, const struct smr_rma_word *word)
 {
 	struct smr_lock *held = smr_lock(ctx->lock);
-	struct smr_conn *conn = find_conn(ctx, word);
-	struct smr_op *op = conn ? bufpool_try(&ctx->ops) : NULL;
+	struct smr_shm_conn *conn = find_conn(ctx, word);
+	struct smr_op *op = conn ? bufpool_try(&conn->shm->ops) : NULL;
 
 	if (likely(op)) {
-		publish(conn, word, (uint32_t) bufpool_index(&ctx->ops, op));
+		publish(conn, word,
+			(uint32_t) bufpool_index(&conn->shm->ops, op));
 		launch(conn, word, op);
 	}
 	smr_unlock(held);
@@ -188,9 +190,9 @@ static uint64_t apply(const struct access *access,
 	uint64_t result = 0;
 
 	if (access->op == SMR_OP_WRITE)
-		smr_mapped_copy(target, body->payload, len);
+		copy_word_once(target, body->payload, len);
 	else if (access->op == SMR_OP_READ)
-		smr_mapped_copy(&result, target, len);
+		copy_word_once(&result, target, len);
 	else
 		smr_atomic_apply(&(struct smr_atomic_args){
 			body->detail.datatype, body->detail.atomic_op, target,
@@ -199,24 +201,24 @@ static uint64_t apply(const struct access *access,
 	return result;
 }
 
-bool smr_rma_word_serve(struct smr_conn *conn, struct smr_slot *slot)
+bool smr_rma_word_serve(struct smr_shm_conn *conn, struct smr_slot *slot)
 {
-	struct smr_ep_ctx *ctx = conn->ctx;
+	struct smr_ep_ctx *ctx = conn->base.ctx;
 	const struct smr_key_entry *entry;
 	struct access access;
 
 	if (conn->damaged || !read_access(slot, &access))
 		return false;
-	smr_shm_ep_begin_access(&ctx->shm);
-	entry = find_entry(ctx->shm.keys, &access);
+	smr_pin(&ctx->pin);
+	entry = find_entry(ctx->keys, &access);
 	if (likely(entry)) {
-		smr_conn_respond(conn, smr_resp_for(access.body.detail.id, 0,
-						    apply(&access, entry)));
+		smr_shm_respond(conn, smr_resp_for(access.body.detail.id, 0,
+						   apply(&access, entry)));
 		if (access.modifies)
-			smr_serve_count_change(entry);
-		smr_serve_count(ctx, access.fetches);
-		conn->rx.pos++;
+			smr_rma_count_change(entry);
+		smr_rma_count(ctx, access.fetches);
+		conn->rx.ring.pos++;
 	}
-	smr_shm_ep_end_access(&ctx->shm);
+	smr_unpin(&ctx->pin);
 	return entry;
 }

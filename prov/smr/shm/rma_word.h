@@ -27,6 +27,6 @@ struct smr_rma_word {
 bool smr_rma_word_send(struct smr_ep_ctx *ctx, const struct smr_rma_word *word);
 
 /* Serves and consumes a command. False if it has left that to smr_serve(). */
-bool smr_rma_word_serve(struct smr_conn *conn, struct smr_slot *slot);
+bool smr_rma_word_serve(struct smr_shm_conn *conn, struct smr_slot *slot);
 
 #endif

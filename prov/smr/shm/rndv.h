@@ -17,7 +17,7 @@
 struct smr_rndv_rx {
 	struct dlist entry;
 	struct hash_node by_id;
-	struct smr_conn *conn;
+	struct smr_shm_conn *conn;
 	/* Runs once, with 0 or a positive error, and may free the transfer. */
 	void (*done)(struct smr_rndv_rx *rndv, int err);
 	struct iov_list remote;
@@ -33,26 +33,16 @@ struct smr_rndv_rx {
 	uint8_t eager;
 	bool is_message;
 	bool active;
-	bool asked; /* the sender knows which segments to push */
+	bool by_segments; /* as the method's table row says */
+	bool asked;	  /* the sender knows which segments to push */
 	bool cma_failed;
 	bool into_heap; /* which the sender can map */
 	bool commits;	/* is to be durable before it ends */
 };
 
-static inline bool smr_rndv_rx_by_sar(const struct smr_rndv_rx *rndv)
-{
-	return rndv->method <= SMR_METHOD_SAR_NT;
-}
-
 /* Parks a transfer for a command whose sender awaits a response. */
-void smr_rndv_rx_init(struct smr_rndv_rx *rndv, struct smr_conn *conn,
+void smr_rndv_rx_init(struct smr_rndv_rx *rndv, struct smr_shm_conn *conn,
 		      const struct smr_command *command);
-
-/*
- * Moves dest.len bytes, which the caller has set. It is prompt if the command
- * has only just been read, so that no eager segment has been missed.
- */
-void smr_rndv_rx_start(struct smr_rndv_rx *rndv, bool prompt);
 
 /* Ends a transfer that has failed or arrived, unless a chunk is still out. */
 bool smr_rndv_rx_settle(struct smr_rndv_rx *rndv);
@@ -63,19 +53,10 @@ void smr_rndv_rx_fall_back(struct smr_rndv_rx *rndv);
 /* Ends a parked transfer without moving anything. */
 void smr_rndv_rx_decline(struct smr_rndv_rx *rndv, int err);
 
-void smr_rndv_rx_take_segment(struct smr_conn *conn,
-			      const struct smr_command *segment);
+/* Takes a transfer that has its destination off the parked ones. */
+void smr_rndv_rx_activate(struct smr_rndv_rx *rndv);
 
-/* Does a bounded amount. False if all that is left waits for the sender. */
-bool smr_rndv_rxs_advance(struct smr_conn *conn);
-
-/* Before a close: tells the sender of the messages that have arrived. */
-void smr_rndv_rxs_close(struct smr_conn *conn);
-
-/* Fails all transfers but those that the sender is writing just now. */
-void smr_rndv_rxs_abort(struct smr_conn *conn);
-
-/* Fails those too, once the sender is quiet. */
-void smr_rndv_rxs_abandon(struct smr_conn *conn);
+/* The active transfer of the sender's operation, or NULL. */
+struct smr_rndv_rx *smr_rndv_rx_find(struct smr_shm_conn *conn, uint32_t id);
 
 #endif

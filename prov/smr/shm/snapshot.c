@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "shm/snapshot.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "core/message.h"
-#include "shm/conn.h"
-#include "shm/setup/ctrl_req.h"
+#include "shm/method/method.h"
+#include "shm/setup/ctrl.h"
 
 static_assert(SMR_FIGURE_SAR + SMR_METHOD_COUNT == SMR_FIGURE_COUNT,
 	      "each method has a figure, in the same order");
@@ -82,13 +83,13 @@ static void note_srx(struct snapshot *snapshot, const struct smr_srx *srx)
 
 static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
 {
-	const struct smr_conn *conn = smr_conn_of(peer->link);
+	const struct smr_conn *conn = peer->conn;
 	uint64_t *figures = snapshot->report->figures;
 	struct smr_item item = {.kind = SMR_ITEM_PEER,
 				.state = SMR_ITEM_ABSENT};
 
 	if (conn) {
-		item.state = conn->rx_flags & SMR_RX_FLAG_THROTTLED ?
+		item.state = conn->restraints & SMR_RESTRAIN_THROTTLED ?
 				     SMR_ITEM_THROTTLED :
 				     SMR_ITEM_CONNECTED;
 		item.sent = conn->traffic.sent;
@@ -102,19 +103,20 @@ static void note_peer(struct snapshot *snapshot, const struct smr_peer *peer)
 	list(snapshot, item, peer);
 }
 
-static void note_traffic(uint64_t *figures, const struct smr_ep_ctx *ctx)
+static void note_traffic(uint64_t *figures, const struct smr_shm *shm)
 {
+	const struct smr_ep_ctx *ctx = shm->base.ctx;
 	struct smr_traffic traffic = smr_ep_ctx_traffic(ctx);
-	const struct smr_usage *usage = &ctx->usage;
-	uint64_t rest = traffic.sent + usage->accesses;
+	const struct smr_shm_usage *usage = &shm->usage;
+	uint64_t rest = traffic.sent + ctx->usage.accesses;
 
 	figures[SMR_FIGURE_PENDING] = ctx->ops_open;
 	figures[SMR_FIGURE_SENT] = traffic.sent;
 	figures[SMR_FIGURE_SENT_BYTES] = traffic.sent_bytes;
 	figures[SMR_FIGURE_RECEIVED] = traffic.received;
 	figures[SMR_FIGURE_RECEIVED_BYTES] = traffic.received_bytes;
-	figures[SMR_FIGURE_ACCESSES] = usage->accesses;
-	figures[SMR_FIGURE_SERVED] = usage->served;
+	figures[SMR_FIGURE_ACCESSES] = ctx->usage.accesses;
+	figures[SMR_FIGURE_SERVED] = ctx->usage.served;
 	figures[SMR_FIGURE_INJECT] = usage->pooled;
 	figures[SMR_FIGURE_DIRECT] = usage->direct;
 	for (int method = 0; method < SMR_METHOD_COUNT; method++)
@@ -126,24 +128,53 @@ static void note_traffic(uint64_t *figures, const struct smr_ep_ctx *ctx)
 	figures[SMR_FIGURE_INLINE] = rest;
 }
 
-void smr_snapshot_give_if_due(struct smr_ep_ctx *ctx)
+void smr_snapshot_give_if_due(struct smr_shm *shm)
 {
+	struct smr_ep_ctx *ctx = shm->base.ctx;
 	struct snapshot snapshot = {0};
 
-	if (likely(!smr_report_take_request(&ctx->shm)))
+	if (likely(!smr_report_take_request(&shm->ep)))
 		return;
 	/* Without memory, the caller makes do with the outline. */
 	snapshot.report = malloc(smr_report_size(SMR_REPORT_ITEMS));
 	if (!snapshot.report)
 		return;
-	smr_report_begin(snapshot.report, &ctx->shm);
+	smr_report_begin(snapshot.report, &shm->ep);
 	snapshot.report->is_full = true;
-	note_traffic(snapshot.report->figures, ctx);
+	note_traffic(snapshot.report->figures, shm);
 	note_srx(&snapshot, ctx->srx);
 	dlist_foreach(&ctx->map.linked, struct smr_peer, peer, entry)
 		note_peer(&snapshot, peer);
 	dlist_foreach(&ctx->map.unlinked, struct smr_peer, peer, entry)
 		note_peer(&snapshot, peer);
-	smr_ctrl_report(&ctx->shm, snapshot.report);
+	smr_ctrl_report(&shm->ep, snapshot.report);
 	free(snapshot.report);
+}
+
+static void report_volume(const char *method, struct smr_volume volume)
+{
+	if (volume.messages)
+		smr_log_report("sent %s %" PRIu64 " %" PRIu64, method,
+			       volume.messages, volume.bytes);
+}
+
+/* The fast path counts no method, so inline is what remains. */
+void smr_snapshot_log(const struct smr_shm *shm)
+{
+	struct smr_traffic total = smr_ep_ctx_traffic(shm->base.ctx);
+	const struct smr_shm_usage *usage = &shm->usage;
+	struct smr_volume rest = {total.sent - usage->pooled_messages.messages,
+				  total.sent_bytes -
+					  usage->pooled_messages.bytes};
+
+	for (int method = 0; method < SMR_METHOD_COUNT; method++) {
+		report_volume(smr_methods[method].name,
+			      usage->long_messages[method]);
+		rest.messages -= usage->long_messages[method].messages;
+		rest.bytes -= usage->long_messages[method].bytes;
+	}
+	report_volume("inject", usage->pooled_messages);
+	report_volume("inline", rest);
+	smr_log_report("closed %" PRIu64 " %" PRIu64,
+		       shm->base.ctx->usage.accesses, usage->fallbacks);
 }

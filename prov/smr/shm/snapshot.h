@@ -4,9 +4,12 @@
 
 /* Progress's half of shm/setup/report.h. */
 
-#include "core/ep_ctx.h"
+#include "shm/conn.h"
 
 /* Sends the context's figures and queues to whoever has asked for them. */
-void smr_snapshot_give_if_due(struct smr_ep_ctx *ctx);
+void smr_snapshot_give_if_due(struct smr_shm *shm);
+
+/* Adds what was sent by each method to FI_SMR_REPORT_FILE, at a close. */
+void smr_snapshot_log(const struct smr_shm *shm);
 
 #endif

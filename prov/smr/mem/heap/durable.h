@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "util/iov.h"
+#include "mem/iov.h"
 
 /* From least to most capable: a vector is as capable as its weakest part. */
 enum smr_durability {

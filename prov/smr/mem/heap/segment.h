@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "util/iov.h"
+#include "mem/iov.h"
 
 /* The segment table is a shared array with the serial of each slot's segment,
  * or 0. */

@@ -28,24 +28,23 @@ static void describe(struct smr_command *segment, struct smr_sar_tx *sar,
 	sar->offset = sar->error ? sar->end : sar->offset + len;
 }
 
-static void fetch(struct smr_conn *conn, struct smr_sar_tx *sar, void *to,
+static void fetch(struct smr_shm_conn *conn, struct smr_sar_tx *sar, void *to,
 		  size_t len, copy_fn *copy)
 {
-	struct smr_shm_ep *shm = &conn->ctx->shm;
 
-	smr_buf_pin(shm, &sar->source);
+	smr_buf_pin(&conn->base.ctx->pin, &sar->source);
 	if (!smr_buf_read(&sar->source, sar->offset, to, len, copy))
 		sar->error = FI_EKEYREJECTED;
-	smr_buf_unpin(shm, &sar->source);
+	smr_buf_unpin(&conn->base.ctx->pin, &sar->source);
 }
 
 /* A segment that cannot be fetched still goes, and carries the error. */
-static bool push_inline(struct smr_conn *conn, struct smr_sar_tx *sar,
+static bool push_inline(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 			size_t most)
 {
 	size_t len = MIN(sar->end - sar->offset, most);
 	uint32_t count = smr_ring_slots_for(sizeof(struct smr_detail) + len);
-	struct smr_slot *slot = smr_producer_reserve(&conn->tx, count);
+	struct smr_slot *slot = smr_producer_reserve(&conn->tx.ring, count);
 	struct smr_command segment;
 
 	if (!slot)
@@ -54,17 +53,18 @@ static bool push_inline(struct smr_conn *conn, struct smr_sar_tx *sar,
 	      copy_contested);
 	describe(&segment, sar, len);
 	smr_command_write(slot, &segment, len);
-	smr_producer_publish(&conn->tx, count);
+	smr_producer_publish(&conn->tx.ring, count);
 	return true;
 }
 
 /* Fills one buffer, a segment at a time. A slot has been reserved. */
-static void push_buffer(struct smr_conn *conn, struct smr_sar_tx *sar,
+static void push_buffer(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 			const struct smr_buf_ref *buf_ref)
 {
-	size_t most = sar->source.len <= SHORT_PAYLOAD && conn->long_ops <= 1 ?
-			      SHORT_SEGMENT :
-			      SMR_SAR_BUFFER_SIZE;
+	size_t most =
+		sar->source.len <= SHORT_PAYLOAD && conn->tx.long_ops <= 1 ?
+			SHORT_SEGMENT :
+			SMR_SAR_BUFFER_SIZE;
 	copy_fn *copy = sar->non_temporal ? copy_streaming : copy_contested;
 	struct smr_command segment;
 	bool more = true;
@@ -76,29 +76,30 @@ static void push_buffer(struct smr_conn *conn, struct smr_sar_tx *sar,
 		describe(&segment, sar, len);
 		more = sar->offset < sar->end &&
 		       used + most < SMR_SAR_BUFFER_SIZE &&
-		       smr_producer_has(&conn->tx, 2);
+		       smr_producer_has(&conn->tx.ring, 2);
 		segment.flags |= SMR_SLOT_POOLED | (more ? SMR_SLOT_KEEP : 0);
 		smr_buf_ref_describe(buf_ref, used, &segment.detail);
-		smr_command_write(smr_producer_slot(&conn->tx), &segment, 0);
-		smr_producer_publish(&conn->tx, 1);
+		smr_command_write(smr_producer_slot(&conn->tx.ring), &segment,
+				  0);
+		smr_producer_publish(&conn->tx.ring, 1);
 		SMR_FAULT("piece-published");
 	}
-	conn->pool_mark = conn->tx.pos;
+	conn->tx.pool_mark = conn->tx.ring.pos;
 }
 
 /* An idle sender claims the queue's lines ahead of time, but no buffer's. */
-static bool suits_queue(const struct smr_conn *conn,
+static bool suits_queue(const struct smr_shm_conn *conn,
 			const struct smr_sar_tx *sar)
 {
 	return !sar->non_temporal && !conn->distance.far &&
-	       conn->long_ops <= 1 && !conn->tx_pool.bulk &&
+	       conn->tx.long_ops <= 1 && !conn->tx.pool.bulk &&
 	       sar->source.len <= SMR_RING_WARM_BYTES &&
 	       SHORT_SEGMENT <= smr_settings.inline_size &&
-	       smr_producer_fits(&conn->tx,
+	       smr_producer_fits(&conn->tx.ring,
 				 smr_ring_slots_for(SHORT_SEGMENT) + 1);
 }
 
-static bool push(struct smr_conn *conn, struct smr_sar_tx *sar)
+static bool push(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 {
 	size_t left = sar->end - sar->offset;
 	struct smr_buf_ref buf_ref;
@@ -107,7 +108,7 @@ static bool push(struct smr_conn *conn, struct smr_sar_tx *sar)
 		return push_inline(conn, sar, SMR_SEGMENT_INLINE_MAX);
 	if (suits_queue(conn, sar) && push_inline(conn, sar, SHORT_SEGMENT))
 		return true;
-	if (!smr_producer_reserve(&conn->tx, 1))
+	if (!smr_producer_reserve(&conn->tx.ring, 1))
 		return false;
 	if (smr_buf_ref_take(conn, &buf_ref, SMR_POOL_SAR,
 			     MIN(left, SMR_SAR_BUFFER_SIZE),
@@ -116,28 +117,29 @@ static bool push(struct smr_conn *conn, struct smr_sar_tx *sar)
 		return true;
 	}
 	/* While some of the buffers are ours, one will soon be free. */
-	return smr_producer_consumed(&conn->tx, conn->pool_mark) &&
+	return smr_producer_consumed(&conn->tx.ring, conn->tx.pool_mark) &&
 	       push_inline(conn, sar, SMR_SEGMENT_INLINE_MAX);
 }
 
-static void finish(struct smr_conn *conn, struct smr_sar_tx *sar, int err)
+static void finish(struct smr_shm_conn *conn, struct smr_sar_tx *sar, int err)
 {
 	dlist_detach(&sar->entry);
 	if (sar->done)
 		sar->done(conn, sar, err);
 }
 
-bool smr_sar_txs_push(struct smr_conn *conn)
+bool smr_sar_txs_push(struct smr_shm_conn *conn)
 {
 	bool pushed = false;
 
-	for (int i = 0; i < PUSH_BATCH && !dlist_empty(&conn->sar_txs); i++) {
-		struct smr_sar_tx *sar =
-			dlist_first(&conn->sar_txs, struct smr_sar_tx, entry);
-		uint32_t before = conn->tx.pos;
+	for (int i = 0; i < PUSH_BATCH && !dlist_empty(&conn->tx.sar_txs);
+	     i++) {
+		struct smr_sar_tx *sar = dlist_first(&conn->tx.sar_txs,
+						     struct smr_sar_tx, entry);
+		uint32_t before = conn->tx.ring.pos;
 		bool moved = push(conn, sar);
 
-		if (conn->tx.pos != before)
+		if (conn->tx.ring.pos != before)
 			smr_link_notify(&conn->link);
 		if (!moved)
 			break;
@@ -148,22 +150,22 @@ bool smr_sar_txs_push(struct smr_conn *conn)
 	return pushed;
 }
 
-void smr_sar_tx_start(struct smr_conn *conn, struct smr_sar_tx *sar)
+void smr_sar_tx_start(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 {
 	if (dlist_empty(&sar->entry))
-		dlist_append(&conn->sar_txs, &sar->entry);
+		dlist_append(&conn->tx.sar_txs, &sar->entry);
 	smr_sar_txs_push(conn);
-	if (!dlist_empty(&conn->sar_txs))
-		smr_conn_schedule(conn);
+	if (!dlist_empty(&conn->tx.sar_txs))
+		smr_conn_schedule(&conn->base);
 }
 
-void smr_sar_txs_abort(struct smr_conn *conn)
+void smr_sar_txs_abort(struct smr_shm_conn *conn)
 {
-	dlist_foreach(&conn->sar_txs, struct smr_sar_tx, sar, entry)
+	dlist_foreach(&conn->tx.sar_txs, struct smr_sar_tx, sar, entry)
 		finish(conn, sar, SMR_EGONE);
 }
 
-bool smr_sar_reply_now(struct smr_conn *conn, uint32_t id, const void *data,
+bool smr_sar_reply_now(struct smr_shm_conn *conn, uint32_t id, const void *data,
 		       size_t len)
 {
 	struct smr_command segment;
@@ -175,4 +177,95 @@ bool smr_sar_reply_now(struct smr_conn *conn, uint32_t id, const void *data,
 	segment.detail = (struct smr_detail){.id = id, .len = len};
 	iov_list_single(&payload, (void *) data, len);
 	return !smr_command_post(conn, &segment, &payload);
+}
+
+/* A sender that pushes nothing for this long is taken to be busy elsewhere. */
+#define STALL (100 * SMR_USEC)
+
+/* A read that fails starts the transfer over, so the next is not as hasty. */
+#define STALL_AFTER_FAILURE (20 * SMR_MSEC)
+
+/* Asks for segments. It must not take room that a final response is owed. */
+static bool ask(struct smr_rndv_rx *rndv)
+{
+	struct smr_shm_conn *conn = rndv->conn;
+	uint32_t code = SMR_RESPONSE_GO;
+
+	if (rndv->asked ||
+	    smr_response_backlog(conn->link.out.channel, &conn->rx.resp) >=
+		    SMR_RESPONSES_SPARE)
+		return false;
+	if (rndv->eager == SMR_EAGER_NONE)
+		code = SMR_RESPONSE_RESTART;
+	smr_shm_respond(conn,
+			(struct smr_resp){rndv->id, code, rndv->dest.len});
+	rndv->asked = true;
+	conn->rx.seen_at = 0;
+	return true;
+}
+
+void smr_sar_start(struct smr_rndv_rx *rndv)
+{
+	struct smr_shm_conn *conn = rndv->conn;
+
+	rndv->asked = rndv->eager == SMR_EAGER_ALL;
+	/* The oldest need not wait for the next poll. */
+	if (conn->rx.rndvs.next == &rndv->entry) {
+		conn->rx.seen_at = 0;
+		ask(rndv);
+	}
+}
+
+/* Segments that were sent before a restart, or before a switch to CMA, drop. */
+void smr_sar_take_segment(struct smr_shm_conn *conn,
+			  const struct smr_command *segment)
+{
+	struct smr_rndv_rx *rndv = smr_rndv_rx_find(conn, segment->detail.id);
+	size_t offset = segment->tag, len;
+
+	if (!rndv || !rndv->by_segments || offset > rndv->front || rndv->error)
+		return;
+	len = MIN(segment->detail.len, rndv->dest.len - offset);
+	smr_buf_pin(&conn->base.ctx->pin, &rndv->dest);
+	if (!smr_buf_write(&rndv->dest, offset, segment->payload, len))
+		rndv->error = FI_EKEYREJECTED;
+	smr_buf_unpin(&conn->base.ctx->pin, &rndv->dest);
+	rndv->front = MAX(rndv->front, offset + len);
+	smr_rndv_rx_settle(rndv);
+}
+
+static bool sender_has_stalled(struct smr_shm_conn *conn)
+{
+	uint64_t now;
+
+	if (conn->base.ctx->arming)
+		return true;
+	now = smr_now();
+	if (!conn->rx.seen_at)
+		conn->rx.seen_at = now;
+	return now - conn->rx.seen_at >=
+	       (conn->rx.read_failed ? STALL_AFTER_FAILURE : STALL);
+}
+
+bool smr_sar_advance(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest,
+		     unsigned count)
+{
+	bool moved = false;
+
+	for (unsigned i = 0; i < count; i++)
+		moved |= ask(oldest[i]);
+	if (conn->rx.seen != conn->rx.ring.pos) {
+		conn->rx.seen = conn->rx.ring.pos;
+		conn->rx.seen_at = 0;
+		/* The sender may be asleep, waiting for the room just made. */
+		smr_link_notify(&conn->link);
+		return true;
+	}
+	if (oldest[0]->cma_failed || conn->link.cma == SMR_CMA_REFUSED ||
+	    smr_settings.method != SMR_PIN_NONE || !sender_has_stalled(conn) ||
+	    !smr_shm_can_read(conn))
+		return moved;
+	oldest[0]->method = SMR_METHOD_CMA;
+	oldest[0]->by_segments = false;
+	return true;
 }

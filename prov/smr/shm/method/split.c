@@ -4,7 +4,10 @@
 #include <stdlib.h>
 
 #include "base/fault.h"
-#include "shm/setup/cma.h"
+#include "mem/heap/segment.h"
+#include "shm/op.h"
+#include "shm/peer_mem.h"
+#include "shm/wire/access.h"
 #include "shm/wire/copy_chunk.h"
 #include "util/poison.h"
 
@@ -15,7 +18,7 @@
 #define UNSHARED_AFTER_FAILURE 64
 
 /* After a read: whether the sender's buffers were still valid. */
-static bool sender_vouches(struct smr_conn *conn)
+static bool sender_vouches(struct smr_shm_conn *conn)
 {
 	SMR_FAULT("cma-read");
 	/* With smr_link_close(). */
@@ -26,12 +29,11 @@ static bool sender_vouches(struct smr_conn *conn)
 /* Gives how much was read; 0 means that the transfer has changed course. */
 static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
 {
-	struct smr_conn *conn = rndv->conn;
-	struct smr_shm_ep *shm = &conn->ctx->shm;
+	struct smr_shm_conn *conn = rndv->conn;
 	struct iov_list local, remote;
 	int err = 0;
 
-	smr_buf_pin(shm, &rndv->dest);
+	smr_buf_pin(&conn->base.ctx->pin, &rndv->dest);
 	if (smr_buf_slice(&rndv->dest, offset, len, &local, NULL)) {
 		iov_slice(&remote, &rndv->remote, offset, local.len);
 		err = smr_peer_read(&conn->link, &local, &remote,
@@ -39,12 +41,12 @@ static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
 	} else {
 		rndv->error = FI_EKEYREJECTED;
 	}
-	smr_buf_unpin(shm, &rndv->dest);
+	smr_buf_unpin(&conn->base.ctx->pin, &rndv->dest);
 	if (!sender_vouches(conn))
 		rndv->error = SMR_EGONE;
-	conn->read_failed = err;
+	conn->rx.read_failed = err;
 	if (err && !rndv->error) {
-		smr_fetch_possible(conn);
+		smr_shm_can_read(conn);
 		smr_rndv_rx_fall_back(rndv);
 	}
 	return err || rndv->error ? 0 : local.len;
@@ -56,8 +58,9 @@ static bool is_shared(const struct smr_rndv_rx *rndv)
 	if (rndv->method == SMR_METHOD_MAPPED)
 		return rndv->into_heap;
 	/* A sender that we are sending to has its own copying to do. */
-	return rndv->method == SMR_METHOD_CMA_SPLIT && !rndv->conn->long_ops &&
-	       !rndv->dest.span_count && !rndv->conn->unshared_left;
+	return rndv->method == SMR_METHOD_CMA_SPLIT &&
+	       !rndv->conn->tx.long_ops && !rndv->dest.span_count &&
+	       !rndv->conn->rx.unshared_left;
 }
 
 /* Each side keeps to its half, which then stays in its cache. */
@@ -98,7 +101,7 @@ static bool add_front(const struct smr_rndv_rx *rndv, struct iov_list *local,
 
 /* Reads several short fronts with one call. False leaves them to read_range().
  */
-static bool read_fronts(struct smr_conn *conn, struct smr_rndv_rx **next,
+static bool read_fronts(struct smr_shm_conn *conn, struct smr_rndv_rx **next,
 			unsigned count)
 {
 	struct iov_list local = {.count = 0}, remote = {.count = 0};
@@ -119,29 +122,29 @@ static bool read_fronts(struct smr_conn *conn, struct smr_rndv_rx **next,
 	return true;
 }
 
-static struct smr_copy_chunk *chunk_of(struct smr_conn *conn,
+static struct smr_copy_chunk *chunk_of(struct smr_shm_conn *conn,
 				       const struct smr_chunk_record *record)
 {
-	return &conn->link.in->chunks[record - conn->chunk_records];
+	return &conn->link.in->chunks[record - conn->rx.chunk_records];
 }
 
-static unsigned offer_count(const struct smr_conn *conn)
+static unsigned offer_count(const struct smr_shm_conn *conn)
 {
-	return conn->chunk_records ? SMR_COPY_CHUNKS : 0;
+	return conn->rx.chunk_records ? SMR_COPY_CHUNKS : 0;
 }
 
 /* Without memory for offers, we read all of a payload ourselves. */
-static struct smr_chunk_record *free_record(struct smr_conn *conn)
+static struct smr_chunk_record *free_record(struct smr_shm_conn *conn)
 {
-	if (!conn->chunk_records)
-		conn->chunk_records =
-			calloc(SMR_COPY_CHUNKS, sizeof(*conn->chunk_records));
+	if (!conn->rx.chunk_records)
+		conn->rx.chunk_records = calloc(
+			SMR_COPY_CHUNKS, sizeof(*conn->rx.chunk_records));
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		unsigned at = (conn->next_record + i) % SMR_COPY_CHUNKS;
+		unsigned at = (conn->rx.next_record + i) % SMR_COPY_CHUNKS;
 
-		if (!conn->chunk_records[at].rndv) {
-			conn->next_record = at + 1;
-			return &conn->chunk_records[at];
+		if (!conn->rx.chunk_records[at].rndv) {
+			conn->rx.next_record = at + 1;
+			return &conn->rx.chunk_records[at];
 		}
 	}
 	return NULL;
@@ -150,7 +153,7 @@ static struct smr_chunk_record *free_record(struct smr_conn *conn)
 static bool offer_back(struct smr_rndv_rx *rndv)
 {
 	size_t from = MAX(rndv->front, middle(rndv));
-	struct smr_conn *conn = rndv->conn;
+	struct smr_shm_conn *conn = rndv->conn;
 	struct smr_chunk_record *record;
 	struct iov_list slice;
 	struct iovec last;
@@ -191,41 +194,41 @@ static void close_record(struct smr_chunk_record *record, bool read_it_here)
 
 	if (!read_it_here && !rndv->error)
 		mark_written(record);
-	if (read_it_here && !rndv->error && !smr_rndv_rx_by_sar(rndv))
+	if (read_it_here && !rndv->error && !rndv->by_segments)
 		read_range(rndv, record->offset, record->len);
 	record->rndv = NULL;
 	rndv->chunks--;
 	smr_rndv_rx_settle(rndv);
 }
 
-enum smr_sender_state smr_chunks_collect(struct smr_conn *conn)
+bool smr_chunks_collect(struct smr_shm_conn *conn)
 {
-	enum smr_sender_state sender = SMR_SENDER_IDLE;
+	bool collected = false;
 
+	conn->rx.sender_is_copying = false;
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_chunk_record *record = &conn->chunk_records[i];
+		struct smr_chunk_record *record = &conn->rx.chunk_records[i];
 		uint32_t state =
 			record->rndv ? smr_chunk_state(chunk_of(conn, record)) :
 				       SMR_CHUNK_OFFERED;
 
-		if (state == SMR_CHUNK_TAKEN) {
-			sender = MAX(sender, SMR_SENDER_BUSY);
-		} else if (state != SMR_CHUNK_OFFERED) {
-			if (state != SMR_CHUNK_DONE && !record->rndv->into_heap)
-				conn->unshared_left = UNSHARED_AFTER_FAILURE;
-			close_record(record, state != SMR_CHUNK_DONE);
-			sender = SMR_SENDER_FINISHED;
-		}
+		conn->rx.sender_is_copying |= state != SMR_CHUNK_OFFERED;
+		if (state == SMR_CHUNK_OFFERED || state == SMR_CHUNK_TAKEN)
+			continue;
+		if (state != SMR_CHUNK_DONE && !record->rndv->into_heap)
+			conn->rx.unshared_left = UNSHARED_AFTER_FAILURE;
+		close_record(record, state != SMR_CHUNK_DONE);
+		collected = true;
 	}
-	return sender;
+	return collected;
 }
 
-bool smr_chunks_take_back(struct smr_conn *conn)
+bool smr_chunks_take_back(struct smr_shm_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++) {
 		struct smr_chunk_record *record =
-			&conn->chunk_records[(conn->next_record + i) %
-					     SMR_COPY_CHUNKS];
+			&conn->rx.chunk_records[(conn->rx.next_record + i) %
+						SMR_COPY_CHUNKS];
 
 		if (record->rndv &&
 		    smr_chunk_claim(chunk_of(conn, record), SMR_CHUNK_FREE)) {
@@ -236,8 +239,20 @@ bool smr_chunks_take_back(struct smr_conn *conn)
 	return false;
 }
 
-bool smr_fetch_advance(struct smr_conn *conn, struct smr_rndv_rx **oldest,
-		       unsigned count, enum smr_sender_state sender)
+void smr_split_start(struct smr_rndv_rx *rndv)
+{
+	struct smr_shm_conn *conn = rndv->conn;
+
+	if (rndv->method == SMR_METHOD_CMA_SPLIT && conn->rx.unshared_left)
+		conn->rx.unshared_left--;
+	rndv->into_heap =
+		!rndv->dest.span_count && smr_heap_has(&rndv->dest.list);
+	if (rndv->method != SMR_METHOD_MAPPED && !smr_shm_can_read(conn))
+		smr_rndv_rx_fall_back(rndv);
+}
+
+bool smr_split_advance(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest,
+		       unsigned count)
 {
 	bool offered = false;
 
@@ -246,7 +261,7 @@ bool smr_fetch_advance(struct smr_conn *conn, struct smr_rndv_rx **oldest,
 			offered = true;
 	if (offered)
 		smr_link_notify(&conn->link);
-	else if (sender == SMR_SENDER_IDLE &&
+	else if (!conn->rx.sender_is_copying &&
 		 oldest[0]->front >= oldest[0]->back &&
 		 smr_chunks_take_back(conn))
 		return true;
@@ -266,19 +281,19 @@ bool smr_fetch_advance(struct smr_conn *conn, struct smr_rndv_rx **oldest,
 	return smr_chunks_take_back(conn);
 }
 
-bool smr_chunks_are_by_cma(const struct smr_conn *conn)
+bool smr_chunks_are_by_cma(const struct smr_shm_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++)
-		if (conn->chunk_records[i].rndv &&
-		    conn->chunk_records[i].rndv->into_heap)
+		if (conn->rx.chunk_records[i].rndv &&
+		    conn->rx.chunk_records[i].rndv->into_heap)
 			return false;
 	return true;
 }
 
-void smr_chunks_revoke(struct smr_conn *conn)
+void smr_chunks_revoke(struct smr_shm_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_chunk_record *record = &conn->chunk_records[i];
+		struct smr_chunk_record *record = &conn->rx.chunk_records[i];
 		struct smr_copy_chunk *chunk = chunk_of(conn, record);
 
 		if (!record->rndv)
@@ -292,27 +307,99 @@ void smr_chunks_revoke(struct smr_conn *conn)
 	}
 }
 
-void smr_chunks_abandon(struct smr_conn *conn)
+void smr_chunks_abandon(struct smr_shm_conn *conn)
 {
 	for (unsigned i = 0; i < offer_count(conn); i++) {
-		struct smr_chunk_record *record = &conn->chunk_records[i];
+		struct smr_chunk_record *record = &conn->rx.chunk_records[i];
 
 		if (record->rndv) {
 			record->rndv->error = SMR_EGONE;
 			close_record(record, false);
 		}
 	}
-	free(conn->chunk_records);
-	conn->chunk_records = NULL;
+	free(conn->rx.chunk_records);
+	conn->rx.chunk_records = NULL;
 }
 
-bool smr_fetch_possible(struct smr_conn *conn)
+/* Chunks that we have taken, and will write with one call. */
+struct chunk_batch {
+	struct smr_copy_chunk *chunks[IOV_LIST_MAX];
+	unsigned count;
+	bool in_heap;
+	struct iov_list local;
+	struct iov_list remote;
+};
+
+static bool describe_chunk(struct smr_shm_conn *conn,
+			   struct smr_copy_chunk *chunk,
+			   struct chunk_batch *alone)
 {
-	if (smr_cma_works(&conn->link))
-		return true;
-	/* Relaxed: advice, which spares later transfers this detour. */
-	if (!atomic_load_explicit(&conn->link.in->no_cma, memory_order_relaxed))
-		atomic_store_explicit(&conn->link.in->no_cma, 1,
-				      memory_order_relaxed);
-	return false;
+	struct smr_range dest = chunk->dest;
+	size_t offset = chunk->offset;
+	struct smr_op *op = smr_op_find(conn, chunk->id);
+
+	if (!op || !smr_op_has_long_payload(op))
+		return false;
+	alone->chunks[0] = chunk;
+	alone->count = 1;
+	alone->in_heap = chunk->in_heap;
+	iov_slice(&alone->local, &op->sar.source.list, offset, dest.len);
+	smr_ranges_to_list(&alone->remote, &dest, 1);
+	return alone->local.len == alone->remote.len;
+}
+
+static void write_batch(struct smr_shm_conn *conn,
+			const struct chunk_batch *batch)
+{
+	bool written;
+
+	SMR_FAULT("job-taken");
+	written = !smr_peer_write(&conn->link, &batch->local, &batch->remote,
+				  batch->in_heap);
+	for (unsigned i = 0; i < batch->count; i++)
+		smr_chunk_set(batch->chunks[i],
+			      written ? SMR_CHUNK_DONE : SMR_CHUNK_FAILED);
+	SMR_FAULT("job-done");
+	smr_link_notify(&conn->link);
+}
+
+static void do_chunk(struct smr_shm_conn *conn, struct smr_copy_chunk *chunk,
+		     struct chunk_batch *batch)
+{
+	struct chunk_batch alone;
+
+	if (!describe_chunk(conn, chunk, &alone)) {
+		smr_chunk_set(chunk, SMR_CHUNK_FAILED);
+		smr_link_notify(&conn->link);
+	} else if (alone.in_heap || alone.local.count != 1 ||
+		   alone.local.len > SMR_CMA_BATCHED) {
+		write_batch(conn, &alone);
+	} else {
+		batch->chunks[batch->count++] = chunk;
+		iov_list_append(&batch->local, alone.local.iov[0]);
+		iov_list_append(&batch->remote, alone.remote.iov[0]);
+	}
+}
+
+/* Takes a few chunks, in the order in which the receiver offers them. */
+bool smr_split_help(struct smr_shm_conn *conn)
+{
+	struct smr_copy_chunk *chunks = conn->link.out.channel->chunks;
+	uint32_t first = conn->tx.next_chunk;
+	struct chunk_batch batch = {.count = 0};
+	unsigned taken = 0;
+
+	smr_access_lift_veto(conn->link.out.channel);
+	for (uint32_t at = first;
+	     at != first + SMR_COPY_CHUNKS && taken < IOV_LIST_MAX; at++) {
+		if (!smr_chunk_claim(&chunks[at % SMR_COPY_CHUNKS],
+				     SMR_CHUNK_TAKEN))
+			continue;
+		do_chunk(conn, &chunks[at % SMR_COPY_CHUNKS], &batch);
+		conn->tx.next_chunk = (at + 1) % SMR_COPY_CHUNKS;
+		taken++;
+	}
+	if (batch.count)
+		write_batch(conn, &batch);
+	return taken;
 }

@@ -9,30 +9,25 @@
 
 #include "shm/rndv.h"
 
-/* What the sender is doing about our chunks. */
-enum smr_sender_state {
-	SMR_SENDER_IDLE,
-	SMR_SENDER_BUSY,
-	SMR_SENDER_FINISHED, /* a chunk, since we last looked */
-};
+/* The receiver's half: see struct smr_method_ops. */
+void smr_split_start(struct smr_rndv_rx *rndv);
+bool smr_split_advance(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest,
+		       unsigned count);
 
-/* Whether CMA can read the sender, who is told if not. */
-bool smr_fetch_possible(struct smr_conn *conn);
+/* The sender's half: copies a few offered chunks. False if there were none. */
+bool smr_split_help(struct smr_shm_conn *conn);
 
-/* Makes one bounded copy for the oldest transfers. False if none is ours. */
-bool smr_fetch_advance(struct smr_conn *conn, struct smr_rndv_rx **oldest,
-		       unsigned count, enum smr_sender_state sender);
-
-enum smr_sender_state smr_chunks_collect(struct smr_conn *conn);
+/* Notes the chunks that the sender has finished. False if there were none. */
+bool smr_chunks_collect(struct smr_shm_conn *conn);
 
 /* Does one chunk that the sender has not begun. False if there is none. */
-bool smr_chunks_take_back(struct smr_conn *conn);
+bool smr_chunks_take_back(struct smr_shm_conn *conn);
 
 /* Whether no open chunk is one that the sender may write through a mapping. */
-bool smr_chunks_are_by_cma(const struct smr_conn *conn);
+bool smr_chunks_are_by_cma(const struct smr_shm_conn *conn);
 
 /* Fails all chunks but those being written; and, with a quiet sender, all. */
-void smr_chunks_revoke(struct smr_conn *conn);
-void smr_chunks_abandon(struct smr_conn *conn);
+void smr_chunks_revoke(struct smr_shm_conn *conn);
+void smr_chunks_abandon(struct smr_shm_conn *conn);
 
 #endif

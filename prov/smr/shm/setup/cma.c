@@ -103,24 +103,3 @@ bool smr_cma_works(struct smr_link *link)
 		probe(link);
 	return link->cma == SMR_CMA_WORKS;
 }
-
-bool smr_ranges_to_list(struct iov_list *list, const struct smr_range *ranges,
-			size_t count)
-{
-	struct iovec iov[IOV_LIST_MAX];
-
-	if (count > IOV_LIST_MAX)
-		return false;
-	for (size_t i = 0; i < count; i++)
-		iov[i] = (struct iovec){(void *) (uintptr_t) ranges[i].addr,
-					ranges[i].len};
-	return iov_list_init(list, iov, count);
-}
-
-void smr_ranges_from_list(struct smr_range *ranges, const struct iov_list *list)
-{
-	for (size_t i = 0; i < list->count; i++)
-		ranges[i] =
-			(struct smr_range){(uintptr_t) list->iov[i].iov_base,
-					   list->iov[i].iov_len};
-}

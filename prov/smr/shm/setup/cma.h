@@ -4,8 +4,8 @@
 
 /* Cross-memory attach: copies between two processes by the kernel. */
 
+#include "mem/iov.h"
 #include "shm/setup/link.h"
-#include "util/iov.h"
 
 /* Applies FI_SMR_ALLOW_PTRACE. */
 void smr_cma_prepare(void);
@@ -23,11 +23,5 @@ int smr_cma_read(struct smr_link *link, const struct iov_list *local,
 		 const struct iov_list *remote);
 int smr_cma_write(struct smr_link *link, const struct iov_list *local,
 		  const struct iov_list *remote);
-
-/* Describes a peer's ranges as a list. False if they cannot be one. */
-bool smr_ranges_to_list(struct iov_list *list, const struct smr_range *ranges,
-			size_t count);
-void smr_ranges_from_list(struct smr_range *ranges,
-			  const struct iov_list *list);
 
 #endif

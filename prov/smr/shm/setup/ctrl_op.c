@@ -5,24 +5,26 @@
 #include <stdlib.h>
 
 #include "mem/heap/segment.h"
-#include "shm/setup/ctrl_req.h"
+#include "shm/setup/report.h"
 
 struct smr_ctrl_msg smr_ctrl_msg_of(const struct smr_shm_ep *shm,
 				    enum smr_ctrl_op ctrl_op)
 {
+	const struct smr_ep_ctx *ctx = shm->ctx;
+
 	return (struct smr_ctrl_msg){
 		.magic = SMR_CTRL_MSG_MAGIC,
 		.version = SMR_LAYOUT_VERSION,
 		.ctrl_op = ctrl_op,
-		.cm_cookie = shm->cm_cookie,
-		.from = {.name = shm->name,
+		.cm_cookie = ctx->cm_cookie,
+		.from = {.name = ctx->listener.name,
 			 .incarnation = shm->incarnation,
 			 .incarnation_at = (uintptr_t) &shm->incarnation,
-			 .journal = shm->journal,
-			 .rank = shm->rank,
-			 .is_restored = shm->is_restored,
+			 .journal = ctx->journal.id,
+			 .rank = ctx->rank,
+			 .is_restored = ctx->journal.position != NULL,
 			 .has_fences = smr_service_has_fences()},
-		.alias = shm->alias,
+		.alias = ctx->alias.text[0] ? ctx->alias : ctx->listener.name,
 	};
 }
 
@@ -74,7 +76,7 @@ static int grant_link(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 	bool fresh = !link;
 	int err;
 
-	if (rx->ctrl_msg.cm_cookie != req->shm->cm_cookie)
+	if (rx->ctrl_msg.cm_cookie != req->shm->ctx->cm_cookie)
 		return -EISCONN;
 	if (link && link->liveness)
 		return 0;
@@ -102,7 +104,7 @@ static int hand_over(struct smr_ctrl_req *req, enum smr_ctrl_op ctrl_op, int fd)
 
 static int grant_keys(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
-	const struct smr_keys *keys = req->shm->keys;
+	const struct smr_keys *keys = req->shm->ctx->keys;
 
 	return keys ? hand_over(req, SMR_CTRL_OP_KEYS, keys->fd) : -ENOKEY;
 }
@@ -193,6 +195,13 @@ static void fail_keys(struct smr_link *link, int err)
 		link->keys_error = err;
 }
 
+static void fail_segment(struct smr_link *link, int err)
+{
+	smr_mappings_fail(&link->mappings,
+			  smr_link_is_gone(link) ? NULL : &link->peer.name,
+			  err);
+}
+
 static void fail_bulk(struct smr_link *link, int err)
 {
 	link->bulk_refused = err != -EAGAIN;
@@ -203,6 +212,6 @@ const struct smr_ctrl_op_steps smr_ctrl_ops[SMR_CTRL_OP_COUNT] = {
 	[SMR_CTRL_OP_KEYS] = {ask, grant_keys, take_keys, fail_keys},
 	[SMR_CTRL_OP_REPORT] = {.grant = grant_report},
 	[SMR_CTRL_OP_SEGMENT] = {ask, grant_segment, take_segment,
-				 smr_mappings_fail},
+				 fail_segment},
 	[SMR_CTRL_OP_BULK] = {ask, grant_bulk, take_bulk, fail_bulk},
 };

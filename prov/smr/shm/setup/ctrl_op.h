@@ -7,18 +7,8 @@
  */
 
 #include "shm/setup/ctrl_msg.h"
+#include "shm/setup/ctrl_req.h"
 #include "shm/setup/shm_ep.h"
-
-struct smr_ctrl_req {
-	struct smr_watch watch;
-	struct dlist entry;
-	struct smr_shm_ep *shm;
-	struct smr_link *link; /* NULL if we are the callee */
-	enum smr_ctrl_op ctrl_op;
-	pid_t pid;
-	uint64_t placed;
-	bool awaits_report; /* so it stays open after our answer */
-};
 
 /* A control message as it arrived. */
 struct smr_ctrl_rx {

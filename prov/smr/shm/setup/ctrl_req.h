@@ -1,45 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One open control exchange with another endpoint. All under the service lock.
+ */
 #ifndef SMR_SHM_SETUP_CTRL_REQ_H
 #define SMR_SHM_SETUP_CTRL_REQ_H
 
-/*
- * Calls between shm endpoints. A call is one short-lived connection with one
- * control message each way, which the two service threads finish by themselves.
- */
-
-#include "shm/setup/report.h"
 #include "shm/setup/shm_ep.h"
 
-/*
- * Starts contact with a name, unless it is under way, and waits for it until
- * the deadline. 0 means that the outcome is or will be news; -EAGAIN, that the
- * call could not be placed yet.
- */
-int smr_ctrl_link(struct smr_shm_ep *shm, const struct smr_name *name,
-		  uint64_t deadline);
+struct smr_link;
 
-/* Maps all that the peer's table of keys has grown to; -EAGAIN until then. */
-int smr_ctrl_keys(struct smr_link *link, uint64_t deadline);
+struct smr_ctrl_req {
+	struct smr_watch watch;
+	struct dlist entry;
+	struct smr_shm_ep *shm;
+	struct smr_link *link;	      /* NULL if we are the callee */
+	struct smr_ctrl_req **holder; /* the link's pointer to us */
+	unsigned ctrl_op;
+	pid_t pid;
+	uint64_t placed;
+	bool awaits_report; /* so it stays open after our answer */
+};
 
-/*
- * Asks for the peer's bulk pool, without waiting. Gives 0 once link->bulk is
- * the caller's to use, -EAGAIN until then, and -ENOSPC if it never will be.
- */
-int smr_ctrl_bulk(struct smr_link *link);
+/* Makes sure that the other end is this user's, and then takes over fd. */
+int smr_ctrl_req_begin(struct smr_shm_ep *shm, int fd,
+		       void (*ready)(struct smr_watch *),
+		       struct smr_ctrl_req **req);
 
-/* Unmaps a bulk pool that the peer has closed. */
-void smr_ctrl_forget_bulk(struct smr_link *link);
-
-/* Sends a full report to every caller that awaits one. */
-void smr_ctrl_report(struct smr_shm_ep *shm, const struct smr_report *report);
-
-/* Asks for the segment that link->mappings wants. Needs the service lock. */
-int smr_ctrl_segment(struct smr_link *link, uint64_t deadline);
-
-int smr_ctrl_reserve_fd(struct smr_shm_ep *shm);
-
-/* These need the service lock. */
-void smr_ctrl_accept(struct smr_watch *listener);
 void smr_ctrl_req_end(struct smr_ctrl_req *req); /* NULL is allowed */
 void smr_ctrl_reqs_end(struct smr_shm_ep *shm);
 

@@ -8,7 +8,6 @@
 #include "base/fault.h"
 #include "base/host.h"
 #include "shm/setup/ctrl_req.h"
-#include "shm/setup/shm_ep.h"
 #include "shm/wire/ring.h"
 
 int smr_link_create(struct smr_shm_ep *shm, const struct smr_name *name,
@@ -135,7 +134,7 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 }
 
 /* Life is read first, so that a peer that closed and exited has closed. */
-enum smr_link_state smr_link_state(const struct smr_link *link)
+enum smr_conn_state smr_link_state(const struct smr_link *link)
 {
 	struct smr_channel *out = link->out.channel;
 	bool ended = smr_liveness_ended(link->liveness);
@@ -149,10 +148,10 @@ enum smr_link_state smr_link_state(const struct smr_link *link)
 	if (rx_flags & SMR_RX_FLAG_CLOSED ||
 	    channel_id != link->peer.channel_id ||
 	    (reverse_id && reverse_id != link->channel_id))
-		return SMR_LINK_CLOSED;
+		return SMR_CONN_CLOSED;
 	if (ended)
-		return SMR_LINK_DEAD;
-	return reverse_id ? SMR_LINK_OPEN : SMR_LINK_PENDING;
+		return SMR_CONN_DEAD;
+	return reverse_id ? SMR_CONN_OPEN : SMR_CONN_PENDING;
 }
 
 /*
@@ -162,11 +161,11 @@ enum smr_link_state smr_link_state(const struct smr_link *link)
  */
 bool smr_link_is_quiet(const struct smr_link *link)
 {
-	enum smr_link_state state = smr_link_state(link);
+	enum smr_conn_state state = smr_link_state(link);
 	struct smr_socket_address wake_fd;
 
-	if (state != SMR_LINK_DEAD)
-		return state == SMR_LINK_CLOSED;
+	if (state != SMR_CONN_DEAD)
+		return state == SMR_CONN_CLOSED;
 	smr_address_of_wake(&wake_fd, link->peer.incarnation);
 	return smr_socket_is_vacant(&wake_fd);
 }
@@ -196,4 +195,58 @@ void smr_link_close(struct smr_link *link)
 	 */
 	if (link->liveness && !smr_link_is_gone(link))
 		smr_link_ring_bell(link);
+}
+
+static void note_pending(struct smr_shm_ep *shm)
+{
+	/* Relaxed: the bell releases it, and the lock locks the list. */
+	atomic_store_explicit(&shm->has_pending, !dlist_empty(&shm->pending),
+			      memory_order_relaxed);
+}
+
+void smr_shm_ep_add_pending(struct smr_shm_ep *shm, struct smr_link *link)
+{
+	dlist_append(&shm->pending, &link->pending);
+	note_pending(shm);
+	/*
+	 * A replay or a stalled trigger begins with no send, whose bell would
+	 * wake a sleeper. Relaxed: see needs_waking().
+	 */
+	if (smr_bell_ring_summary(shm->region.header, SMR_BELL_ATTENTION) &&
+	    (shm->ctx->journal.position || link->peer.is_restored ||
+	     atomic_load_explicit(&shm->wants_ticks, memory_order_relaxed)))
+		smr_shm_ep_wake(shm);
+}
+
+struct smr_link *smr_shm_ep_take_pending(struct smr_shm_ep *shm)
+{
+	struct smr_link *link = NULL;
+
+	/* Relaxed: see note_pending(). */
+	if (!atomic_load_explicit(&shm->has_pending, memory_order_relaxed))
+		return NULL;
+	smr_service_lock();
+	if (!dlist_empty(&shm->pending)) {
+		link = dlist_first(&shm->pending, struct smr_link, pending);
+		dlist_detach(&link->pending);
+	}
+	note_pending(shm);
+	smr_service_unlock();
+	return link;
+}
+
+void smr_shm_ep_put_back(struct smr_shm_ep *shm, struct smr_link *link)
+{
+	smr_service_lock();
+	dlist_append(shm->pending.next, &link->pending);
+	note_pending(shm);
+	smr_service_unlock();
+	smr_bell_ring_summary(shm->region.header, SMR_BELL_ATTENTION);
+}
+
+void smr_shm_ep_release(struct smr_link *link)
+{
+	smr_service_lock();
+	smr_link_destroy(link);
+	smr_service_unlock();
 }

@@ -18,20 +18,13 @@
 #include "base/name.h"
 #include "mem/keys.h"
 #include "shm/setup/mapping.h"
+#include "shm/setup/shm_ep.h"
 #include "shm/wire/doorbell.h"
 #include "shm/wire/region.h"
 #include "util/hash.h"
 #include "util/list.h"
 
-struct smr_shm_ep;
 struct smr_ctrl_req;
-
-enum smr_link_state {
-	SMR_LINK_PENDING, /* the peer has not finished its half */
-	SMR_LINK_OPEN,
-	SMR_LINK_CLOSED, /* by the peer, which will touch nothing of ours */
-	SMR_LINK_DEAD,
-};
 
 enum smr_cma_state {
 	SMR_CMA_UNTRIED,
@@ -104,11 +97,11 @@ static inline struct smr_label smr_link_label(const struct smr_link *link)
 	return smr_label_of(&link->peer.name, link->peer.rank);
 }
 
-enum smr_link_state smr_link_state(const struct smr_link *link);
+enum smr_conn_state smr_link_state(const struct smr_link *link);
 
 static inline bool smr_link_is_gone(const struct smr_link *link)
 {
-	return smr_link_state(link) >= SMR_LINK_CLOSED;
+	return smr_link_state(link) >= SMR_CONN_CLOSED;
 }
 
 /*
@@ -133,5 +126,17 @@ static inline void smr_link_notify(struct smr_link *link)
  * window on our heap may miss that until smr_fence_everywhere().
  */
 void smr_link_close(struct smr_link *link);
+
+/* For the service thread, under its lock. */
+void smr_shm_ep_add_pending(struct smr_shm_ep *shm, struct smr_link *link);
+
+/* The oldest link that came up or failed since the last call, or NULL. */
+struct smr_link *smr_shm_ep_take_pending(struct smr_shm_ep *shm);
+
+/* Returns a link that cannot be dealt with yet, to be taken first again. */
+void smr_shm_ep_put_back(struct smr_shm_ep *shm, struct smr_link *link);
+
+/* Frees a link that failed, or whose peer is quiet. */
+void smr_shm_ep_release(struct smr_link *link);
 
 #endif

@@ -9,21 +9,12 @@
 
 #include "base/fd.h"
 #include "base/huge.h"
+#include "base/liveness.h"
 #include "base/log.h"
+#include "base/service.h"
 #include "mem/heap/segment.h"
-#include "shm/setup/cma.h"
-#include "shm/setup/ctrl_req.h"
 
-#define ANSWER_WAIT (2 * SMR_MSEC)
 #define REST SMR_SEC
-
-struct smr_mapping {
-	struct smr_mapping *_Atomic next;
-	struct smr_segment_desc segment;
-	char *local;
-	unsigned fork_depth;
-	bool blank; /* under the service lock */
-};
 
 static struct smr_mapping *follow(struct smr_mapping *_Atomic *pointer)
 {
@@ -125,7 +116,7 @@ int smr_mappings_add(struct smr_mappings *mappings,
 	return 0;
 }
 
-static uint64_t retry_after(struct smr_mappings *mappings)
+uint64_t smr_mappings_retry_after(struct smr_mappings *mappings)
 {
 	/* Relaxed: a stale time only moves the next attempt. */
 	return atomic_load_explicit(&mappings->retry_after,
@@ -133,17 +124,18 @@ static uint64_t retry_after(struct smr_mappings *mappings)
 }
 
 /* A segment that was freed in the meantime says nothing about the others. */
-void smr_mappings_fail(struct smr_link *link, int err)
+void smr_mappings_fail(struct smr_mappings *mappings,
+		       const struct smr_name *peer, int err)
 {
 	if (err == -EAGAIN || err == -ENOENT)
 		return;
-	if (!retry_after(&link->mappings) && !smr_link_is_gone(link))
+	if (!smr_mappings_retry_after(mappings) && peer)
 		smr_log_fallback(
 			"cannot map the heap of %s, so it is treated as "
 			"ordinary memory: %s",
-			link->peer.name.text, smr_explain(err));
-	/* Relaxed: see retry_after(). */
-	atomic_store_explicit(&link->mappings.retry_after, smr_now() + REST,
+			peer->text, smr_explain(err));
+	/* Relaxed: see smr_mappings_retry_after(). */
+	atomic_store_explicit(&mappings->retry_after, smr_now() + REST,
 			      memory_order_relaxed);
 }
 
@@ -157,14 +149,13 @@ static void blank_out(struct smr_mapping *mapping)
 	*live_count() -= mapping->blank;
 }
 
-void smr_mappings_review(struct smr_link *link)
+void smr_mappings_review(struct smr_mappings *mappings,
+			 const _Atomic uint32_t *liveness)
 {
-	struct smr_mappings *mappings = &link->mappings;
-
 	for (struct smr_mapping *mapping = follow(&mappings->first); mapping;
 	     mapping = follow(&mapping->next))
 		if (!mapping->blank && (!is_current(mappings, mapping) ||
-					smr_liveness_ended(link->liveness)))
+					smr_liveness_ended(liveness)))
 			blank_out(mapping);
 }
 
@@ -190,7 +181,7 @@ void smr_mappings_destroy(struct smr_mappings *mappings)
 		       SMR_SEGMENT_TABLE_SIZE);
 }
 
-static void prune(struct smr_mappings *mappings)
+void smr_mappings_prune(struct smr_mappings *mappings)
 {
 	struct smr_mapping *_Atomic *pointer = &mappings->first;
 	struct smr_mapping *mapping;
@@ -203,7 +194,8 @@ static void prune(struct smr_mappings *mappings)
 	}
 }
 
-static struct smr_mapping *find(struct smr_mappings *mappings, uint64_t addr)
+struct smr_mapping *smr_mappings_find(struct smr_mappings *mappings,
+				      uint64_t addr)
 {
 	struct smr_mapping *mapping = follow(&mappings->first);
 
@@ -212,94 +204,4 @@ static struct smr_mapping *find(struct smr_mappings *mappings, uint64_t addr)
 		!is_current(mappings, mapping)))
 		mapping = follow(&mapping->next);
 	return mapping;
-}
-
-/* Under the service lock, since an answer may have come after the first look.
- */
-static int fetch(struct smr_link *link, uint64_t addr,
-		 struct smr_mapping **mapping)
-{
-	struct smr_mappings *mappings = &link->mappings;
-	int err = -EAGAIN;
-
-	prune(mappings);
-	if (!find(mappings, addr) && !link->req &&
-	    smr_now() >= retry_after(mappings)) {
-		mappings->wanted = addr;
-		err = smr_ctrl_segment(link, smr_now() + ANSWER_WAIT);
-		if (err)
-			smr_mappings_fail(link, err);
-	}
-	*mapping = find(mappings, addr);
-	if (*mapping)
-		return 0;
-	if (smr_now() < retry_after(mappings))
-		return -ENOENT;
-	return err || link->req ? -EAGAIN : -ENOENT;
-}
-
-int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
-		      bool writing, char **local)
-{
-	uint64_t addr = (uintptr_t) remote->iov_base, offset;
-	struct smr_mapping *mapping = find(&link->mappings, addr);
-
-	if (unlikely(!mapping)) {
-		int err;
-
-		/* Every access would otherwise take the lock, to no end. */
-		if (smr_now() < retry_after(&link->mappings))
-			return -ENOENT;
-		smr_service_lock();
-		err = fetch(link, addr, &mapping);
-		smr_service_unlock();
-		if (err)
-			return err;
-	}
-	offset = addr - mapping->segment.base;
-	if (remote->iov_len > mapping->segment.len - offset ||
-	    (writing && !mapping->segment.writable))
-		return -EFAULT;
-	*local = mapping->local + offset;
-	return 0;
-}
-
-/* On failure some pieces may have been copied, which is safe to repeat. */
-static int copy_mapped(struct smr_link *link, const struct iov_list *local,
-		       const struct iov_list *remote, bool writing)
-{
-	size_t done = 0;
-
-	for (size_t i = 0; i < remote->count; i++) {
-		size_t len = remote->iov[i].iov_len;
-		char *there;
-		int err = smr_mapping_reach(link, &remote->iov[i], writing,
-					    &there);
-
-		if (err)
-			return err;
-		if (writing)
-			iov_gather(there, local, done, len, smr_mapped_copy);
-		else
-			iov_scatter(local, done, there, len, smr_mapped_copy);
-		done += len;
-	}
-	return 0;
-}
-
-int smr_peer_read(struct smr_link *link, const struct iov_list *local,
-		  const struct iov_list *remote, bool in_heap)
-{
-	if (in_heap && !copy_mapped(link, local, remote, false))
-		return 0;
-	return smr_cma_works(link) ? smr_cma_read(link, local, remote) : -EPERM;
-}
-
-int smr_peer_write(struct smr_link *link, const struct iov_list *local,
-		   const struct iov_list *remote, bool in_heap)
-{
-	if (in_heap && !copy_mapped(link, local, remote, true))
-		return 0;
-	return smr_cma_works(link) ? smr_cma_write(link, local, remote) :
-				     -EPERM;
 }

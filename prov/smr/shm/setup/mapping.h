@@ -17,10 +17,7 @@
 #include <stdint.h>
 
 #include "base/socket.h"
-#include "util/iov.h"
-
-struct smr_link;
-struct smr_mapping;
+#include "mem/iov.h"
 
 /* A segment as its owner describes it, beside its file and the segment table.
  */
@@ -32,6 +29,14 @@ struct smr_segment_desc {
 	uint32_t writable;
 };
 
+struct smr_mapping {
+	struct smr_mapping *_Atomic next;
+	struct smr_segment_desc segment;
+	char *local;
+	unsigned fork_depth;
+	bool blank; /* under the service lock */
+};
+
 /* Changes under the service lock. */
 struct smr_mappings {
 	struct smr_mapping *_Atomic first;
@@ -41,35 +46,12 @@ struct smr_mappings {
 		retry_after; /* after a failure, which would only recur */
 };
 
-/*
- * Where a range of the peer's heap is here; maps it on first use. -EAGAIN
- * while that is under way.
- */
-int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
-		      bool writing, char **local);
+/* The live mapping that has this address of the peer, or NULL. */
+struct smr_mapping *smr_mappings_find(struct smr_mappings *mappings,
+				      uint64_t addr);
 
-/*
- * Like smr_cma_read() and smr_cma_write(), and falls back on them. In_heap is
- * the peer's word that all of remote lies in its heap.
- */
-int smr_peer_read(struct smr_link *link, const struct iov_list *local,
-		  const struct iov_list *remote, bool in_heap);
-int smr_peer_write(struct smr_link *link, const struct iov_list *local,
-		   const struct iov_list *remote, bool in_heap);
-
-/*
- * A word is stored just once: its owner may be polling it, and changing it as
- * soon as it has come.
- */
-static inline void smr_mapped_copy(void *to, const void *from, size_t len)
-{
-	if (likely(len == sizeof(uint64_t)))
-		__builtin_memcpy(to, from, sizeof(uint64_t));
-	else if (len == sizeof(uint32_t))
-		__builtin_memcpy(to, from, sizeof(uint32_t));
-	else
-		copy_cached(to, from, len);
-}
+/* Before this time, a request for a segment would only fail again. */
+uint64_t smr_mappings_retry_after(struct smr_mappings *mappings);
 
 /* How many hold memory, in the whole process. */
 size_t smr_mapping_count(void);
@@ -78,8 +60,13 @@ size_t smr_mapping_count(void);
 int smr_mappings_add(struct smr_mappings *mappings,
 		     const struct smr_segment_desc *desc,
 		     const struct smr_fds *fds);
-void smr_mappings_fail(struct smr_link *link, int err);
-void smr_mappings_review(struct smr_link *link);
+void smr_mappings_prune(struct smr_mappings *mappings);
+
+/* The peer is NULL if it has gone, which is no cause for a warning. */
+void smr_mappings_fail(struct smr_mappings *mappings,
+		       const struct smr_name *peer, int err);
+void smr_mappings_review(struct smr_mappings *mappings,
+			 const _Atomic uint32_t *liveness);
 void smr_mappings_destroy(struct smr_mappings *mappings);
 
 #endif

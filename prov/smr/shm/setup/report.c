@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shm/setup/shm_ep.h"
+#include "shm/setup/link.h"
 
 void smr_report_begin(struct smr_report *report, const struct smr_shm_ep *shm)
 {
 	*report = (struct smr_report){.magic = SMR_REPORT_MAGIC,
-				      .name = shm->name,
-				      .rank = shm->rank,
+				      .name = *smr_shm_ep_name(shm),
+				      .rank = shm->ctx->rank,
 				      .incarnation = shm->incarnation,
 				      .time = smr_now()};
 	snprintf(report->program, sizeof(report->program), "%s",
@@ -24,12 +24,12 @@ int smr_report_request(struct smr_shm_ep *shm, int fd)
 
 	smr_report_begin(&outline, shm);
 	dlist_foreach(&shm->links, struct smr_link, link, entry) {
-		enum smr_link_state state =
-			link->liveness ? smr_link_state(link) : SMR_LINK_CLOSED;
+		enum smr_conn_state state =
+			link->liveness ? smr_link_state(link) : SMR_CONN_CLOSED;
 
-		outline.figures[SMR_FIGURE_PEERS] += state < SMR_LINK_CLOSED;
+		outline.figures[SMR_FIGURE_PEERS] += state < SMR_CONN_CLOSED;
 		outline.figures[SMR_FIGURE_DEAD_PEERS] +=
-			state == SMR_LINK_DEAD;
+			state == SMR_CONN_DEAD;
 	}
 	/* Relaxed: the bell releases it. */
 	atomic_store_explicit(&shm->report_due, true, memory_order_relaxed);

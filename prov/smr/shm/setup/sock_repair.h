@@ -11,15 +11,7 @@
  * time.
  */
 
-#include "base/service.h"
-
-struct smr_shm_ep;
-
-struct smr_sock_repair {
-	int wake_sender; /* connected to the wake-up socket; -1 without
-			    FI_SMR_DIR */
-	struct smr_watch relay;
-};
+#include "shm/setup/shm_ep.h"
 
 /* Follows the binding of the wake-up socket. The shm endpoint closes the
  * knocker. */
@@ -27,10 +19,6 @@ int smr_sock_repair_open(struct smr_shm_ep *shm);
 
 /* These need the service lock. */
 void smr_sock_repair_tick(struct smr_shm_ep *shm);
-
-/* The part of a tick for a shm endpoint that has only its listener, being
- * served. */
-void smr_sock_repair_listener(struct smr_shm_ep *shm);
 
 /* Stops serving the listener and the relay. */
 void smr_sock_repair_stop(struct smr_shm_ep *shm);

@@ -24,8 +24,8 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
+#include "mem/copy.h"
 #include "mem/keys.h"
-#include "util/copy.h"
 
 /* Beside an announced number: the kernel will do the write. */
 #define SMR_ACCESS_BY_CMA (UINT32_C(1) << 31)

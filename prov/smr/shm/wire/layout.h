@@ -19,20 +19,8 @@
 #include <stdint.h>
 
 #include "base/limits.h"
+#include "mem/keys.h"
 #include "util/compiler.h"
-
-/* Covers this file and the handshake. Peers must agree on it. */
-#define SMR_LAYOUT_VERSION 2
-
-/*
- * The architecture's largest page size, since each part is mapped by itself.
- * Padding is not free: it spreads the pages in use over more page tables.
- */
-#if defined(__x86_64__) || defined(__i386__)
-#define SMR_PART_ALIGN ((size_t) 4096)
-#else
-#define SMR_PART_ALIGN ((size_t) 64 * 1024)
-#endif
 
 #define SMR_PART_SIZE(type) \
 	((sizeof(type) + SMR_PART_ALIGN - 1) / SMR_PART_ALIGN * SMR_PART_ALIGN)
@@ -43,17 +31,12 @@
 #define SMR_TIER_COMPACT 64u /* no bulk pool; responses keep to a page */
 #define SMR_TIER_LARGE 256u  /* one pool half of any pool; few rings grow */
 
-enum smr_opcode {
-	SMR_OP_MSG,
-	SMR_OP_TAGGED,
-	SMR_OP_WRITE,
-	SMR_OP_READ,
-	SMR_OP_ATOMIC,
-	SMR_OP_RMA_NOTIFY, /* of an access that the initiator made by itself */
-	SMR_OP_DATA,	   /* a segment of a long payload */
-	SMR_OP_REPLY,	   /* a segment of what a read or an atomic fetched */
-	SMR_OP_JOURNAL,	   /* a note about replay or trimming */
-	SMR_OP_WRAP,	   /* the next command is in slot 0 */
+/* The commands that only this transport has; see enum smr_opcode. */
+enum smr_shm_opcode {
+	SMR_OP_RMA_NOTIFY = SMR_OP_JOURNAL + 1, /* of a direct access */
+	SMR_OP_DATA,  /* a segment of a long payload */
+	SMR_OP_REPLY, /* a segment of what a read or an atomic fetched */
+	SMR_OP_WRAP,  /* the next command is in slot 0 */
 	SMR_OP_COUNT,
 };
 
@@ -70,7 +53,7 @@ enum smr_slot_flag {
 	SMR_SLOT_FENCE = 1 << 7,  /* MATCH or COMMIT covers earlier commands */
 };
 
-#define SMR_SLOT_BODY 40
+#define SMR_SLOT_BODY SMR_FAST_SEND_MAX
 
 /* The start of a command, which can be compared with another's at once. */
 union smr_slot_hdr {
@@ -118,18 +101,6 @@ struct smr_detail {
 	};
 	uint8_t spans : 3;
 	uint8_t atomic_op : 5;
-	uint64_t len;
-};
-
-struct smr_span {
-	uint64_t addr;
-	uint64_t len;
-	uint64_t key;
-};
-
-/* A range of one process's address space, for CMA. */
-struct smr_range {
-	uint64_t addr;
 	uint64_t len;
 };
 
@@ -187,21 +158,14 @@ struct smr_cma_vector {
 };
 
 enum smr_rx_flag {
-	SMR_RX_FLAG_POLLED = 1 << 0,	/* no need to ring the doorbell */
-	SMR_RX_FLAG_FENCE = 1 << 1,	/* fence before believing that */
-	SMR_RX_FLAG_THROTTLED = 1 << 2, /* no room for unexpected messages */
-	SMR_RX_FLAG_CLOSED = 1 << 3,	/* the owner is done with this sender */
-	SMR_RX_FLAG_BEHIND = 1 << 4, /* its predecessor has unread commands */
-	SMR_RX_FLAG_RENDEZVOUS =
-		1 << 5,		      /* little room: send headers if you can */
-	SMR_RX_FLAG_HEADERS = 1 << 6, /* though throttled, headers may come */
+	SMR_RX_FLAG_POLLED = 1 << 0, /* no need to ring the doorbell */
+	SMR_RX_FLAG_FENCE = 1 << 1,  /* fence before believing that */
+	SMR_RX_FLAG_CLOSED = 1 << 2, /* the owner is done with this sender */
+	SMR_RX_FLAG_BEHIND = 1 << 3, /* its predecessor has unread commands */
 };
 
-static inline bool smr_rx_flags_refuse(uint32_t rx_flags, bool is_header)
-{
-	return rx_flags & SMR_RX_FLAG_THROTTLED &&
-	       !(is_header && rx_flags & SMR_RX_FLAG_HEADERS);
-}
+/* Above those flags lie the bits of enum smr_restraint. */
+#define SMR_RX_RESTRAINTS_SHIFT 4
 
 #define SMR_RING_SLOTS 1024u
 #define SMR_RESPONSE_SLOTS 4368u
@@ -319,44 +283,6 @@ struct smr_header {
 #define SMR_HEADER_OFFSET sizeof(struct smr_pool_mem)
 #define SMR_CHANNELS_OFFSET \
 	(SMR_POOLS * sizeof(struct smr_pool_mem) + SMR_HEADER_SIZE)
-
-/* One registered region, in the table that a domain's peers map read-only. */
-struct smr_key_entry {
-	alignas(CACHE_LINE) _Atomic uint64_t version; /* odd while in use */
-	_Atomic uint64_t key;
-	_Atomic uint64_t counter; /* opaque to peers, who only test it */
-	uint64_t base; /* the address that peers give for the first byte */
-	uint64_t len;
-	uint32_t rights;
-	uint32_t count;
-	struct smr_range ranges[SMR_IOV_LIMIT];
-	uint32_t traits;
-	uint32_t number; /* in the whole table, from 1 */
-
-	/* Only the owner reads these. */
-	uint32_t next_free;	  /* index in the level + 1, or 0 */
-	_Atomic uint32_t sharing; /* enum smr_sharing */
-};
-
-#define SMR_BUCKET_WORDS (CACHE_LINE / sizeof(uint32_t))
-
-/* Each word is 0, or some bits of a key's hash above an entry's index + 1. */
-struct smr_key_bucket {
-	alignas(CACHE_LINE) _Atomic uint32_t words[SMR_BUCKET_WORDS];
-};
-
-/* One level of that table. Its entries follow its buckets. */
-struct smr_key_level {
-	_Atomic uint32_t levels; /* in the first: how many there are */
-
-	/* Only the owner reads these. */
-	uint32_t in_use;
-	_Atomic uint32_t touched; /* entries from here on were never used */
-	uint32_t first_free;	  /* index + 1, or 0 */
-	uint64_t registrations;	  /* in the first: so far, in all levels */
-
-	struct smr_key_bucket buckets[];
-};
 
 static_assert(sizeof(struct smr_slot) == CACHE_LINE, "one line a slot");
 static_assert(sizeof(struct smr_detail) == 16, "leaves room for a small put");

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A short vector of buffers, treated as one run of bytes. */
-#ifndef UTIL_IOV_H
-#define UTIL_IOV_H
+#ifndef SMR_MEM_IOV_H
+#define SMR_MEM_IOV_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/uio.h>
 
-#include "util/copy.h"
+#include "mem/copy.h"
 
 #define IOV_LIST_MAX 4
 
@@ -45,5 +46,18 @@ void iov_scatter(const struct iov_list *list, size_t offset, const void *src,
 /* Describes a range in out, which must not be list, with no empty piece. */
 void iov_slice(struct iov_list *out, const struct iov_list *list, size_t offset,
 	       size_t len);
+
+/* A range of one process's address space, for CMA. */
+struct smr_range {
+	uint64_t addr;
+	uint64_t len;
+};
+
+/* Describes a peer's ranges as a list. False if they cannot be one. */
+bool smr_ranges_to_list(struct iov_list *list, const struct smr_range *ranges,
+			size_t count);
+
+void smr_ranges_from_list(struct smr_range *ranges,
+			  const struct iov_list *list);
 
 #endif

@@ -3,7 +3,7 @@
  * A kernel is two ways to move one cache line, ordinary and non-temporal. The
  * loops around them are shared, and are compiled once per instruction set.
  */
-#include "util/copy.h"
+#include "mem/copy.h"
 
 #include <stdatomic.h>
 #include <stdint.h>

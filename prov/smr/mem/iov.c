@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "util/iov.h"
+#include "mem/iov.h"
 
 bool iov_list_init(struct iov_list *list, const struct iovec *iov, size_t count)
 {
@@ -86,4 +86,25 @@ void iov_scatter(const struct iov_list *list, size_t offset, const void *src,
 		copy((char *) list->iov[0].iov_base + offset, src, len);
 	else
 		scatter_pieces(list, offset, src, len, copy);
+}
+
+bool smr_ranges_to_list(struct iov_list *list, const struct smr_range *ranges,
+			size_t count)
+{
+	struct iovec iov[IOV_LIST_MAX];
+
+	if (count > IOV_LIST_MAX)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		iov[i] = (struct iovec){(void *) (uintptr_t) ranges[i].addr,
+					ranges[i].len};
+	return iov_list_init(list, iov, count);
+}
+
+void smr_ranges_from_list(struct smr_range *ranges, const struct iov_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		ranges[i] =
+			(struct smr_range){(uintptr_t) list->iov[i].iov_base,
+					   list->iov[i].iov_len};
 }

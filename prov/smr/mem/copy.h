@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Copies of any length and alignment, between ranges that do not overlap. */
-#ifndef UTIL_COPY_H
-#define UTIL_COPY_H
+#ifndef SMR_MEM_COPY_H
+#define SMR_MEM_COPY_H
 
 #include "util/compiler.h"
+#include <stdint.h>
 
 #define COPY_SMALL_MAX 64
 
@@ -59,6 +60,20 @@ static ALWAYS_INLINE void copy_small(void *dst, const void *src, size_t len)
 		copy_ends(dst, src, len, 2);
 	else if (len)
 		*(char *) dst = *(const char *) src;
+}
+
+/*
+ * A word is stored just once: its owner may be polling it, and changing it as
+ * soon as it has come.
+ */
+static inline void copy_word_once(void *to, const void *from, size_t len)
+{
+	if (likely(len == sizeof(uint64_t)))
+		__builtin_memcpy(to, from, sizeof(uint64_t));
+	else if (len == sizeof(uint32_t))
+		__builtin_memcpy(to, from, sizeof(uint32_t));
+	else
+		copy_cached(to, from, len);
 }
 
 #endif

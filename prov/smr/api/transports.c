@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/transports.h"
+
+#include "shm/setup/mapping.h"
+#include "shm/setup/open.h"
+#include "shm/shm.h"
+
+int smr_transports_create(struct smr_ep_ctx *ctx)
+{
+	ctx->transports[0] = smr_shm_create(ctx);
+	return ctx->transports[0] ? 0 : smr_out_of_memory("an endpoint");
+}
+
+void smr_transports_show_heap(struct smr_keys *keys)
+{
+	smr_shm_eps_show_heap(keys);
+}
+
+void smr_transports_quiesce(struct smr_keys *keys, struct smr_key_entry *entry)
+{
+	smr_shm_eps_quiesce(keys, entry);
+}
+
+size_t smr_transports_mapped_segments(void)
+{
+	return smr_mapping_count();
+}

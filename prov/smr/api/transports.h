@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Which transports an endpoint gets, and what the domain asks of all of them.
+ */
+#ifndef SMR_API_TRANSPORTS_H
+#define SMR_API_TRANSPORTS_H
+
+#include "core/ep_ctx.h"
+
+/* Gives a new context its transports. */
+int smr_transports_create(struct smr_ep_ctx *ctx);
+
+/* Tells peers that the domain has keys to the heap. */
+void smr_transports_show_heap(struct smr_keys *keys);
+
+/* Waits until no endpoint of the domain, and no peer, uses a revoked entry. */
+void smr_transports_quiesce(struct smr_keys *keys, struct smr_key_entry *entry);
+
+/* How many segments of peers' heaps this process has mapped. */
+size_t smr_transports_mapped_segments(void);
+
+#endif
