@@ -17,6 +17,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 dist_man_MANS = man/fi_smr.7
 TESTS =
+unit_sources =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md autogen.sh docs
 
@@ -31,13 +32,19 @@ include prov/smr/mem/Makefile.include
 include prov/smr/core/Makefile.include
 include prov/smr/journal/Makefile.include
 include prov/smr/shm/Makefile.include
+include prov/smr/net/Makefile.include
 include prov/smr/api/Makefile.include
+include preload/Makefile.include
 include util/Makefile.include
+include util/bench/Makefile.include
+include kit/Makefile.include
 include scripts/Makefile.include
 include bench/Makefile.include
 include tests/Makefile.include
 include fabtests/Makefile.include
 include fabtests/chaos/Makefile.include
 include fabtests/faults/Makefile.include
+include fabtests/hmem/Makefile.include
+include fabtests/net/Makefile.include
 include fabtests/mpi/Makefile.include
 include fabtests/upstream/Makefile.include

@@ -97,6 +97,9 @@ const struct smr_setting smr_setting_table[] = {
 	{SETTING(mpich_workarounds, BOOL), "1",
 	 "Avoid faults of MPICH's, on the endpoints that it opens",
 	 .choices = booleans},
+	{SETTING(cuda, BOOL), "0",
+	 "Take CUDA buffers, through the driver that is installed",
+	 .choices = booleans},
 	{0},
 };
 

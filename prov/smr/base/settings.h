@@ -50,6 +50,7 @@ struct smr_settings {
 	bool journal_headers_only;
 	const char *report_file;
 	bool mpich_workarounds;
+	bool cuda;
 
 	uint64_t given; /* a bit for each row of the table that the user set */
 };

@@ -29,6 +29,12 @@ static inline void iov_list_single(struct iov_list *list, void *buf, size_t len)
 	list->len = len;
 }
 
+/* Whether the processor may touch the buffers. If not, use the calls below. */
+static inline bool iov_is_host(const struct iov_list *list)
+{
+	return true;
+}
+
 /* The list must have room for another piece. */
 static inline void iov_list_append(struct iov_list *list, struct iovec piece)
 {
