@@ -91,7 +91,7 @@ static void name_port(unsigned port, struct smr_name *name)
 			 port);
 }
 
-/* Negative unless the text is a port's number. */
+/* The port number in the text, or negative if it is not one. */
 static long parse_port(const char *text)
 {
 	size_t digits = strspn(text, "0123456789");
@@ -100,7 +100,7 @@ static long parse_port(const char *text)
 	return port <= UINT16_MAX ? port : -1;
 }
 
-/* The family that a format insists on, or else the one that is offered. */
+/* The IP family that the format requires; if it allows both, the given one. */
 static int family_in(uint32_t format, int offered)
 {
 	if (smr_format_is_any_ip(format))

@@ -13,7 +13,7 @@
 #include "api/compat.h"
 #include "base/listener.h"
 
-/* The bare prefix: no name in particular. An endpoint finds its own. */
+/* The wildcard address, the bare prefix: the endpoint picks its own name. */
 extern const struct smr_name smr_name_any;
 
 static inline bool smr_format_is_any_ip(uint32_t format)
@@ -64,8 +64,7 @@ const void *smr_addr_next(uint32_t format, const void *buf);
 /* As snprintf. The address need not be valid; the text is fit to print. */
 int smr_addr_print(uint32_t format, const void *buf, char *text, size_t room);
 
-/* Has the listener take the name. For any name, finds one and reports it.
- */
+/* Binds the listener to the name. For the wildcard, picks and returns one. */
 int smr_addr_claim(uint32_t format, struct smr_addr *addr,
 		   struct smr_listener *listener);
 

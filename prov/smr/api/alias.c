@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "util/fork_mutex.h"
 
-/* Locks every ep_fid's list of aliases. */
+/* Protects the alias list of every ep_fid. */
 DEFINE_FORK_MUTEX(aliases)
 
 struct alias {

@@ -2,14 +2,14 @@
 #ifndef SMR_API_ALIAS_H
 #define SMR_API_ALIAS_H
 
-/* An alias is one more ep_fid on a context, with default flags of its own. */
+/* fi_ep_alias: a second ep_fid on an ep_ctx, with its own default flags. */
 
 #include "api/ep_fid.h"
 
 /* Answers FI_GETOPSFLAG, FI_SETOPSFLAG and FI_ALIAS. */
 int smr_ep_fid_control(struct smr_ep_fid *ep_fid, int command, void *arg);
 
-/* Passes on what has changed about a ep_fid. */
+/* Copies an ep_fid's changed bindings and state to its aliases. */
 void smr_aliases_follow(struct smr_ep_fid *origin);
 
 /* For close: -FI_EBUSY while the ep_fid has aliases. */

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The calls of fi_atomic(3). */
 #include "api/atomic.h"
 
 #include "api/fastpath.h"
@@ -36,7 +35,7 @@ static int count_limit(enum smr_atomic_kind kind, enum fi_datatype datatype,
 	return 0;
 }
 
-/* Counts are clamped, so that no sum overflows and the caller sees too many. */
+/* Clamps the count, so that sums cannot overflow but still exceed the limit. */
 static size_t bytes(size_t count, size_t width)
 {
 	return MIN(count, SMR_INJECT_MAX + 1) * width;

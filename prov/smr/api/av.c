@@ -39,7 +39,7 @@ static int av_refuse(int error, const char *reason)
 	return error;
 }
 
-/* Passes on the result of a table call, and explains a failure. */
+/* Logs that the address is unknown if ret is an error, and returns ret. */
 static int av_explain(int ret, fi_addr_t addr)
 {
 	if (ret)
@@ -88,7 +88,7 @@ static int batch_check(const struct batch *batch, size_t count)
 	return av_check_writable(batch->av);
 }
 
-/* Settles the next address, or the error met in reading it. */
+/* Inserts the next address, or records the error from parsing it. */
 static void batch_add(struct batch *batch, const struct smr_addr *peer, int ret)
 {
 	static const fi_addr_t no_id = FI_ADDR_NOTAVAIL;
@@ -201,7 +201,7 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t nodes,
 	return batch_add_range(&batch, node, service, services);
 }
 
-/* A bad address is reported, and does not keep the others in. */
+/* A bad address is reported, and the others are still removed. */
 static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count,
 		     uint64_t flags)
 {
@@ -326,7 +326,7 @@ static int av_share(struct smr_av *av, struct fi_av_attr *attr)
 	return ret;
 }
 
-/* A map is a table too. Only a shared one needs the count: the rest grow. */
+/* FI_AV_MAP is a table too. Only a shared AV needs the count: others grow. */
 int smr_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 		struct fid_av **out, void *context)
 {

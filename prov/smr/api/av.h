@@ -5,6 +5,8 @@
 #include "api/member.h"
 #include "core/addr_table.h"
 
+/* Address vectors: the calls of fi_av(3), over core/addr_table.h. */
+
 struct smr_av {
 	struct fid_av fid;
 	struct smr_domain *domain;

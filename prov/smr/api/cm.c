@@ -13,7 +13,7 @@
 #include "core/lifecycle.h"
 #include "core/trigger.h"
 
-/* fi_accept waits this long for the link, so that a first send finds it up. */
+/* How long fi_accept waits for the transport, so that a first send succeeds. */
 #define LINK_WAIT (200 * SMR_MSEC)
 
 enum state {
@@ -21,7 +21,7 @@ enum state {
 	INVITED, /* opened from a request */
 	CONNECTING,
 	CONNECTED,
-	ENDED, /* by the peer, or it never began */
+	ENDED, /* by the peer, or failed to connect */
 };
 
 struct smr_cm {
@@ -34,7 +34,7 @@ struct smr_cm {
 	struct smr_cm_sock sock;
 	struct smr_addr peer;
 	struct smr_name peer_name;
-	/* Room for its two events, as a lost one would be awaited for ever. */
+	/* Allocated in advance: the application would hang on a lost event. */
 	struct smr_event *outcome;
 	struct smr_event *shutdown;
 };
@@ -164,7 +164,7 @@ static int say(struct smr_cm *cm, enum smr_cm_msg_kind kind, const void *data,
 	return err ? err : smr_cm_sock_send(&cm->sock, &msg, data, len);
 }
 
-/* What fi_connect and fi_accept begin with. */
+/* The checks that fi_connect and fi_accept share; enables the endpoint. */
 static int prepare(struct smr_ep *ep, enum state from, const void *data,
 		   size_t len)
 {
@@ -183,7 +183,7 @@ static int prepare(struct smr_ep *ep, enum state from, const void *data,
 	return smr_ep_enable(&ep->ep_fid);
 }
 
-/* What the other end has caused is an event; a local shortage is returned. */
+/* A refusal by the peer becomes an event; a local error is returned. */
 static int request(struct smr_cm *cm, const void *data, size_t len)
 {
 	struct smr_socket_address address;

@@ -3,21 +3,33 @@
 #define SMR_API_CM_H
 
 /*
- * Connection management. A connected endpoint is a context whose address table
- * has one entry, and a CM socket by which it learns that entry and hears the
- * end.
+ * Connection management (FI_EP_MSG). A connected endpoint is an ep_ctx whose
+ * address table has one entry. It learns that entry over a CM socket, which
+ * then only signals the end. Data goes through the transport, as with RDM.
+ *
+ *   client                           server
+ *   IDLE                             passive endpoint
+ *   fi_connect    --- REQUEST --->   FI_CONNREQ, then fi_endpoint
+ *   CONNECTING                       INVITED
+ *   FI_CONNECTED  <-- ACCEPT -----   fi_accept, FI_CONNECTED
+ *   CONNECTED                        CONNECTED
+ *   fi_shutdown   --- EOF ------->   FI_SHUTDOWN, ENDED
+ *
+ * REJECT or EOF in place of ACCEPT gives FI_ECONNREFUSED, and ENDED.
+ * Invariant: an endpoint connects once, and sends only while CONNECTED. It gets
+ * at most one FI_CONNECTED or error, then at most one FI_SHUTDOWN.
  */
 
 #include "api/ep.h"
 
 extern struct fi_ops_cm smr_cm_ops;
 
-/* Makes a new endpoint connection-oriented. The handle is its info's. */
+/* Makes a new endpoint connection-oriented. The handle is info->handle. */
 int smr_cm_open(struct smr_ep *ep, const struct fid *handle);
 
 /*
- * The context is destroyed between these two. The CM socket must not be heard
- * after that, and the peer must not see it end while it can still send.
+ * Destroy the ep_ctx between these two calls: no CM callback may run after it
+ * is gone, and the peer must not see EOF while it can still send.
  */
 void smr_cm_stop(struct smr_ep *ep);
 void smr_cm_close(struct smr_cm *cm);

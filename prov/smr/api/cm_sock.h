@@ -3,10 +3,9 @@
 #define SMR_API_CM_SOCK_H
 
 /*
- * A CM socket is the socket between two connected endpoints. It carries the
- * request and its answer, and then nothing: its end tells at once of a
- * shutdown, a close or a death. The service thread listens, and all calls need
- * its lock.
+ * The Unix socket between two connected endpoints (see cm.h). It carries the
+ * request and the reply; after that, EOF signals a shutdown, close or death.
+ * The service thread reads it, and every function here needs the service lock.
  */
 
 #include "base/name.h"
@@ -26,17 +25,16 @@ struct smr_cm_msg {
 	uint32_t version;
 	uint32_t kind;
 	uint32_t data_len;
-	uint64_t cm_cookie;   /* random; both ends' shm endpoints take the
-				 request's */
-	struct smr_name shm;  /* of the speaker's data path */
-	struct smr_addr addr; /* what its application calls it */
+	uint64_t cm_cookie;   /* pairs the two ends; chosen by the client */
+	struct smr_name shm;  /* the sender's name for the transport */
+	struct smr_addr addr; /* the sender's, as fi_getname gives it */
 	uint8_t data[SMR_CM_DATA_MAX];
 };
 
 struct smr_cm_sock {
 	struct smr_watch watch;
 	bool listening;
-	/* The note is NULL at the end, when listening has stopped. */
+	/* msg is NULL on EOF or bad input; listening has then stopped. */
 	void (*received)(struct smr_cm_sock *sock,
 			 const struct smr_cm_msg *msg);
 };
@@ -45,11 +43,11 @@ struct smr_cm_sock {
 int smr_cm_sock_listen(struct smr_cm_sock *sock);
 void smr_cm_sock_ignore(struct smr_cm_sock *sock);
 
-/* Fills in the note's head, and sends it with data that fits. */
+/* Fills in the header and sends. len is at most SMR_CM_DATA_MAX. */
 int smr_cm_sock_send(struct smr_cm_sock *sock, struct smr_cm_msg *msg,
 		     const void *data, size_t len);
 
-/* The other end hears the end, and we can still hear theirs. */
+/* Half-close: the peer sees EOF, and we can still read. */
 void smr_cm_sock_finish(struct smr_cm_sock *sock);
 void smr_cm_sock_close(struct smr_cm_sock *sock);
 

@@ -49,8 +49,7 @@ static void note_empty_poll(struct smr_cntr *cntr)
 
 static uint64_t poll_count(struct smr_cntr *cntr, _Atomic uint64_t *count)
 {
-	/* Relaxed, with smr_waiter_add(): it was set before the endpoint's use.
-	 */
+	/* Relaxed, with smr_waiter_add(): set before the endpoint is used. */
 	if (unlikely(atomic_load_explicit(&cntr->waiter.serves_mpich,
 					  memory_order_relaxed)))
 		smr_waiter_visit(&cntr->waiter, smr_mpich_note_flush);
@@ -141,7 +140,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	int err = 0;
 
 	if (!timeout) {
-		/* This is no read, so what it finds is still news. */
+		/* Leaves cntr->seen alone: the application has read nothing. */
 		smr_waiter_progress(&cntr->waiter);
 		err = is_reached(&goal) ? 0 : -FI_ETIMEDOUT;
 		if (err)

@@ -5,6 +5,8 @@
 #include "api/member.h"
 #include "core/waiter.h"
 
+/* Counters: the calls of fi_cntr(3). */
+
 struct smr_cntr {
 	struct fid_cntr fid;
 	struct smr_counter counter;

@@ -18,7 +18,7 @@
 
 #define SMR_PROV_SPECIFIC (1U << 31)
 
-/* The fi_getinfo flag of a utility provider that seeks a core to layer over. */
+/* The fi_getinfo flag of a utility provider that looks for a core provider. */
 #define SMR_GETINFO_LAYERING (1ULL << 59)
 
 /* Deprecated in 2.x. */
@@ -47,7 +47,7 @@ enum {
 	SMR_OPT_FIREWALL_ADDR, /* bool */
 };
 
-/* A newer field exists only if both the core and the application know it. */
+/* A newer field exists only if both libfabric and the application know it. */
 static inline bool smr_api_has(uint32_t api_version, int major, int minor)
 {
 	uint32_t needed = FI_VERSION(major, minor);

@@ -150,7 +150,7 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 	} else {
 		return -FI_EAGAIN;
 	}
-	/* What a send ends with is the peer's word, and brings no name. */
+	/* Only a receive has a source entry; a send's error is the peer's. */
 	if (out->err == FI_EADDRNOTAVAIL && out->flags & FI_RECV) {
 		struct smr_addr source = {
 			.name = smr_cqueue_first(queue)->unknown_source};
@@ -164,7 +164,7 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 	return 1;
 }
 
-/* A loop of failing peeks never sees an empty queue, yet it only waits. */
+/* A loop of failing FI_PEEKs never sees an empty queue, so it pauses here. */
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 			  uint64_t flags)
 {
@@ -208,7 +208,7 @@ static bool is_readable(void *arg)
 	return readable || was_signalled(reading);
 }
 
-/* A signal ends every wait under way or, with none, the next to begin. */
+/* fi_cq_signal ends all current waits or, if there are none, the next one. */
 static struct reading begin_reading(struct smr_cq *cq)
 {
 	return (struct reading){cq, load_signals(&cq->signals_seen)};
@@ -220,7 +220,7 @@ static bool take_signal(const struct reading *reading)
 
 	if (!was_signalled(reading))
 		return false;
-	/* Relaxed: the count locks no data. */
+	/* Relaxed: the count publishes no data. */
 	atomic_store_explicit(&cq->signals_seen, load_signals(&cq->signals),
 			      memory_order_relaxed);
 	return true;

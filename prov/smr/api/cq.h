@@ -5,6 +5,8 @@
 #include "api/member.h"
 #include "core/waiter.h"
 
+/* Completion queues: the calls of fi_cq(3). Reading one drives progress. */
+
 struct smr_cq {
 	struct fid_cq fid;
 	struct smr_cqueue queue;

@@ -21,7 +21,7 @@ int smr_ep_setname(struct fid *fid, void *buf, size_t len)
 		SMR_WARN(EP_CTRL, "call fi_setname before fi_enable\n");
 		return -FI_EOPBADSTATE;
 	}
-	/* Context 0 asks for any context, but the bare prefix is a mistake. */
+	/* Port 0 asks for any free port, but the bare prefix is an error. */
 	err = smr_format_is_socket(ep->addr_format) ?
 		      smr_addr_read(ep->addr_format, buf, len, &addr) :
 		      smr_addr_read_peer(ep->addr_format, buf, len, &addr);

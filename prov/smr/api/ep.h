@@ -8,6 +8,8 @@
 #include "api/ep_fid.h"
 #include "base/settings.h"
 
+/* An endpoint: its ep_fid, its data path (ep_ctx) and what is bound to it. */
+
 struct smr_ep {
 	struct smr_ep_fid ep_fid;
 	struct smr_ep_ctx ctx;
@@ -27,7 +29,7 @@ struct smr_ep {
 	struct smr_shared_rx *shared_rx;
 	struct dlist shared_rx_entry;
 
-	bool has_stx; /* which it does not use, and so does not hold */
+	bool has_stx; /* unused, so no reference is held */
 };
 
 /* The endpoint behind any of its ep_fids. */
@@ -36,14 +38,14 @@ static inline struct smr_ep *smr_ep_of(struct fid *fid)
 	return smr_ep_fid_at(fid)->ep;
 }
 
-/* Joins the domain, and prepares a context to receive as the info says. */
+/* Joins the domain, and initialises an ep_ctx with the info's receive size. */
 int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
 		    struct fid_domain *domain, const struct fi_info *info);
 
 int smr_ep_getname(struct fid *fid, void *addr, size_t *len);
 int smr_ep_setname(struct fid *fid, void *addr, size_t len);
 
-/* fi_getinfo has to give a size, but one that nobody chose blocks nothing. */
+/* Whether the user chose this queue size. A default size is not enforced. */
 static inline bool smr_size_is_chosen(size_t size, const size_t *setting)
 {
 	return (size && size != *setting) || smr_setting_is_given(setting);

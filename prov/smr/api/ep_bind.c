@@ -44,7 +44,7 @@ static int bind_eq(struct smr_ep *ep, struct smr_eq *eq)
 	return 0;
 }
 
-/* A context ignores the flags that are meant for the other one of its lane. */
+/* A scalable endpoint's context ignores the flags of the other direction. */
 static uint64_t reported_by(const struct smr_ep_fid *ep_fid)
 {
 	return ep_fid == &ep_fid->ep->ep_fid ? FI_TRANSMIT | FI_RECV :
@@ -168,8 +168,7 @@ static size_t list_waiters(struct smr_ep *ep, struct smr_waiter **waiters)
 	return count;
 }
 
-/* Makes the bound queues and counters, and the domain, drive the open context.
- */
+/* Makes the bound queues and counters, and the domain, progress the ep_ctx. */
 static int attach(struct smr_ep *ep)
 {
 	struct smr_waiter *waiters[WAITERS_MAX];
@@ -181,7 +180,7 @@ static int attach(struct smr_ep *ep)
 	return err;
 }
 
-/* Has an enabled endpoint use the counter that was just bound. */
+/* Makes an enabled endpoint use the counter that was just bound. */
 static int follow_binding(struct smr_ep_fid *ep_fid)
 {
 	struct smr_ep *ep = ep_fid->ep;
@@ -196,8 +195,7 @@ static int follow_binding(struct smr_ep_fid *ep_fid)
 	return attach(ep);
 }
 
-/* fi_endpoint(3) has all binding first, but Sandia OpenSHMEM binds these later.
- */
+/* fi_endpoint(3) says to bind before fi_enable; Sandia OpenSHMEM does not. */
 int smr_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct smr_ep_fid *ep_fid = smr_ep_fid_at(fid);
@@ -292,7 +290,7 @@ void smr_ep_close_direction(struct smr_ep *ep, uint64_t direction)
 		leave_unless_kept(ep, waiters[i]);
 }
 
-/* The other context of a lane may have opened the context, and be using it. */
+/* In a scalable endpoint, the other direction may have opened the ep_ctx. */
 static int open_ctx(struct smr_ep *ep)
 {
 	int err = check_bindings(ep);
@@ -312,7 +310,7 @@ static int open_ctx(struct smr_ep *ep)
 	return 0;
 }
 
-/* After a failure to attach, a second call takes up where this one stopped. */
+/* If attaching fails, a second call resumes where this one stopped. */
 int smr_ep_enable(struct smr_ep_fid *ep_fid)
 {
 	struct smr_ep *ep = ep_fid->ep;

@@ -11,7 +11,7 @@
 	(FI_COMPLETION | FI_INJECT | FI_TRIGGER | SMR_COMPLETION_LEVELS)
 #define RX_DEFAULT_FLAGS (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)
 
-/* A level at which a message must wait for the receiver's answer. */
+/* The completion levels at which a send waits for the receiver's response. */
 #define AWAITED_LEVELS (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
 void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
@@ -25,7 +25,7 @@ void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
 	dlist_init(&ep_fid->aliases);
 }
 
-/* Turns off the fast paths of what the detour would refuse or put off. */
+/* Turns off the fast paths for calls that need the checks in submit.c. */
 static void configure_slowpaths(struct smr_ep_fid *ep_fid)
 {
 	uint64_t served = ep_fid->dormant ? 0 : ep_fid->directions;

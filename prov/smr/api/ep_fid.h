@@ -2,7 +2,7 @@
 #ifndef SMR_API_EP_FID_H
 #define SMR_API_EP_FID_H
 
-/* What the data calls are made on: a context, and default flags for it. */
+/* The fid_ep that data calls are made on: an ep_ctx, and default flags. */
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_endpoint.h>
@@ -27,8 +27,7 @@ struct smr_ep_fid {
 	size_t fast_send_limit;
 	bool fast_recvs;
 	uint64_t inject_flags;
-	uint64_t slowpaths; /* FI_TRANSMIT, FI_RECV: what api/submit.h must see
-			     */
+	uint64_t slowpaths; /* directions that need submit.c's checks */
 
 	struct smr_ep *ep;   /* NULL in a shared receive context */
 	uint64_t directions; /* FI_TRANSMIT, FI_RECV: what it serves */
@@ -55,7 +54,7 @@ static inline bool smr_ep_fid_is_enabled(const struct smr_ep_fid *ep_fid)
 void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
 		     uint64_t directions, const struct fi_info *info);
 
-/* Chooses the calls and fast paths; again after any change of flags. */
+/* Chooses the call tables and fast paths. Repeat after any change of flags. */
 void smr_ep_fid_configure(struct smr_ep_fid *ep_fid);
 
 /* Answers FI_GETOPSFLAG and FI_SETOPSFLAG. */

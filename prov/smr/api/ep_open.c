@@ -47,7 +47,7 @@ static int ep_close(struct fid *fid)
 	}
 	smr_ep_release_bindings(ep);
 	smr_member_leave(&ep->member, "endpoint");
-	/* Inherited queues still list the context. */
+	/* In a forked child, inherited queues still point to the ep_ctx. */
 	if (!inherited)
 		free(ep);
 	return 0;
@@ -125,8 +125,7 @@ int smr_ep_create(struct fid_domain *domain, const struct fi_info *info,
 	return err;
 }
 
-/* A chosen name is claimed by fi_enable; a free context has to be, to be known.
- */
+/* fi_enable binds a chosen name. Port 0 is bound now, for fi_getname. */
 static int take_source(struct smr_ep *ep, const struct fi_info *info)
 {
 	struct smr_listener *listener = &ep->ctx.listener;

@@ -63,7 +63,7 @@ int smr_ep_getopt(struct fid *fid, int level, int name, void *value,
 		       -FI_ENOPROTOOPT;
 }
 
-/* A lower limit costs nothing to exceed, so ours stay as they are. */
+/* Accepts a lower limit without enforcing it. */
 static int set_size(struct smr_ep_ctx *ctx, int name, size_t size, size_t limit)
 {
 	struct smr_lock *held;

@@ -18,10 +18,10 @@
 struct smr_event {
 	struct dlist link;
 	uint32_t type;
-	struct fi_eq_err_entry error; /* of other events, the fid alone */
+	struct fi_eq_err_entry error; /* only .fid is set if it is no error */
 	struct fi_info *info;
 	size_t len;
-	size_t optional; /* of those bytes, the last: connection data */
+	size_t optional; /* trailing bytes that a read may cut off */
 	char data[];	 /* the event's entry, or the error's err_data */
 };
 
@@ -179,7 +179,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
 	return ret;
 }
 
-/* The data goes to the reader's buffer if it gave one, and is lent if not. */
+/* Copies err_data to the reader's buffer or, without one, points to ours. */
 static void error_report(struct smr_event *event, struct fi_eq_err_entry *out)
 {
 	struct fi_eq_err_entry entry = event->error;
@@ -223,7 +223,7 @@ static int eq_check_waitable(const struct smr_eq *eq)
 	return -FI_EINVAL;
 }
 
-/* False after a signal. A closed descriptor wakes nobody, so the sleep ends. */
+/* False after a signal. Bounded, as the program may close our descriptor. */
 static bool eq_sleep(struct smr_eq *eq, int timeout)
 {
 	struct pollfd ready = {.fd = smr_fd_own(eq_fd(eq)), .events = POLLIN};

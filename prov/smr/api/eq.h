@@ -8,6 +8,8 @@
 #include "api/instances.h"
 #include "util/list.h"
 
+/* Event queues: the calls of fi_eq(3), which report connection events. */
+
 struct smr_eq {
 	struct fid_eq fid;
 	atomic_int refs; /* objects bound to it */
@@ -25,8 +27,8 @@ int smr_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 		struct fid_eq **eq, void *context);
 
 /*
- * Room for one event with that much data, so that writing it cannot fail; NULL
- * without memory. Writing uses it up, and free() gives it back.
+ * Allocates an event in advance, so that writing it cannot fail; NULL without
+ * memory. Writing consumes it; free() an unused one.
  */
 struct smr_event *smr_event_reserve(size_t data_len);
 

@@ -7,6 +7,8 @@
 
 #include <rdma/fabric.h>
 
+/* The fabric object of fi_fabric(3), and fi_trywait. */
+
 int smr_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric,
 		    void *context);
 

@@ -26,13 +26,13 @@ static ALWAYS_INLINE bool smr_has_mr_cache(struct fid_ep *ep)
 {
 	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
 
-	/* Relaxed: see smr_mapped_remember(). */
+	/* Relaxed: only a hint that the cache is worth a look. */
 	return unlikely(atomic_load_explicit(&ep_fid->ctx->has_mr_cache,
 					     memory_order_relaxed)) &&
 	       !(ep_fid->slowpaths & FI_TRANSMIT);
 }
 
-/* True if the fast path has begun the access; else it has done nothing. */
+/* True if the fast path has started the RMA; if not, it has done nothing. */
 static ALWAYS_INLINE bool smr_ep_fid_try_word(struct smr_ep_fid *ep_fid,
 					      const struct smr_rma_word *word)
 {
@@ -50,8 +50,8 @@ struct smr_send_call {
 };
 
 /*
- * Gives the connection to notify, or NULL if it has done nothing. A wide
- * message is one of several slots.
+ * Returns the connection to notify, or NULL if it has done nothing. A multislot
+ * message takes several slots of the command queue.
  */
 static ALWAYS_INLINE struct smr_shm_conn *
 smr_send_fast_on(struct smr_ep_fid *ep_fid, struct smr_send_call call,
@@ -78,7 +78,7 @@ smr_send_fast_on(struct smr_ep_fid *ep_fid, struct smr_send_call call,
 	return conn;
 }
 
-/* True if it has done the work of the call. */
+/* True if the message was sent. */
 static ALWAYS_INLINE bool smr_try_width(struct fid_ep *ep, bool locked,
 					struct smr_send_call call,
 					bool multislot)
@@ -96,12 +96,12 @@ static ALWAYS_INLINE bool smr_try_width(struct fid_ep *ep, bool locked,
 static ALWAYS_INLINE bool smr_try_send(struct fid_ep *ep, bool locked,
 				       struct smr_send_call call)
 {
-	/* The test spares a longer message the lock. */
+	/* Test the length first, so that a longer message skips the lock. */
 	return (!locked || call.message.len <= SMR_SLOT_BODY) &&
 	       smr_try_width(ep, locked, call, false);
 }
 
-/* True if it has done the work of the call. */
+/* True if the receive was posted. */
 static ALWAYS_INLINE bool smr_try_recv(struct fid_ep *ep, bool locked,
 				       struct smr_fast_recv call)
 {

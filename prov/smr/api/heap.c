@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The calls of fi_smr_heap(3). All domains of a process share one heap. */
 #include "api/heap.h"
 
 #include <inttypes.h>
@@ -61,7 +60,7 @@ static const struct {
 	 "both processes"},
 };
 
-/* Logs a negative errno, and gives the code that the manual has for it. */
+/* Logs a negative errno, and returns the code that fi_smr_heap(3) lists. */
 static int outcome(const char *action, int err)
 {
 	const char *text;
@@ -168,7 +167,7 @@ static int heap_free(struct fid_domain *domain, void *buf)
 	return outcome("free the address", err);
 }
 
-/* Asking is how to tell heap memory from other, so a no is not logged. */
+/* Not logged on failure: callers use this to recognise heap memory. */
 static int heap_query(struct fid_domain *domain, const void *addr,
 		      struct fi_smr_buffer_info *info)
 {
@@ -228,7 +227,7 @@ static int heap_export_name(struct fid_domain *domain, void *buf,
 	return outcome("name a buffer", err);
 }
 
-/* Between our two steps, others may create the buffer or give it up. */
+/* Retries, as others may create or free the buffer between the two steps. */
 static int open_or_create(const char *name, uint64_t flags, void **buf,
 			  size_t *len)
 {

@@ -4,6 +4,8 @@
 
 #include <rdma/fi_ext_smr.h>
 
+/* The calls of fi_smr_heap(3). All domains of a process share one heap. */
+
 extern struct fi_smr_heap_ops smr_heap_ops;
 
 #endif

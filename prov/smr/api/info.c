@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_getinfo: whether smr answers at all, and with which addresses. */
 #include "api/info.h"
 
 #include <rdma/fi_errno.h>
@@ -70,7 +69,7 @@ struct ends {
 	struct smr_addr dest;
 };
 
-/* A format for any IP version becomes that of the addresses, if just one. */
+/* Turns an any-IP format into the addresses' IP version, unless they differ. */
 static uint32_t narrow_format(const struct ends *ends)
 {
 	uint32_t src = ends->src.host.family, dest = ends->dest.host.family;

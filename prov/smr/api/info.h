@@ -6,6 +6,8 @@
 #include <rdma/providers/fi_log.h>
 #include <stdbool.h>
 
+/* fi_getinfo: whether smr answers at all, and with which addresses. */
+
 int smr_getinfo(uint32_t version, const char *node, const char *service,
 		uint64_t flags, const struct fi_info *hints,
 		struct fi_info **info);

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Holds hints, and infos that come back from the application, against the
- * offer. Zero asks for nothing. Mode bits are never a reason: smr needs none.
- * Nor are the sizes and counts that only memory limits, or room for longer
- * keys.
+ * Checks hints, and infos from the application, against info_offer.c. Zero asks
+ * for nothing. Mode bits never fail, as smr needs none; nor do sizes and counts
+ * that only memory limits, or a larger key size.
  */
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
@@ -65,14 +64,14 @@ static bool fits_name(enum fi_log_level level, const char *what,
 	return false;
 }
 
-/* Whether smr may ignore FI_REMOTE_COMM is settled when it is selected. */
+/* FI_REMOTE_COMM passes here: is_selected() in info.c decides on it. */
 static bool fits_caps(enum fi_log_level level, const char *what, uint64_t asked)
 {
 	return fits_bits(level, what, asked, smr_offer_caps() | FI_REMOTE_COMM,
 			 FI_TYPE_CAPS);
 }
 
-/* Each holds a field of "asked" against the same field of an offer. */
+/* Each checks a field of "asked" against the same field of the offer. */
 #define LIMIT(attr, field)                                      \
 	fits_limit(level, #attr "_attr->" #field, asked->field, \
 		   smr_offer_##attr.field)

@@ -7,6 +7,8 @@
 #include <rdma/fabric.h>
 #include <rdma/providers/fi_log.h>
 
+/* Checks hints and infos against what smr supports. */
+
 /* The type of an endpoint that is opened from this info. */
 static inline enum fi_ep_type smr_info_ep_type(const struct fi_info *info)
 {

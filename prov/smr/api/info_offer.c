@@ -18,7 +18,7 @@
 #define MEMORY_DIRECTIONS \
 	(FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/* These cost nothing. The other orders keep RMA from overtaking the queues. */
+/* These cost nothing. The others stop RMA from passing queued commands. */
 #define FREE_ORDERS                                                 \
 	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | \
 	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
@@ -121,7 +121,7 @@ uint64_t smr_info_caps(uint64_t asked)
 	return caps | FI_FENCE | FI_LOCAL_COMM;
 }
 
-/* Mode bits are duties, and smr imposes none. A legacy mode is a demand. */
+/* smr requires no mr_mode bit, but must honour a legacy mode if asked. */
 static int mr_mode_for(int offered)
 {
 	int legacy = offered & ~FI_MR_LOCAL;
@@ -129,7 +129,7 @@ static int mr_mode_for(int offered)
 	return legacy == SMR_MR_BASIC || legacy == SMR_MR_SCALABLE ? legacy : 0;
 }
 
-/* One side has what its own hint asks, and otherwise its share of the whole. */
+/* The tx or rx caps: from their own hint if given, else from the info's. */
 static uint64_t side_caps(uint64_t asked, uint64_t whole, uint64_t offer)
 {
 	if (!asked)
@@ -174,8 +174,7 @@ static void narrow_queues(struct fi_info *info, const struct fi_info *hints)
 	rx->msg_order = tx->msg_order;
 }
 
-/* The core made the result, and may be older than the headers that built smr.
- */
+/* libfabric allocated the result, and may be older than our headers. */
 #define COPY_THROUGH(to, from, last)                                  \
 	memcpy(to, from,                                              \
 	       (const char *) &(from)->last - (const char *) (from) + \
@@ -235,7 +234,7 @@ int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 	widen_sizes(info, hints);
 	widen_counts(info, hints);
 
-	/* The core adds the provider's name and versions. */
+	/* libfabric adds the provider's name and versions. */
 	info->fabric_attr->name = strdup(SMR_FABRIC_NAME);
 	info->domain_attr->name = strdup(SMR_DOMAIN_NAME);
 	if (!info->fabric_attr->name || !info->domain_attr->name)

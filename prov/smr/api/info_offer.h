@@ -2,7 +2,7 @@
 #ifndef SMR_API_INFO_OFFER_H
 #define SMR_API_INFO_OFFER_H
 
-/* The most that smr gives: hints are held against it, answers cut from it. */
+/* What smr supports, from which fi_getinfo builds its answers. */
 
 #include <rdma/fabric.h>
 #include <rdma/fi_endpoint.h>
@@ -27,7 +27,7 @@ static inline bool smr_offer_shares_rx(const struct fi_info *hints)
 	       hints->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
 }
 
-/* Fills in a new info, but for its addresses, from hints that fit or NULL. */
+/* Fills in a new info, except for addresses, from checked hints or NULL. */
 int smr_offer_narrow(struct fi_info *info, const struct fi_info *hints,
 		     uint32_t api_version);
 

@@ -49,7 +49,7 @@ static bool serves(const struct smr_domain_model *open,
 	       open->mr_prov_key == wanted->mr_prov_key;
 }
 
-/* Hints may be an old answer, so what they point to may have been closed. */
+/* Hints may be an old fi_getinfo result, whose objects have been closed. */
 static const struct smr_instance *find_hinted(const struct fi_info *hints)
 {
 	const struct smr_instance *fabric = NULL;

@@ -10,7 +10,7 @@
 
 #include "util/list.h"
 
-/* All in which one domain can behave unlike another. */
+/* The attributes in which domains can differ. */
 struct smr_domain_model {
 	uint64_t caps;
 	uint32_t addr_format;

@@ -10,6 +10,8 @@
 #include "api/eq.h"
 #include "core/progress_thread.h"
 
+/* A domain, and how the objects opened in it hold it, across fork too. */
+
 struct smr_domain {
 	struct fid_domain fid;
 	struct smr_fabric *fabric;
@@ -20,7 +22,7 @@ struct smr_domain {
 	struct smr_domain_model model;
 	struct smr_instance instance;
 
-	/* A forked child gets its own of these when it first opens a member. */
+	/* A forked child remakes these when it first opens an object. */
 	pthread_mutex_t lock; /* for changes to the keys */
 	struct smr_keys keys;
 	uint64_t last_key;
@@ -29,7 +31,7 @@ struct smr_domain {
 	unsigned fork_depth;
 };
 
-/* Makes and frees the parts of which a forked child gets its own. */
+/* Create and free the parts of a domain that a forked child cannot share. */
 int smr_domain_start(struct smr_domain *domain);
 void smr_domain_stop(struct smr_domain *domain);
 

@@ -72,13 +72,13 @@ static int bind_counter(struct smr_mr *mr, struct smr_cntr *cntr,
 			     "FI_REMOTE_WRITE\n");
 		return mr->cntr ? -FI_EINVAL : -FI_EBADFLAGS;
 	}
-	/* Any endpoint of the domain may bring an access to the region. */
+	/* Any endpoint of the domain may receive a write to the region. */
 	err = smr_waiter_adopt(&cntr->waiter, &mr->member.domain->ctxs);
 	if (err)
 		return err;
 	mr->cntr = cntr;
 	smr_ref_get(&cntr->member.refs);
-	/* Release, to count_in_regions(). */
+	/* Release, to the endpoint that counts a remote write. */
 	atomic_store_explicit(&mr->entry->counter, (uintptr_t) &cntr->counter,
 			      memory_order_release);
 	return 0;

@@ -2,7 +2,7 @@
 #ifndef SMR_API_NOSYS_H
 #define SMR_API_NOSYS_H
 
-/* libfabric calls most slots unchecked, so each must hold a function. */
+/* Stubs for unsupported calls: libfabric calls most without a NULL check. */
 
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>

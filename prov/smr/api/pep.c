@@ -17,7 +17,7 @@
 enum listener_state {
 	SHUT,
 	OPEN,
-	JAMMED, /* by a shortage, until the next tick */
+	JAMMED, /* out of descriptors or memory; retried at the next tick */
 };
 
 struct smr_pep {
@@ -38,7 +38,7 @@ struct smr_pep {
 	bool listening;
 };
 
-/* From the caller's arrival until an endpoint takes it, or it is rejected. */
+/* A connection request, until an endpoint takes it or it is rejected. */
 struct request {
 	struct fid fid;
 	struct smr_pep *pep;
@@ -96,7 +96,7 @@ static int announce(struct request *request)
 	return 0;
 }
 
-/* Should the caller leave after this, fi_accept finds that out. */
+/* If the client disconnects after this, fi_accept reports it. */
 static void on_request(struct smr_cm_sock *sock, const struct smr_cm_msg *msg)
 {
 	struct request *request = owner_of(sock, struct request, sock);
@@ -136,7 +136,7 @@ static int start_accepting(struct smr_pep *pep)
 	return err;
 }
 
-/* A caller that is hung up on sees FI_ECONNREFUSED. */
+/* A client whose socket we close sees FI_ECONNREFUSED. */
 static void accept_request(struct smr_watch *watch)
 {
 	struct smr_pep *pep = owner_of(watch, struct smr_pep, listener.watch);
@@ -178,7 +178,7 @@ static void forked(struct smr_service_client *client)
 {
 }
 
-/* Applications keep handles that are long gone, so none is read unfound. */
+/* Applications pass stale handles, so look one up before reading it. */
 static struct smr_pep *find(const struct fid *handle, struct request **found)
 {
 	*found = NULL;
@@ -253,8 +253,7 @@ static int request_close(struct fid *fid)
 	return pep_reject(NULL, fid, NULL, 0);
 }
 
-/* The export socket is answered from now on, so that nobody waits for a
- * listener. */
+/* Accepts from now on, so that a client before fi_listen is refused at once. */
 static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
 {
 	int err;

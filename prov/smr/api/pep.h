@@ -18,7 +18,7 @@ struct smr_cm_handover {
 int smr_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		 struct fid_pep **pep, void *context);
 
-/* The handle may be stale, which gives -FI_EINVAL. A request is used up. */
+/* Consumes a connection request. A stale handle gives -FI_EINVAL. */
 int smr_pep_hand_over(const struct fid *handle,
 		      struct smr_cm_handover *handover);
 

@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/settings.h"
 
+/* The plugin's entry point. */
+
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
 /*

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Scalable endpoints. The transmit and the receive context of one index are
- * two ep_fids on one endpoint, their lane, and lanes have nothing in common.
- * Lane 0 has the scalable endpoint's name, and the others names made from it.
+ * Scalable endpoints. The transmit and receive contexts of one index are two
+ * ep_fids on one internal endpoint, called a lane. Lanes are independent. Lane
+ * 0 has the scalable endpoint's name; the others' names derive from it.
  */
 #include "api/sep.h"
 
@@ -21,13 +21,13 @@
 #include "core/lifecycle.h"
 
 /*
- * Programs such as libfabric's own example take -FI_EAGAIN from an idle context
- * for a failure, so a first send waits this long for contact.
+ * Some programs, such as libfabric's own example, treat -FI_EAGAIN from an idle
+ * context as failure. So a first send waits this long for the connection.
  */
 #define CONTACT_TIMEOUT SMR_SEC
 
 struct lane {
-	struct smr_ep *ep; /* from its first context on */
+	struct smr_ep *ep; /* NULL until a context is opened */
 	uint64_t open;	   /* FI_TRANSMIT, FI_RECV */
 };
 
@@ -140,7 +140,7 @@ static struct fi_ops_cm context_cm_ops = {
 	SMR_NO_CONNECTIONS,
 };
 
-/* A lane that only transmits keeps the generated name that nobody knows. */
+/* A lane that only transmits keeps its generated name: no peer needs it. */
 static int open_lane(struct smr_sep *sep, size_t index)
 {
 	struct smr_ep *first = sep->ep_fid.ep, *ep;

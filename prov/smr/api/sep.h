@@ -4,6 +4,8 @@
 
 #include <rdma/fi_endpoint.h>
 
+/* Scalable endpoints: fi_scalable_ep and its contexts. */
+
 int smr_sep_open(struct fid_domain *domain, struct fi_info *info,
 		 struct fid_ep **sep, void *context);
 

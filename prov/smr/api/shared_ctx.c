@@ -11,15 +11,15 @@
 #include "core/lifecycle.h"
 #include "core/recv.h"
 
-/* Each sender has its own rings in any case, so there is nothing to share. */
+/* Each endpoint has its own command queues, so there is nothing to share. */
 struct smr_stx {
 	struct fid_stx fid;
 	struct smr_member member;
 };
 
 /*
- * A context without a shm endpoint: receives are posted to it, and the contexts
- * of its endpoints match their messages in its srx. All have one lock.
+ * An ep_ctx with no transport. Receives are posted to its srx, where the bound
+ * endpoints match their messages. They all share one lock.
  */
 struct smr_shared_rx {
 	struct smr_ep_fid ep_fid;
@@ -105,7 +105,7 @@ int smr_shared_rx_bind(struct smr_ep *ep, struct fid *fid)
 	return 0;
 }
 
-/* What ends without a message, such as by fi_cancel, goes to the eldest. */
+/* Completions with no message, as from fi_cancel, go to the oldest endpoint. */
 static void follow_eldest(struct smr_shared_rx *shared_rx)
 {
 	struct smr_ep *eldest;
@@ -131,8 +131,7 @@ void smr_shared_rx_join(struct smr_ep *ep)
 	if (dlist_empty(&ep->shared_rx_entry))
 		dlist_append(&shared_rx->endpoints, &ep->shared_rx_entry);
 	follow_eldest(shared_rx);
-	/* Any endpoint may fill a receive, so the fast way must suit them all.
-	 */
+	/* Any endpoint may fill a receive, so all must allow the fast path. */
 	if (!ep->ctx.plain_recvs)
 		smr_recv_disable_fastpath(&shared_rx->ctx);
 	smr_unlock(held);

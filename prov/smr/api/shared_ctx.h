@@ -14,11 +14,10 @@ int smr_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 int smr_stx_bind(struct smr_ep *ep, struct fid *stx);
 int smr_shared_rx_bind(struct smr_ep *ep, struct fid *shared_rx);
 
-/* An endpoint with a shared receive context is about to take messages, or has
- * new bindings. */
+/* Call when a bound endpoint is enabled, or its bindings change. */
 void smr_shared_rx_join(struct smr_ep *ep);
 
-/* Its context is about to be destroyed, and its queues may go next. */
+/* Call before the endpoint's ep_ctx is destroyed. */
 void smr_shared_rx_leave(struct smr_ep *ep);
 
 /* Drops the endpoint's reference to its receive context. */

@@ -57,7 +57,7 @@ static int read_threshold(const struct smr_ep *ep,
 	*threshold = (struct smr_threshold){
 		&cntr->counter, context->trigger.threshold.threshold};
 	err = smr_member_check_pair(&ep->member, &cntr->member);
-	/* Whoever waits on the counter must also drive what it releases. */
+	/* Waiting on the counter must also progress what it triggers. */
 	return err ? err :
 		     smr_waiter_adopt(&cntr->waiter, &ep->member.domain->ctxs);
 }

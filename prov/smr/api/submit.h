@@ -22,7 +22,7 @@ ssize_t smr_ep_fid_send(struct smr_ep_fid *ep_fid, struct smr_request *request);
 ssize_t smr_ep_fid_recv(struct smr_ep_fid *ep_fid,
 			const struct smr_recv_request *request);
 
-/* Untagged calls pass a tag of 0. The flags are final. */
+/* Untagged calls pass a tag of 0. No default flags are added. */
 ssize_t smr_message_send(struct fid_ep *ep, uint8_t op,
 			 const struct fi_msg_tagged *msg, uint64_t flags);
 

@@ -7,10 +7,10 @@
 
 #include "core/ep_ctx.h"
 
-/* Gives a new context its transports. */
+/* Creates the transports of a new ep_ctx. */
 int smr_transports_create(struct smr_ep_ctx *ctx);
 
-/* Tells peers that the domain has keys to the heap. */
+/* Tells peers that the domain has registered heap memory for them to map. */
 void smr_transports_show_heap(struct smr_keys *keys);
 
 /* Waits until no endpoint of the domain, and no peer, uses a revoked entry. */

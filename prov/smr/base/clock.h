@@ -8,6 +8,8 @@
 
 #include "util/cancel.h"
 
+/* Time, deadlines and sleeps, in nanoseconds unless a name says otherwise. */
+
 #define SMR_USEC UINT64_C(1000)
 #define SMR_MSEC (1000 * SMR_USEC)
 #define SMR_SEC (1000 * SMR_MSEC)

@@ -9,7 +9,7 @@
 #include "base/user.h"
 #include "util/cancel.h"
 
-/* The holders may all be stopped, and the calls that wait cannot be resumed. */
+/* Bounds a request, as all holders may be stopped. */
 #define TIMEOUT (10 * SMR_SEC)
 #define PAUSE_US 500
 
@@ -50,7 +50,7 @@ void smr_export_sock_close_if_shut(struct smr_export_sock *export_sock)
 		smr_export_sock_close(export_sock);
 }
 
-/* Every holder wakes. A caller that one of them fails calls again. */
+/* Every holder wakes and one accepts. If that one fails, the client retries. */
 static void answer_caller(struct smr_watch *watch)
 {
 	struct smr_export_sock *export_sock =
@@ -60,7 +60,7 @@ static void answer_caller(struct smr_watch *watch)
 	if (fd == -EAGAIN || fd == -EINVAL)
 		smr_export_sock_close_if_shut(export_sock);
 	else if (fd < 0)
-		/* Short of descriptors: leave it to others until the tick. */
+		/* Out of descriptors: stop serving until the next tick. */
 		unwatch(export_sock);
 	else if (smr_socket_identify(fd) >= 0)
 		export_sock->hand_over(export_sock, fd);
@@ -82,7 +82,7 @@ static bool pause_before(uint64_t deadline)
 	return smr_now() < deadline;
 }
 
-/* An address is bound but deaf before listen(), and after shutdown(). */
+/* Retries while the address is bound but not listening, which is brief. */
 int smr_export_sock_bind(const struct smr_socket_address *address)
 {
 	uint64_t deadline = smr_now() + TIMEOUT;
@@ -100,7 +100,7 @@ int smr_export_sock_bind(const struct smr_socket_address *address)
 	return -ETIMEDOUT;
 }
 
-/* -EAGAIN if the holder that answered has gone since, or none has yet. */
+/* -EAGAIN if the holder that accepted has gone, or none has replied yet. */
 static int await_answer(int fd, uint64_t deadline, void *answer, size_t len,
 			struct smr_fds *fds)
 {

@@ -3,9 +3,9 @@
 #define SMR_BASE_EXPORT_SOCK_H
 
 /*
- * The listening socket of something that processes share. A caller is handed
- * the socket along with the thing. So every holder's service thread answers on
- * it, and the kernel frees it when the last holder has gone, however it went.
+ * The listening socket of an object that processes share. A client receives the
+ * socket itself along with the object, so every holder's service thread serves
+ * it, and the kernel frees it when the last holder closes it or dies.
  *
  * Errors are negative errnos, and the caller logs them.
  */
@@ -16,7 +16,7 @@
 struct smr_export_sock {
 	struct smr_watch watch; /* its descriptor is -1 while it is closed */
 	struct smr_socket_address address;
-	/* Sends the answer to a caller of this user. */
+	/* Sends the reply to a client, which is known to be our user. */
 	void (*hand_over)(struct smr_export_sock *export_sock, int caller);
 	bool watched;
 };
@@ -25,8 +25,7 @@ void smr_export_sock_init(struct smr_export_sock *export_sock,
 			  void (*hand_over)(struct smr_export_sock *export_sock,
 					    int caller));
 
-/* A new socket for a export socket; -EEXIST if somebody holds one at the
- * address. */
+/* Binds a new export socket; -EEXIST if the address is taken. */
 int smr_export_sock_bind(const struct smr_socket_address *address);
 
 /*
@@ -44,10 +43,10 @@ void smr_export_sock_open(struct smr_export_sock *export_sock,
 			  const struct smr_socket_address *address, int fd);
 void smr_export_sock_close(struct smr_export_sock *export_sock);
 
-/* Anybody who has the socket can end it for all holders, by shutdown(). */
+/* Any holder can end the socket for all the others with shutdown(). */
 void smr_export_sock_close_if_shut(struct smr_export_sock *export_sock);
 
-/* For every tick: answers again after a shortage. */
+/* Call at every tick: resumes serving after descriptors ran out. */
 void smr_export_sock_tick(struct smr_export_sock *export_sock);
 
 #endif

@@ -35,7 +35,7 @@ static bool *listed;
 static size_t capacity;
 static unsigned fork_depth;
 
-/* While we open something: which of the closed stdio numbers we occupy. */
+/* The closed stdio numbers that we occupy while opening something. */
 static bool plugged[STDIO_COUNT];
 static int cancel_state;
 
@@ -71,8 +71,8 @@ static bool is_marked(int fd)
 }
 
 /*
- * Moving a new descriptor would leave a moment in which another thread's print
- * lands in it. Reads and writes of an O_PATH one fail as if it were closed.
+ * Occupies closed stdio numbers, so that another thread's print cannot land in
+ * a descriptor that we open. I/O on an O_PATH descriptor fails as if closed.
  */
 static void plug_stdio(void)
 {
@@ -113,7 +113,7 @@ static void before_fork(void)
 	unplug_stdio();
 }
 
-/* Until the child has run, a name that we give up would remain taken. */
+/* Waits for the child to close our sockets, which keep their names taken. */
 static void await_child(void)
 {
 	struct pollfd hangup = {.fd = farewell[0]};
@@ -174,8 +174,8 @@ void smr_fd_end_open(void)
 }
 
 /*
- * A listed number is free only if the application closed it behind our back.
- * Its old holder would take the new file for its own.
+ * A listed number is free only if the application closed it. Avoid it, or the
+ * code that still holds that number would use the new file.
  */
 static int move_to_unused_number(int fd)
 {

@@ -6,14 +6,13 @@
 #include <stddef.h>
 
 /*
- * Every descriptor that smr keeps is listed here, since it is a guest among the
- * application's:
+ * Tracks every descriptor that smr keeps, among the application's own:
  *
  * - None is below 3. A program with stdio closed may still print.
  * - A program may close them all and reuse their numbers, so each use of one
  *   goes through smr_fd_own().
- * - A forked child closes them all: it must hold none of its parent's names and
- *   hide no death.
+ * - A forked child closes them all, so that it neither keeps its parent's
+ *   names bound nor hides its parent's death from peers.
  */
 
 /* Evaluates a call that opens a descriptor. Gives it, or a negative errno. */
@@ -34,8 +33,8 @@ int smr_fd_finish_open(int fd);
 int smr_fd_own(int fd);
 
 /*
- * A sleep on a descriptor looks this often whether that is still ours. If it is
- * not, no wake-up will come, and the sleeper polls at the shorter interval.
+ * A sleeper checks this often that its descriptor is still ours. If it is not,
+ * no wake-up will come, and the sleeper polls at the shorter interval.
  */
 #define SMR_SLEEP_MS 1000u
 #define SMR_BLIND_SLEEP_MS 10u
@@ -60,8 +59,7 @@ int smr_memfd_commit(int fd, size_t offset, size_t len);
 /* Frees a range's pages. False if they stay as they were. */
 bool smr_memfd_decommit(int fd, size_t offset, size_t len);
 
-/* Maps shared memory that core files leave out. NULL, with errno, on failure.
- */
+/* Maps shared memory, left out of core files. NULL, with errno, on failure. */
 void *smr_map_shared(int fd, size_t offset, size_t size, int protection);
 
 /* The size of a peer's file; -EPROTO unless it is sealed against shrinking. */

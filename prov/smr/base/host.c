@@ -12,7 +12,7 @@
 
 #define REMEMBERED 256
 
-/* By their low bits. Relaxed: one that is missed or lost costs another call. */
+/* Hosts reached so far. Relaxed: a lost entry only costs another connect. */
 static _Atomic uint64_t reached[REMEMBERED];
 
 static bool is_known(uint64_t host)

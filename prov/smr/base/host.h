@@ -10,11 +10,10 @@
 
 #include "base/name.h"
 
-/* Logs the cause and the remedy, and gives -FI_EADDRNOTAVAIL, if it does not.
- */
+/* Logs and gives -FI_EADDRNOTAVAIL if the name is another machine's. */
 int smr_host_check(const struct smr_name *name);
 
-/* Follows contact with the endpoint of this name. */
+/* Call after connecting to the endpoint of this name. */
 void smr_host_note_reached(const struct smr_name *name);
 
 #endif

@@ -48,7 +48,7 @@ static int fill(int fd, size_t *size)
 		err = smr_memfd_commit(fd, 0, whole);
 	if (err)
 		return err;
-	/* A mount's file takes no seal, but it has no name to be found by. */
+	/* A hugetlbfs file takes no seal, but has no name to be opened by. */
 	fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK);
 	*size = whole;
 	return 0;
@@ -63,7 +63,7 @@ int smr_huge_create(const char *label, unsigned bits, size_t *size)
 	if (!err)
 		return fd;
 	smr_fd_close(fd);
-	/* Relaxed: the flag locks no data. */
+	/* Relaxed: the flag publishes no data. */
 	if (!atomic_flag_test_and_set_explicit(&has_warned,
 					       memory_order_relaxed))
 		smr_log_fallback(

@@ -2,8 +2,9 @@
 #ifndef SMR_BASE_LAUNCHER_H
 #define SMR_BASE_LAUNCHER_H
 
-/* What an MPI launcher or Slurm has put in the environment. -1 if nothing. */
+/* What an MPI launcher or Slurm has put in the environment. */
 
+/* This process's rank, or -1 if unknown. */
 int smr_launcher_rank(void);
 
 /* The number of the job's ranks on this machine. */

@@ -29,7 +29,7 @@ void smr_liveness_destroy(struct smr_liveness *liveness)
 	smr_fd_close(liveness->fd);
 }
 
-/* The kernel's interface fixes where the word is; a libc's mutex would not. */
+/* Uses the kernel's robust list, as a pthread mutex has no fixed layout. */
 int smr_liveness_hold(struct smr_liveness *liveness)
 {
 	/* Relaxed: no peer has the page before the thread reports ready. */

@@ -3,9 +3,9 @@
 #define SMR_BASE_LIVENESS_H
 
 /*
- * Proof of life: a robust futex in a page of its own, held by the service
- * thread. The kernel marks it when that thread ends, whatever the cause and
- * across PID namespaces, and never while the process is merely stopped.
+ * Detects a peer's death: a robust futex in a page of its own, held by the
+ * service thread. The kernel marks it when that thread ends, whatever the cause
+ * and across PID namespaces, and never while the process is merely stopped.
  */
 
 #include <linux/futex.h>

@@ -10,7 +10,9 @@
 
 #include "util/cancel.h"
 
-/* libfabric files log lines and settings under this; api fills in its calls. */
+/* Logging, and messages for the user. */
+
+/* libfabric files logs and settings under this; provider.c sets its calls. */
 extern struct fi_provider smr_provider;
 
 /* Each line costs a call into libfabric: keep them off the fast path. */
@@ -22,12 +24,14 @@ extern struct fi_provider smr_provider;
 #define SMR_WARN(subsystem, ...) SMR_LOG(FI_LOG_WARN, subsystem, __VA_ARGS__)
 #define SMR_INFO(subsystem, ...) SMR_LOG(FI_LOG_INFO, subsystem, __VA_ARGS__)
 
-/* A warning that goes to stderr if logging is off, and to FI_SMR_REPORT_FILE.
- * The line has no newline. */
+/*
+ * A warning that goes to stderr if logging is off, and to FI_SMR_REPORT_FILE.
+ * The line has no newline.
+ */
 __attribute__((format(printf, 1, 2))) void smr_tell_user(const char *format,
 							 ...);
 
-/* A warning that a slower way is taken, which FI_SMR_REPORT_FILE gets too. */
+/* Warns of a fallback to a slower method, in FI_SMR_REPORT_FILE too. */
 __attribute__((format(printf, 1, 2))) void smr_log_fallback(const char *format,
 							    ...);
 

@@ -118,7 +118,7 @@ bool smr_name_is_valid(const struct smr_name *name)
 	       smr_name_equal(&parsed, name);
 }
 
-/* A hash stands for the endpoint, whose name may have no room to spare. */
+/* Uses a hash of the endpoint's name, which may have no room for a suffix. */
 void smr_name_of_context(struct smr_name *name, const struct smr_name *endpoint,
 			 size_t index)
 {

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Endpoint names: parsing, generating and comparing them. */
+
 #define SMR_NAME_SIZE 64
 #define SMR_NAME_PREFIX "fi_smr://"
 #define SMR_NAME_PREFIX_LEN (sizeof(SMR_NAME_PREFIX) - 1)
@@ -23,14 +25,14 @@ struct smr_name {
 	char text[SMR_NAME_SIZE];
 };
 
-/* The IP address that came with a port; it never decides who is meant. */
+/* The IP address given with a port. Only the port identifies the endpoint. */
 struct smr_host {
 	uint32_t family; /* 0 if none came */
 	uint32_t scope;
 	uint8_t ip[16];
 };
 
-/* A name, with what it takes to give it back as the application gave it. */
+/* A name, plus the IP address needed to return it in the application's form. */
 struct smr_addr {
 	struct smr_name name;
 	struct smr_host host;
@@ -52,8 +54,7 @@ void smr_name_of_context(struct smr_name *name, const struct smr_name *endpoint,
 /* Makes a name that no other endpoint, of any user, has or will have. */
 void smr_name_generate(struct smr_name *name);
 
-/* Host identities. 0 is that of a chosen name, or of a process with no /proc.
- */
+/* Host identities. 0 for a chosen name, or in a process with no /proc. */
 uint64_t smr_host_id(void);
 uint64_t smr_name_host(const struct smr_name *name);
 

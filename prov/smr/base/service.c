@@ -34,14 +34,14 @@ static struct {
 	int epoll;
 	int stop;
 	bool running;
-	_Atomic bool has_fences; /* relaxed: it locks no data */
+	_Atomic bool has_fences; /* relaxed: it publishes no data */
 } service;
 
-/* When the thread should be running at the latest, and what else wakes it. */
+/* When the service thread should next run, and the epoll set it sleeps on. */
 static _Atomic uint64_t due_at = SMR_NEVER;
 static _Atomic int sleeps_on = -1;
 
-/* Whether a thread has been seen whose priority could starve that one. */
+/* Whether a real-time thread, which could starve the service, has been seen. */
 static atomic_bool has_real_time;
 
 void smr_service_lock(void)
@@ -71,7 +71,7 @@ bool smr_service_has_fences(void)
 
 void smr_fence_everywhere(void)
 {
-	/* If a filter has come since, time must drain the store buffers. */
+	/* If seccomp now forbids it, wait for the store buffers to drain. */
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0))
 		smr_sleep_us(DRAIN_US);
 }
@@ -111,9 +111,9 @@ void smr_service_unwatch(struct smr_watch *watch)
 }
 
 /*
- * Events carry descriptors, not pointers, as a watch may go between the event
- * and the lock. One that took over the number merely finds nothing to read.
- * False if the application has closed a descriptor, whose event may never end.
+ * Events carry descriptors, not pointers, as a watch may be removed before we
+ * get the lock. A new watch on the same number just finds nothing to read.
+ * False if the application has closed one of our descriptors.
  */
 static bool serve(const struct epoll_event *events, int count)
 {

@@ -3,13 +3,13 @@
 #define SMR_BASE_SERVICE_H
 
 /*
- * The one thread that smr keeps in a process, from its first endpoint to its
- * last. It answers handshakes, proves that the process lives, and ticks. It
- * sleeps otherwise, with all signals blocked.
+ * The service thread: one per process, while an endpoint or shared object is
+ * open. It serves control sockets, holds the liveness word, and calls each
+ * client every SMR_TICK. Otherwise it sleeps, with all signals blocked.
  *
- * One lock locks whatever it shares with other threads. Callbacks run under
+ * One lock protects all that it shares with other threads. Callbacks run under
  * that lock. The data path takes it only to ask a peer for something new: a
- * link, its table of keys, its bulk pool or a segment of its heap.
+ * connection, its key table, its bulk pool or a segment of its heap.
  */
 
 #include <pthread.h>

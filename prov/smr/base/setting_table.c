@@ -103,7 +103,7 @@ const struct smr_setting smr_setting_table[] = {
 	{0},
 };
 
-/* Where two names differ, less what they share at both ends. */
+/* The length of the part in which two names differ, between common ends. */
 static size_t difference(const char *a, size_t a_len, const char *b)
 {
 	size_t b_len = strlen(b);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The FI_SMR_* settings, read from the environment once per process. */
+
 /* FI_SMR_METHOD: how payloads above the inject size travel. */
 enum smr_method_setting {
 	SMR_PIN_NONE,	   /* "auto" */

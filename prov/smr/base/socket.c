@@ -61,7 +61,7 @@ static void place(struct smr_socket_address *address, char kind, uint64_t id,
 	address->len = offsetof(struct sockaddr_un, sun_path) + 1 + len;
 }
 
-/* A chosen name is one user's own; a generated one is unique anyway. */
+/* A chosen name is per user; a generated one is unique anyway. */
 void smr_address_of_name(struct smr_socket_address *address,
 			 const struct smr_name *name)
 {
@@ -245,12 +245,12 @@ int smr_socket_identify(int fd)
 	return smr_user_is_self(peer.uid) ? peer.pid : -EACCES;
 }
 
-/* This passes as peers answer, unless they are stopped. */
+/* Temporary: it clears as peers read their sockets, unless they are stopped. */
 static int too_many_in_flight(void)
 {
 	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 
-	/* Relaxed: the flag locks no data. */
+	/* Relaxed: the flag publishes no data. */
 	if (!atomic_flag_test_and_set_explicit(&has_warned,
 					       memory_order_relaxed))
 		SMR_WARN(EP_CTRL,

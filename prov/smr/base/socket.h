@@ -46,7 +46,7 @@ void smr_address_of_buffer(struct smr_socket_address *address, uint64_t id,
 /* A SOCK_SEQPACKET socket that listens, or a SOCK_DGRAM one. Logs failure. */
 int smr_socket_bind(const struct smr_socket_address *address, int type);
 
-/* The same in silence, for an address that has been bound before. */
+/* The same without logging, for an address that has been bound before. */
 int smr_socket_try_bind(const struct smr_socket_address *address, int type);
 
 /* Closes fd, and removes the file if no other descriptor has the socket. */
@@ -55,7 +55,7 @@ void smr_socket_unbind(const struct smr_socket_address *address, int fd);
 /* Removes what dead endpoints left under FI_SMR_DIR. */
 void smr_socket_sweep(void);
 
-/* Whether it is certain that nobody has the address. Its owner sees nothing. */
+/* Whether the address is certainly unbound. An owner does not see the probe. */
 bool smr_socket_is_vacant(const struct smr_socket_address *address);
 
 /* Whether an address under FI_SMR_DIR has no file. */
@@ -64,7 +64,7 @@ bool smr_socket_is_deleted(const struct smr_socket_address *address);
 int smr_socket_connect(const struct smr_socket_address *address, int type);
 int smr_socket_accept(int listener);
 
-/* The other end's PID as seen from here, 0 if hidden; -EACCES if not ours. */
+/* The peer's PID as seen from here, 0 if hidden; -EACCES for another user. */
 int smr_socket_identify(int fd);
 
 int smr_socket_send(int fd, const void *data, size_t len,
@@ -77,7 +77,7 @@ int smr_socket_send(int fd, const void *data, size_t len,
 ssize_t smr_socket_receive(int fd, void *data, size_t len, struct smr_fds *fds);
 void smr_fds_close(struct smr_fds *fds);
 
-/* Makes an wake-up socket socket readable, by way of our own. */
+/* Makes a peer's wake-up socket readable, by sending from our own. */
 bool smr_wake_send(int own_fd, uint64_t incarnation);
 void smr_wake_drain(int fd);
 

@@ -11,7 +11,7 @@
 #define NO_UID ((uid_t) -1)
 #define LINE_SIZE 64
 
-/* Relaxed: the service lock orders a review before its endpoint's calls. */
+/* The uid that unmapped users show as. Relaxed: the service lock orders it. */
 static _Atomic uid_t doubtful = DEFAULT_OVERFLOW_UID;
 
 struct uid_range {

@@ -10,7 +10,7 @@
 /* Our uid outside our user namespace: it keeps users' names apart. */
 uid_t smr_user_outer_id(void);
 
-/* Reads /proc now, since a handshake may have no descriptor to spare. */
+/* Reads /proc in advance, since a handshake may have no descriptor to spare. */
 void smr_user_review(void);
 
 /* Whether a uid from SO_PEERCRED is certainly ours. */

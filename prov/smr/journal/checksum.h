@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* CRC-32C, with the processor's instruction where there is one. */
+
 /* Extends the CRC-32C of earlier bytes, or 0, over len more. */
 uint32_t smr_checksum(uint32_t sum, const void *bytes, size_t len);
 

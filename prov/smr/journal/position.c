@@ -9,7 +9,7 @@
 #include "journal/runs.h"
 #include "journal/session.h"
 
-/* In a connection's told field: the position has been, to its end. */
+/* The value of sent_up_to once the whole position has been sent. */
 #define ALL_SENT UINT64_MAX
 
 /* One incarnation of an endpoint that records what it sends. */
@@ -129,7 +129,7 @@ int smr_position_restore(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 	return 0;
 }
 
-/* This only saves time: a sender looks for a lost recipient at every tick. */
+/* Only saves time: a sender retries a lost recipient at every tick anyway. */
 void smr_position_announce(struct smr_ep_ctx *ctx)
 {
 	if (!ctx->journal.position)
@@ -176,8 +176,8 @@ bool smr_position_is_unsent(const struct smr_conn *conn)
 }
 
 /*
- * What has arrived counts too, in case this is a second link to the sender.
- * Nothing more arrives meanwhile, unless the sender has no use for the answer.
+ * Messages that have arrived count too, in case this is a reconnection. No more
+ * arrive meanwhile, unless the sender is not waiting for the position.
  */
 static bool send_next(struct smr_conn *conn)
 {

@@ -3,9 +3,9 @@
 #define SMR_JOURNAL_POSITION_H
 
 /*
- * The receiver's half of recovery: which recorded messages the application has
- * had. It has had one once it has read the completion, or, if there is none to
- * read, once the receive has ended. Only a restored context keeps count.
+ * The receiver's half of recovery (see session.h). A position is the set of
+ * recorded messages whose completions the application has read or, if they have
+ * none, whose receives have ended. Only a restored endpoint keeps one.
  */
 
 #include <rdma/fi_ext_smr.h>
@@ -22,8 +22,7 @@ int smr_position_read(struct smr_ep_ctx *ctx, struct fi_smr_run *runs,
 int smr_position_trim(struct smr_ep_ctx *ctx, const struct fi_smr_run *runs,
 		      size_t count);
 
-/* Makes contact with the senders that a context, now open, was restored with.
- */
+/* Connects to the senders in the restored position, once the ep_ctx is open. */
 void smr_position_announce(struct smr_ep_ctx *ctx);
 void smr_position_destroy(struct smr_ep_ctx *ctx);
 
@@ -35,10 +34,10 @@ void smr_position_send(struct smr_conn *conn);
 void smr_position_receive(struct smr_conn *conn, uint64_t replay_end,
 			  int refusal);
 
-/* Gives an arriving message the next number of its sender. */
+/* Gives an arriving message its sender's next sequence number. */
 void smr_position_number(struct smr_conn *conn, struct smr_envelope *envelope);
 
-/* A receive has ended, and has just queued a completion or has none. */
+/* The on_completion hook. queued says whether a CQ entry was just written. */
 void smr_position_complete(const struct smr_envelope *envelope, bool queued);
 
 #endif

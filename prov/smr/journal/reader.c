@@ -149,8 +149,7 @@ static bool read_record(struct smr_reader *reader, struct smr_record *record)
 
 	if (reader->offset < reader->first_size)
 		result = examine(reader, record);
-	/* A running writer may have overtaken us; if so, this record is done.
-	 */
+	/* The writer may have finished this record meanwhile, so look again. */
 	if (result == SMR_SCAN_CUT || result == SMR_SCAN_BAD) {
 		if (!measure(reader))
 			return false;

@@ -42,7 +42,7 @@ static const char *remedy(int err)
 	}
 }
 
-/* An unmodified program would show the user no more than the error's number. */
+/* Tells the user the cause, as most programs print only the error number. */
 static int complain(struct smr_recorder *recorder, int err)
 {
 	if (recorder->complained != err) {
@@ -127,7 +127,7 @@ NOINLINE int smr_recorder_add(struct smr_recorder *recorder,
 	return 0;
 }
 
-/* 0 if the peer takes new messages now; otherwise what a send to it gives. */
+/* 0 if the peer takes new messages now; otherwise the error for the send. */
 static int check(const struct smr_peer *peer)
 {
 	const struct smr_recipient *recipient = peer->recipient;

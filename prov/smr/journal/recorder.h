@@ -2,7 +2,7 @@
 #ifndef SMR_JOURNAL_RECORDER_H
 #define SMR_JOURNAL_RECORDER_H
 
-/* A context's journal, and the way of its messages into it. */
+/* Records each message that an endpoint sends in its journal. */
 
 #include "core/conn.h"
 #include "journal/runs.h"
@@ -12,8 +12,8 @@ struct smr_mapped_payload;
 
 enum smr_recipient_phase {
 	SMR_RECIPIENT_LIVE,	 /* it takes new messages */
-	SMR_RECIPIENT_LISTENING, /* to its position */
-	SMR_RECIPIENT_ANSWERING, /* with a verdict */
+	SMR_RECIPIENT_LISTENING, /* receiving its position */
+	SMR_RECIPIENT_ANSWERING, /* our REPLY is yet to be sent */
 	SMR_RECIPIENT_REPLAYING,
 	SMR_RECIPIENT_REFUSED,
 };
@@ -26,7 +26,7 @@ struct smr_recipient {
 	/* Of its present incarnation. */
 	enum smr_recipient_phase phase;
 	int refusal;	     /* a positive error */
-	struct smr_runs has; /* what it needs no replay of */
+	struct smr_runs has; /* messages that need no replay */
 	uint64_t wanted;     /* the next message to replay... */
 	struct smr_mapped_payload
 		*mapped;      /* ...and its payload, if long and checked */
@@ -35,14 +35,14 @@ struct smr_recipient {
 
 struct smr_recorder {
 	char *path;
-	int complained; /* of this error last */
+	int complained; /* the error last reported */
 	struct smr_writer writer;
 };
 
-/* Creates the context's journal if the settings ask for one. */
+/* Creates the ep_ctx's journal if the settings ask for one. */
 int smr_recorder_open(struct smr_ep_ctx *ctx);
 
-/* The file is removed if the context never opened. */
+/* Removes the file if the ep_ctx was never opened. */
 void smr_recorder_close(struct smr_ep_ctx *ctx);
 
 /* Makes a recipient of a peer that is none yet. Gives the writer's errors. */

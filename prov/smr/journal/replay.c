@@ -15,7 +15,7 @@
 /* Records that one step may look at. */
 #define REPLAY_BATCH 256
 
-/* How long a generated name is called after its death. */
+/* How long we try to reconnect to a dead peer with a generated name. */
 #define GENERATED_NAME_GRACE (5 * SMR_SEC)
 
 /* A long payload, mapped from the journal until the receiver has it. */
@@ -33,7 +33,7 @@ static void unmap_payload(void *context)
 	free(mapped);
 }
 
-/* NULL also for a link that was over before it was adopted. */
+/* NULL also for a connection that is not the peer's current one. */
 static struct smr_recipient *recipient_of(const struct smr_conn *conn)
 {
 	return conn->peer->conn == conn ? conn->peer->recipient : NULL;
@@ -48,7 +48,7 @@ static void enter(struct smr_recipient *recipient,
 	recipient->phase = phase;
 }
 
-/* A peer that has been sent nothing lacks nothing, and is not waited for. */
+/* A peer that was never sent a message needs no replay, so nothing waits. */
 void smr_replay_begin(struct smr_conn *conn)
 {
 	struct smr_recipient *recipient = recipient_of(conn);
@@ -75,8 +75,7 @@ static void trim(struct smr_conn *conn, struct smr_recipient *recipient)
 			 smr_explain(err));
 }
 
-/* A generated name seldom returns, and a server would meet ever more of them.
- */
+/* How long to try to reconnect. Generated names seldom return, and pile up. */
 static uint32_t ticks_to_expect(const struct smr_conn *conn)
 {
 	if (!smr_name_is_generated(&conn->peer->name))
@@ -141,8 +140,8 @@ static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
 }
 
 /*
- * A position that was not waited for can only have what this link has carried.
- * Any more was received under another name, and the two counts would differ.
+ * Checks a position that we did not wait for. It can hold only what this
+ * connection carried: any more came under another name, and breaks the count.
  */
 static int check_unawaited(struct smr_conn *conn, uint64_t end)
 {
@@ -189,7 +188,7 @@ int smr_replay_receive(struct smr_conn *conn, enum smr_recovery_msg msg,
 	return 0;
 }
 
-/* The loan outlasts a send that finds no room, and spares it a second check. */
+/* Maps a long payload. The mapping outlives -FI_EAGAIN, to be checked once. */
 static void *borrow(struct smr_writer *writer, struct smr_recipient *recipient,
 		    const struct smr_record *record)
 {

@@ -2,8 +2,7 @@
 #ifndef SMR_JOURNAL_REPLAY_H
 #define SMR_JOURNAL_REPLAY_H
 
-/* The sender's half of recovery: replaying from the journal, and trimming it.
- */
+/* The sender's half of recovery (see session.h): replaying and trimming. */
 
 #include "journal/session.h"
 

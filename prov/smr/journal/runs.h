@@ -2,8 +2,7 @@
 #ifndef SMR_JOURNAL_RUNS_H
 #define SMR_JOURNAL_RUNS_H
 
-/* A set of sequence numbers, as sorted runs that do not touch. Zeroed: empty.
- */
+/* A set of sequence numbers, as sorted disjoint ranges. Empty when zeroed. */
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,18 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The conversation between a sender that records and a receiver that was
- * restored; their control messages say which they are. The receiver tells what
- * it has, and the sender gives a verdict and then the rest, in order. So both
- * can count the messages, and none carries its sequence number.
+ * Replay, between a sender that records and a receiver that was restored. The
+ * sender's half is in replay.c, and the receiver's in position.c.
  *
- * The sender's half is in replay.c, and the receiver's in position.c.
+ *   receiver                     sender's state (enum smr_recipient_phase)
+ *   HAVE, for each range  ---->  LISTENING
+ *   READY                 ---->  ANSWERING
+ *                         <----  REPLY; REPLAYING, or REFUSED on an error
+ *                         <----  the missing messages in order; then LIVE
+ *   TRIM, at any time     ---->  frees space in the journal
+ *
+ * Invariant: new sends wait until LIVE, so the receiver gets each message that
+ * it lacks once, in order. Both ends count, and no sequence number is sent.
  */
 #ifndef SMR_JOURNAL_SESSION_H
 #define SMR_JOURNAL_SESSION_H
 
 #include "core/conn.h"
 
-/* A note has two values, which travel as a command's tag and data. */
+/* Each has two values, which travel as a request's tag and data. */
 enum smr_recovery_msg {
 	SMR_RECOVERY_HAVE,  /* the messages from one number up to another */
 	SMR_RECOVERY_READY, /* that was all of the position */
@@ -23,9 +29,9 @@ enum smr_recovery_msg {
 struct smr_recovery {
 	struct smr_session base;
 	struct smr_sender *sender; /* if we count what the peer records */
-	uint64_t sent_up_to;	   /* of our position, up to this number */
+	uint64_t sent_up_to;	   /* how much of our position is sent */
 	uint64_t sent_trim;
-	unsigned posts; /* so far, which tells whether a step has made way */
+	unsigned posts; /* messages sent so far, to detect progress */
 };
 
 static inline struct smr_recovery *smr_recovery_of(const struct smr_conn *conn)
@@ -49,7 +55,7 @@ static inline bool smr_recovery_post(struct smr_conn *conn,
 	return true;
 }
 
-/* Has progress come back to the session until nothing is left. */
+/* Makes progress call the session until it has no work left. */
 static inline void smr_recovery_schedule(struct smr_conn *conn)
 {
 	conn->session->has_work = true;

@@ -43,8 +43,8 @@ static void move_out_of(const struct stretch *stretch, uint64_t *offset)
 }
 
 /*
- * Has a destination's next trim start with a stretch that reaches it. Otherwise
- * that would begin a new gap, and the page between the two would stay for good.
+ * Moves a destination's next trim back to a stretch that reaches it. A new gap
+ * would leave the page between the two allocated for good.
  */
 static void bequeath(const struct stretch *stretch,
 		     struct smr_destination *heir)

@@ -5,9 +5,9 @@
 #include "journal/writer.h"
 
 /*
- * Frees the space of a destination's messages before its kept one, wherever
- * they fill pages, alone or with others that need no keeping. It does a bounded
- * amount, and gives -EAGAIN if there is more.
+ * Trimming: frees the pages that hold only unwanted records, up to the
+ * destination's first kept message. It does a bounded amount of work, and gives
+ * -EAGAIN if there is more.
  */
 int smr_writer_trim(struct smr_writer *writer,
 		    struct smr_destination *destination);

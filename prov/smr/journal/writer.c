@@ -101,7 +101,7 @@ static int allocate(const struct smr_writer *writer, uint64_t end)
 					 posix_fallocate(fd, (off_t) from,
 							 (off_t) (end - from));
 	while (err == EINTR);
-	/* A failure may have kept a part, which others need more than we do. */
+	/* A failure may have allocated part of the range: give it back. */
 	if (err && ftruncate(fd, (off_t) from))
 		return -errno;
 	return -err;
@@ -114,9 +114,9 @@ static void unmap_window(struct smr_writer *writer)
 }
 
 /*
- * Populating spares a fault a page. It also gives an error where a store would
- * raise SIGBUS, as on a full file system that copies on write. On tmpfs, pages
- * that have been written are mapped in batches by a read, and writable too.
+ * Populating saves one fault per page. It also gives an error where a store
+ * would raise SIGBUS, as on a full file system that copies on write. On tmpfs,
+ * a read maps written pages in batches, and makes them writable too.
  */
 static int move_window(struct smr_writer *writer, uint64_t end)
 {
@@ -222,7 +222,7 @@ int smr_writer_open(struct smr_writer *writer,
 	int err;
 
 	if (fd < 0) {
-		/* The file may have been made before its listing failed. */
+		/* The file may exist, if smr_fd_adopt() failed. */
 		if (fd != -EEXIST)
 			unlink(attr->path);
 		return fd;
@@ -313,7 +313,7 @@ void smr_writer_append(struct smr_writer *writer, struct smr_destination *to,
 	head[SMR_WORD_TIME] = htole64(time_of_record(writer));
 	head[SMR_WORD_LEN] = htole64(payload->len);
 	memcpy(at + sizeof(*head), &head[SMR_WORD_LEN], sizeof(*head));
-	/* A kill finds the length first, which bounds what is torn. */
+	/* Store the length first: after a kill, it bounds the torn record. */
 	atomic_signal_fence(memory_order_seq_cst);
 	if (stored)
 		sum = store_payload(at + sizeof(head), payload);

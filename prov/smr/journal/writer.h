@@ -24,8 +24,8 @@ struct smr_destination {
 	uint32_t number;
 	uint64_t next;	     /* sequence number */
 	uint64_t kept;	     /* messages before this one may be trimmed */
-	uint64_t kept_at;    /* none of the others comes before this offset */
-	uint64_t reading_at; /* for the owner's use */
+	uint64_t kept_at;    /* kept messages start at or after here */
+	uint64_t reading_at; /* where replay reads next */
 };
 
 struct smr_writer {

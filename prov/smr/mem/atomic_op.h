@@ -27,7 +27,7 @@ struct smr_atomic_args {
 /* The bytes in an element, or 0 for an unknown datatype. */
 size_t smr_atomic_width(unsigned datatype);
 
-/* Any numbers are safe. */
+/* Accepts any values, including a peer's unchecked ones. */
 bool smr_atomic_valid(unsigned datatype, unsigned op,
 		      enum smr_atomic_kind kind);
 

@@ -3,8 +3,8 @@
 #define SMR_MEM_BUF_H
 
 /*
- * The bytes that a data mover reads or writes: a plain vector, or spans of
- * registered memory, whose registration may end at any time.
+ * The source or destination of a copy: a plain vector, or spans of registered
+ * memory, whose registration may end at any time.
  */
 
 #include "mem/iov.h"
@@ -42,8 +42,8 @@ static inline void smr_buf_from_buffer(struct smr_buf *memory, void *buf,
 }
 
 /*
- * Checks every span for key, range and rights; the error is positive. On our
- * own table, this and any use of a slice belong inside an access.
+ * Checks each span's key, range and rights; the error is positive. With our own
+ * key table, hold the pin across this and any use of a slice.
  */
 int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
 		       const struct smr_span *spans, unsigned count,

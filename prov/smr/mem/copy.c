@@ -14,7 +14,7 @@
 #include <arm_neon.h>
 #endif
 
-/* About as many lines as a processor has room for stores. */
+/* About as many cache lines as fit in a processor's store buffer. */
 #define CLAIM_BLOCK ((size_t) 4096)
 
 typedef void line_fn(char *dst, const char *src);

@@ -63,8 +63,8 @@ static ALWAYS_INLINE void copy_small(void *dst, const void *src, size_t len)
 }
 
 /*
- * A word is stored just once: its owner may be polling it, and changing it as
- * soon as it has come.
+ * Stores a word exactly once: the target may be polling it, and may overwrite
+ * it as soon as it arrives.
  */
 static inline void copy_word_once(void *to, const void *from, size_t len)
 {

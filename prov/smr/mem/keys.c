@@ -81,7 +81,7 @@ static unsigned mapped_levels(const struct smr_keys *keys)
 
 static unsigned owner_levels(const struct smr_keys *keys)
 {
-	/* Relaxed: the application orders a key's use after its making. */
+	/* Relaxed: the application registers a key before it is used. */
 	return atomic_load_explicit(&keys->levels[0]->levels,
 				    memory_order_relaxed);
 }
@@ -114,7 +114,7 @@ static int add_level(struct smr_keys *keys)
 	return err;
 }
 
-/* A limit on the size of files leaves a smaller table. */
+/* A low RLIMIT_FSIZE gives a table with fewer levels. */
 int smr_keys_create(struct smr_keys *keys)
 {
 	int err;
@@ -231,7 +231,7 @@ int smr_keys_take(struct smr_keys *keys, uint64_t key,
 	}
 }
 
-/* No two registrations have one version, even if a level has been cleared. */
+/* Each registration gets a unique version, even if a level has been cleared. */
 void smr_keys_publish(struct smr_keys *keys, struct smr_key_entry *entry,
 		      uint64_t key)
 {
@@ -257,11 +257,11 @@ void smr_keys_revoke(struct smr_keys *keys, struct smr_key_entry *entry)
 			  word_for(hash, entry->number - first_number(level))),
 		0);
 	set_version(entry, 0);
-	/* With the fence of whoever announces an access. */
+	/* Pairs with smr_pin(), and with a peer's smr_hazard_set(). */
 	full_fence();
 }
 
-/* A level of zeros is an empty one. A few pages are not worth the call. */
+/* Gives an empty level's pages back, unless few were used. Zeros mean empty. */
 void smr_keys_free(struct smr_keys *keys, struct smr_key_entry *entry)
 {
 	unsigned level = level_of(entry);

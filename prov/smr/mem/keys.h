@@ -3,8 +3,17 @@
 #define SMR_MEM_KEYS_H
 
 /*
- * A domain's registered memory, by key. The owner adds and removes entries
- * under a lock of its own; its endpoints and its peers read without any.
+ * The key table: a domain's registered memory, by key. The owner changes it
+ * under a lock; its endpoints and its peers read it without one. An entry is
+ * free, taken, published (odd version), revoked (version 0), then free again.
+ *
+ *   owner (fi_close)              reader
+ *   version = 0                   sets its pin (buf.h) or hazard pointer
+ *   full fence                    full fence
+ *   waits for pins and hazards    checks the version, then copies
+ *   frees the entry               clears its pin or hazard pointer
+ *
+ * Invariant: either the reader sees the revocation, or the owner waits for it.
  *
  * The table is a series of ever larger levels in one sparse file, so no entry
  * ever moves. A level is mapped only once those before it are full, and gives
@@ -103,8 +112,7 @@ struct smr_key_ref {
 int smr_keys_create(struct smr_keys *keys);
 void smr_keys_destroy(struct smr_keys *keys);
 
-/* For a peer: whether it has all the levels, and mapping those that it lacks.
- */
+/* For a peer: test whether all levels are mapped, and map the missing ones. */
 bool smr_keys_are_mapped(const struct smr_keys *keys);
 int smr_keys_map(struct smr_keys *keys, int fd);
 
@@ -114,7 +122,7 @@ int smr_keys_take(struct smr_keys *keys, uint64_t key,
 void smr_keys_publish(struct smr_keys *keys, struct smr_key_entry *entry,
 		      uint64_t key);
 
-/* An entry is revoked, and freed once announced accesses have ended. */
+/* Revoke an entry, wait until no RMA uses it, then free it. */
 void smr_keys_revoke(struct smr_keys *keys, struct smr_key_entry *entry);
 void smr_keys_free(struct smr_keys *keys, struct smr_key_entry *entry);
 
@@ -124,7 +132,7 @@ bool smr_keys_find(const struct smr_keys *keys, uint64_t key,
 /* For the owner: moves to the next registration, or from NULL to the first. */
 bool smr_keys_next(const struct smr_keys *keys, struct smr_key_ref *ref);
 
-/* Whether the registration still stands. */
+/* Whether the registration is still valid. */
 static inline bool smr_key_holds(const struct smr_key_ref *ref)
 {
 	/* Sequentially consistent, with smr_keys_revoke(). */

@@ -32,7 +32,7 @@ static bool has_shared_mapping(const struct iovec *range)
 	return shared;
 }
 
-/* Peers map the heap too, but make only those updates that are atomic. */
+/* Peers map private heap buffers too, but apply only CPU atomics to them. */
 bool smr_range_is_shared(const struct iovec *range)
 {
 	struct smr_segment *segment =

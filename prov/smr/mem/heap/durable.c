@@ -24,7 +24,7 @@ struct area {
 	enum smr_durability durability;
 };
 
-/* A deleted file's path ends in a remark, and so leads nowhere. */
+/* A deleted file's path ends in " (deleted)", so stat fails. */
 static bool is_on_storage(const char *path)
 {
 	struct statfs system;
@@ -108,7 +108,7 @@ static int sync_pages(char *start, size_t len)
 #if defined(__x86_64__)
 static bool has_clwb;
 
-/* Once, as CPUID leaves a virtual machine. */
+/* Runs once, since CPUID traps in a virtual machine. */
 static void detect_clwb(void)
 {
 	unsigned a, b, c, d;
@@ -135,7 +135,7 @@ static int write_back_lines(char *start, size_t len)
 	return 0;
 }
 #else
-/* The kernel knows the instructions, and msync has it use them. */
+/* Elsewhere, msync makes the kernel write the cache lines back. */
 static int write_back_lines(char *start, size_t len)
 {
 	return sync_pages(start, len);

@@ -3,9 +3,8 @@
 #define SMR_MEM_HEAP_HEADROOM_H
 
 /*
- * The kernel answers a request for more memory than it has by killing a
- * process. So the heap asks first, as does an endpoint that is flooded with
- * messages.
+ * How much memory is left. The kernel kills a process when it runs out, so the
+ * heap checks first, as does an endpoint flooded with unexpected messages.
  */
 
 #include <stdbool.h>

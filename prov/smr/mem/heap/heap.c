@@ -85,7 +85,7 @@ static void start_over_in_child(void)
 
 static void watch_forks(void)
 {
-	/* The descriptor list's handlers come first: its lock nests in ours. */
+	/* Register fd.c's fork handlers first: its lock nests in ours. */
 	smr_fork_depth();
 	pthread_atfork(take_lock, unlock, start_over_in_child);
 }
@@ -118,7 +118,7 @@ static struct smr_arena *arena_create(struct smr_segment *segment, size_t unit,
 	return arena;
 }
 
-/* Gives the segment to release, which is slow enough to do unlocked. */
+/* Returns the segment, so that its slow release can happen unlocked. */
 static struct smr_segment *arena_destroy(struct smr_arena *arena)
 {
 	struct smr_segment *segment = arena->segment;
@@ -187,7 +187,7 @@ static void *block_take(struct block *block)
 	return block->start + (64 * word + bit) * block->size;
 }
 
-/* A bucket's last block stays, so that one buffer can come and go cheaply. */
+/* Keeps a bucket's last block, so that repeated alloc and free is cheap. */
 static void block_give(struct block *block, size_t index)
 {
 	struct dlist *entry = &block->entry;

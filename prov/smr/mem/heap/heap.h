@@ -21,7 +21,7 @@ struct smr_buffer {
 	struct smr_share *share; /* NULL unless it is a shared buffer */
 };
 
-/* The arguments have been checked. For all but shared buffers. */
+/* For private buffers. The caller has checked the arguments. */
 int smr_heap_alloc(size_t len, size_t align, uint64_t flags, void **buf);
 int smr_heap_realloc(size_t len, size_t align, void **buf);
 

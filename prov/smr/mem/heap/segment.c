@@ -40,7 +40,7 @@ static struct {
 static struct {
 	struct smr_segment **by_address;
 	size_t capacity;
-	_Atomic uint64_t *segment_table; /* stays, as peers keep it mapped */
+	_Atomic uint64_t *segment_table; /* never unmapped: peers use it */
 	int segment_table_fd;
 	uint32_t first_vacancy; /* no slot before it is free */
 	uint64_t last_serial;
@@ -108,7 +108,7 @@ int smr_map_unforked(int fd, size_t len, size_t align, bool writable, void **at)
 	return err;
 }
 
-/* Opening a descriptor takes a lock, which the table's must not precede. */
+/* Opening a descriptor takes fd.c's lock, so do it outside the table's. */
 static int open_segment_table(void)
 {
 	void *segment_table;
@@ -344,7 +344,7 @@ void smr_segment_release(struct smr_segment *segment)
 	table_unlock();
 	if (!last)
 		return;
-	/* A peer that is stopped would keep the pages, through its mapping. */
+	/* Free the pages now: a stopped peer's mapping would keep them. */
 	if (!(segment->flags & FI_SMR_SHARED))
 		smr_segment_decommit(segment, segment->base, segment->len);
 	destroy(segment);
@@ -370,7 +370,7 @@ static bool shadow_has(struct extent *extents, const struct iovec *piece)
 						   memory_order_relaxed);
 }
 
-/* Beside a thread that keeps changing the table it says no, which is safe. */
+/* May say no while another thread keeps changing the table, which is safe. */
 bool smr_segments_cover(const struct iov_list *list)
 {
 	struct extent *extents = shadow_extents();
@@ -393,7 +393,7 @@ bool smr_segments_cover(const struct iov_list *list)
 	return false;
 }
 
-/* Huge pages stay for as long as their file: they might not come back. */
+/* Huge pages are never decommitted: the kernel may have none to give back. */
 int smr_segment_commit(struct smr_segment *segment, char *at, size_t len)
 {
 	if (segment->flags & FI_SMR_HUGE)

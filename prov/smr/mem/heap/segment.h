@@ -15,8 +15,7 @@
 
 #include "mem/iov.h"
 
-/* The segment table is a shared array with the serial of each slot's segment,
- * or 0. */
+/* The segment table: a shared array of each slot's serial number, or 0. */
 #define SMR_SEGMENTS_MAX 65536
 #define SMR_SEGMENT_TABLE_SIZE (SMR_SEGMENTS_MAX * sizeof(uint64_t))
 

@@ -25,7 +25,7 @@ struct handle {
 
 static_assert(sizeof(struct handle) == sizeof(struct fi_smr_handle), "fits");
 
-/* What a holder says to any caller, beside the descriptors. */
+/* What a holder sends to an importer, along with the descriptors. */
 struct deed {
 	uint32_t magic;
 	uint32_t unsealed;
@@ -56,7 +56,7 @@ static void address_of_name(struct smr_socket_address *address,
 			      smr_text_hash(name) + smr_user_outer_id(), name);
 }
 
-/* Of a socket's file, these errors would be taken for a buffer's. */
+/* Reports a bad FI_SMR_DIR with an errno that no buffer error uses. */
 static int blame_directory(int ret)
 {
 	bool is_unusable = ret == -ENOENT || ret == -ENOTDIR ||
@@ -86,7 +86,7 @@ static void answer_name(struct smr_export_sock *export_sock, int caller)
 	hand_over(owner_of(export_sock, struct smr_share, by_name), caller);
 }
 
-/* Ours may be the last descriptors of the sockets, whose files must then go. */
+/* Closes fds, and removes the sockets' files if we were their last holder. */
 static void let_go(const struct deed *deed, struct smr_fds *fds)
 {
 	struct smr_socket_address address;
@@ -149,7 +149,7 @@ static int share_join(struct smr_segment *segment, struct smr_share **joined)
 	return 0;
 }
 
-/* Makes the buffer, and answers on whichever sockets it can take from fds. */
+/* Adds the buffer to the heap, and takes over and serves the sockets in fds. */
 static int settle(struct smr_segment *segment, const struct deed *deed,
 		  struct smr_fds *fds)
 {
@@ -187,7 +187,7 @@ int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 	struct smr_socket_address address;
 	int err;
 
-	/* For a process that opens no endpoint, which would do this. */
+	/* Endpoints do this too, but the process may open none. */
 	pthread_once(&swept, smr_socket_sweep);
 	smr_address_of_buffer(&address, deed.id, "");
 	err = fds.fd[FD_HANDLE] = smr_socket_bind(&address, SOCK_SEQPACKET);
@@ -249,7 +249,7 @@ void smr_share_handle(const struct smr_share *share, struct fi_smr_handle *out)
 	memcpy(out, &handle, sizeof(handle));
 }
 
-/* After success, the caller lets go of fds. */
+/* Requests the buffer from a holder. After success, the caller closes fds. */
 static int call(const struct smr_socket_address *address, struct deed *deed,
 		struct smr_fds *fds)
 {
@@ -262,7 +262,7 @@ static int call(const struct smr_socket_address *address, struct deed *deed,
 	return -EPROTO;
 }
 
-/* The name may have been unlinked while the call was waiting. */
+/* The name may have been unlinked while the request was waiting. */
 static int call_name(const char *name, struct deed *deed, struct smr_fds *fds)
 {
 	struct smr_socket_address address;

@@ -3,10 +3,17 @@
 #define SMR_MEM_HEAP_SHARE_H
 
 /*
- * How other processes come by a shared buffer. Its handle and its name are each
- * a export socket, and an importer is handed both along with the buffer's file.
+ * Sharing a heap buffer with other processes. Its handle and its name are each
+ * an export socket (base/export_sock.h), which every holder serves.
  *
- * Errors are negative errnos, and the caller logs them.
+ *   importer                    any holder's service thread
+ *   connect  ---------------->  checks the user
+ *            <----------------  length, file and listening sockets
+ *   maps the file, and is now a holder too
+ *
+ * A buffer is unnamed or named (until unlinked), and gone when its last holder
+ * frees it or dies. Invariant: it can be imported exactly as long as a process
+ * holds it. Errors are negative errnos, and the caller logs them.
  */
 
 #include "mem/heap/heap.h"
@@ -14,7 +21,7 @@
 /* Makes a shared buffer of a segment's first len bytes. Name may be NULL. */
 int smr_share_create(struct smr_segment *segment, size_t len, const char *name);
 
-/* Follows the free of its buffer. NULL is allowed. */
+/* Call after the buffer has been freed. NULL is allowed. */
 void smr_share_end(struct smr_share *share);
 
 void smr_share_handle(const struct smr_share *share,
