@@ -26,7 +26,7 @@ static ALWAYS_INLINE bool smr_has_mr_cache(struct fid_ep *ep)
 {
 	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
 
-	/* Relaxed: only a hint that the cache is worth a look. */
+	/* Relaxed: see smr_mapped_remember(). */
 	return unlikely(atomic_load_explicit(&ep_fid->ctx->has_mr_cache,
 					     memory_order_relaxed)) &&
 	       !(ep_fid->slowpaths & FI_TRANSMIT);

@@ -78,7 +78,7 @@ static int bind_counter(struct smr_mr *mr, struct smr_cntr *cntr,
 		return err;
 	mr->cntr = cntr;
 	smr_ref_get(&cntr->member.refs);
-	/* Release, to the endpoint that counts a remote write. */
+	/* Release, to count_in_regions() in core/rma_target.c. */
 	atomic_store_explicit(&mr->entry->counter, (uintptr_t) &cntr->counter,
 			      memory_order_release);
 	return 0;
