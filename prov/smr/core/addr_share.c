@@ -18,7 +18,7 @@
 
 /* The file: this, and then a struct smr_addr for each of the indices. */
 struct board {
-	_Atomic uint64_t taken; /* indices, some perhaps by the dead */
+	_Atomic uint64_t taken; /* indices handed out so far */
 	_Atomic uint64_t changes;
 	_Atomic fi_addr_t indices[];
 };
@@ -32,7 +32,7 @@ struct smr_addr_share {
 	struct smr_export_sock export_sock;
 
 	struct smr_addr_table *table;
-	_Atomic uint64_t copied; /* changes */
+	_Atomic uint64_t copied; /* the changes that the table has */
 };
 
 static size_t file_size(size_t capacity)

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An address vector that processes share by name. Each process copies the
+ * entries into its own table when it looks something up.
+ *
+ * They lie in an anonymous file, which every user serves at the export socket
+ * of that name, so the vector lasts as long as its last user. No index is used
+ * twice, so there is no lock, and no cache can mistake one peer for another.
+ */
 #ifndef SMR_CORE_ADDR_SHARE_H
 #define SMR_CORE_ADDR_SHARE_H
-
-/*
- * The entries of an address vector that processes share by name. Each process
- * copies them into its own table when it looks something up.
- *
- * They lie in an anonymous file, which is handed on at the export socket of its
- * name, so the vector lasts exactly as long as its last user. No address is
- * used twice, so there is no lock, and no cache can mistake one peer for
- * another.
- */
 
 #include "core/addr_table.h"
 

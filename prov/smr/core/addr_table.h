@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The names behind an address vector, by index and by hash. Every call is
+ * thread-safe and takes a lock, so the data path caches what it learns.
+ */
 #ifndef SMR_CORE_ADDR_TABLE_H
 #define SMR_CORE_ADDR_TABLE_H
 
@@ -8,10 +12,6 @@
 
 #include "base/name.h"
 
-/*
- * The names behind an address vector, by index and by hash. Every call is
- * thread-safe and takes a lock, so the data path caches what it learns.
- */
 struct smr_addr_table {
 	/*
 	 * A cache loads these before a look-up, and is stale once they differ.
@@ -23,7 +23,7 @@ struct smr_addr_table {
 
 	/* Fixed before the first use. */
 	unsigned context_bits; /* atop an fi_addr_t, for a receive context */
-	struct smr_addr_share *share; /* if the table is a copy of that */
+	struct smr_addr_share *share; /* that this table is a copy of */
 	void (*catch_up)(struct smr_addr_share *share);
 
 	struct smr_addr_entry *entries;
@@ -49,8 +49,8 @@ int smr_addr_table_add(struct smr_addr_table *table,
 		       fi_addr_t *index);
 
 /*
- * Brings one address of a copy up to date: removes it unless the original's
- * place holds its index, and otherwise sets it to addr, if that is given.
+ * Updates one entry of a shared vector's local copy. Removes it unless the
+ * shared word at place holds index; otherwise sets it to addr, if given.
  */
 int smr_addr_table_copy(struct smr_addr_table *table, fi_addr_t index,
 			const struct smr_addr *addr, _Atomic fi_addr_t *place);

@@ -120,7 +120,7 @@ static void review_restrained(struct smr_allowance *allowance)
 		set_restraints(allowance, conn);
 }
 
-/* Growing the default to pull a huge payload would only double its memory. */
+/* Growing the default to fetch a huge payload would double its memory. */
 bool smr_backpressure_could_fit(const struct smr_allowance *allowance,
 				size_t len)
 {
@@ -318,13 +318,12 @@ static void relieve_stall(struct smr_ep_ctx *ctx)
 			conn->stalled_ticks = 0;
 	} else if (!refused && !dlist_empty(&stalled->deferred) &&
 		   stalled->stalled_ticks * SMR_TICK >= SMR_STALL_WARN_AFTER) {
-		/* A sender that is refused says so itself. */
+		/* A throttled sender prints its own warning. */
 		smr_stall_warn_of_payloads(stalled);
 	}
 }
 
-/* The contexts of a shared receive context all tick, and the first one decides.
- */
+/* Every context of a shared receive context ticks; the first one decides. */
 void smr_backpressure_tick(struct smr_ep_ctx *ctx)
 {
 	struct smr_allowance *allowance = &ctx->srx->allowance;

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Where finished operations are recorded: queues and counters. */
 #ifndef SMR_CORE_COMPLETION_H
 #define SMR_CORE_COMPLETION_H
-
-/* Where finished operations are recorded: queues and counters. */
 
 #include <assert.h>
 #include <rdma/fi_eq.h>
@@ -33,14 +32,14 @@ static inline bool smr_signal_is_armed(struct smr_signal *signal)
 	return atomic_load_explicit(&signal->armed, memory_order_seq_cst);
 }
 
-/* Follows the change that the sleeper waits for. */
+/* Call after making the change that a sleeper waits for. */
 static inline void smr_signal_raise(struct smr_signal *signal)
 {
 	if (unlikely(smr_signal_is_armed(signal)))
 		smr_signal_fire(signal);
 }
 
-/* Precedes the sleeper's last look. */
+/* Call before the sleeper's last check of its condition. */
 void smr_signal_arm(struct smr_signal *signal, enum smr_sleeper sleeper);
 
 /* Each of libfabric's entry formats is a prefix of the tagged one. */
@@ -98,7 +97,7 @@ smr_cqueue_next(struct smr_cqueue *queue)
 	return &queue->ring[queue->tail++ & queue->mask];
 }
 
-/* Adds a success with no more to it, after smr_cqueue_has_room() said yes. */
+/* Adds a bare success entry. The queue must have room. */
 static ALWAYS_INLINE void smr_cqueue_add_plain(struct smr_cqueue *queue,
 					       void *context, uint64_t flags)
 {
@@ -120,7 +119,7 @@ static ALWAYS_INLINE void smr_cqueue_add_plain(struct smr_cqueue *queue,
 void smr_cqueue_append(struct smr_cqueue *queue,
 		       const union smr_completion *entries, uint32_t count);
 
-/* In place of an error: an entry at which one read finds nothing. */
+/* In the error field: a marker at which one read gives -FI_EAGAIN. */
 #define SMR_CQ_BREAK (-1)
 
 /* Does nothing if the queue has one already. */
@@ -158,7 +157,7 @@ struct smr_counter {
 	void (*release)(struct smr_counter *counter, uint64_t value);
 };
 
-/* Follows a change of the value. True if that has released operations. */
+/* Call after the value changes. True if that has released triggers. */
 static inline bool smr_counter_reached(struct smr_counter *counter)
 {
 	/* Both sequentially consistent, with the arming of a trigger. */

@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A connection: what the core knows of one incarnation of a peer. A transport
- * embeds it in a structure of its own.
+ * A connection: what the core knows of one incarnation of a peer, that is, of
+ * one endpoint opened under its name. A transport embeds it in its own struct.
  */
 #ifndef SMR_CORE_CONN_H
 #define SMR_CORE_CONN_H
 
 #include "core/ep_ctx.h"
 
-/* What a receiver that is short of room asks of a sender: see backpressure.h.
+/*
+ * What a receiver that is short of room asks of a sender: see backpressure.h.
  */
 enum smr_restraint {
 	SMR_RESTRAIN_RENDEZVOUS = 1 << 0, /* send only headers if you can */
 	SMR_RESTRAIN_THROTTLED = 1 << 1,  /* send no messages... */
-	SMR_RESTRAIN_HEADERS = 1 << 2,	  /* ...except as headers */
+	SMR_RESTRAIN_HEADERS = 1 << 2,	  /* ...except headers */
 	SMR_RESTRAIN_ALL = 7,
 };
 
@@ -28,11 +29,12 @@ struct smr_session {
 	/* Gives an arriving message its place in the sender's journal. */
 	void (*number)(struct smr_conn *conn, struct smr_envelope *envelope);
 
-	/* Takes an SMR_OP_JOURNAL. Gives -FI_EIO if that makes no sense. */
+	/* Takes an SMR_OP_JOURNAL command. -FI_EIO if it is malformed. */
 	int (*receive)(struct smr_conn *conn, unsigned kind, uint64_t first,
 		       uint64_t second);
 
-	/* Does a bounded amount. False if all that is left waits for the peer.
+	/*
+	 * Does a bounded amount. False if all that is left waits for the peer.
 	 */
 	bool (*progress)(struct smr_conn *conn);
 	void (*close)(struct smr_conn *conn);
@@ -48,7 +50,7 @@ struct smr_peer_info {
 
 struct smr_conn {
 	struct smr_ep_ctx *ctx;
-	struct smr_peer *source; /* of its messages: see the context's alias */
+	struct smr_peer *source; /* reported for its messages */
 	struct smr_traffic traffic;
 	const struct smr_conn_ops *ops;
 	struct smr_transport *transport;
@@ -60,14 +62,14 @@ struct smr_conn {
 	/* The transport keeps these counts. */
 	uint32_t awaiting;	/* operations that the peer has yet to end */
 	uint32_t accesses;	/* the RMA and atomics among them */
-	uint32_t long_accesses; /* those that take the peer several steps */
+	uint32_t long_accesses; /* those that take several steps */
 	uint32_t receiving;	/* transfers into our memory */
 
 	struct dlist backlog;  /* operations that wait for earlier ones */
 	struct dlist deferred; /* unexpected payloads to be fetched */
 	bool has_fastpath;
 	bool fenced; /* direct access must wait for the queue to drain */
-	bool peer_awaits_room; /* so the transport wakes it after reading on */
+	bool peer_awaits_room; /* wake it after reading commands */
 	bool is_closed;
 
 	/* See backpressure.h. */
@@ -77,7 +79,7 @@ struct smr_conn {
 	bool was_admitted; /* an unexpected message, since the last tick */
 
 	struct smr_session *session;
-	const struct smr_request *unrecorded; /* during its send */
+	const struct smr_request *unrecorded; /* to be journalled as it goes */
 };
 
 /*
@@ -86,18 +88,18 @@ struct smr_conn {
  */
 int smr_conn_open(struct smr_conn *conn);
 
-/* Makes the peer free for a successor. The operations must have ended. */
+/* Detaches it, so that the peer can reconnect. Its operations have ended. */
 void smr_conn_close(struct smr_conn *conn);
 
 /* Forgets a closed connection, which the transport can then free. */
 void smr_conn_release(struct smr_conn *conn);
 
-/* Has the transport's progress come back to it, even if a thread is asleep. */
+/* Queues it for the transport's next progress, and wakes a sleeping thread. */
 static inline void smr_conn_schedule(struct smr_conn *conn)
 {
 	if (dlist_empty(&conn->work))
 		dlist_append(&conn->transport->work, &conn->work);
-	/* A context that is arming looks at its work before it sleeps. */
+	/* A context that is arming checks its work before it sleeps. */
 	if (unlikely(conn->ctx->may_sleep) && !conn->ctx->arming)
 		smr_ep_ctx_wake(conn->ctx, false);
 }
@@ -126,7 +128,7 @@ static inline bool smr_conn_follows_long_access(const struct smr_conn *conn)
 /* Allows the inline paths of api/fastpath.h, unless something must go first. */
 void smr_conn_update_fastpath(struct smr_conn *conn);
 
-/* For the moment when nothing can stop a message, and no peer yet sees it. */
+/* Call once a send can no longer fail, just before the peer can see it. */
 static ALWAYS_INLINE void smr_conn_before_publish(struct smr_conn *conn)
 {
 	if (unlikely(conn->unrecorded))

@@ -25,7 +25,7 @@ void smr_conn_abort(struct smr_conn *conn, int err)
 
 void smr_conn_note_death(struct smr_conn *conn)
 {
-	/* A successor's receives are not this incarnation's to fail. */
+	/* Receives directed at a newer incarnation must stay posted. */
 	if (conn->peer->conn != conn)
 		return;
 	SMR_INFO(EP_DATA, "%s has died\n", conn->peer->name.text);

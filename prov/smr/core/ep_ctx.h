@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An endpoint context: the data path behind one fid_ep, or behind one context
+ * of a scalable endpoint. Calls on it need its lock.
+ */
 #ifndef SMR_CORE_EP_CTX_H
 #define SMR_CORE_EP_CTX_H
-
-/*
- * A context is the data path of one endpoint, or of one of its contexts: all
- * that libfabric's objects are a front for. Calls on it need its lock.
- */
 
 #include "base/listener.h"
 #include "base/log.h"
@@ -104,7 +103,7 @@ struct smr_stall {
 /* Fixed by the time the context opens. */
 struct smr_ep_ctx_config {
 	size_t tx_size;
-	bool caps_sends; /* messages that await a response count towards it */
+	bool caps_sends; /* open messages count towards tx_size */
 	size_t inject_size;
 	uint64_t order;	     /* FI_ORDER_* as negotiated */
 	uint64_t timeout;    /* added to a first send's wait for contact */
@@ -126,7 +125,7 @@ struct smr_ep_ctx {
 	bool plain_recvs; /* a receive ends in one queue entry, no more */
 	_Atomic bool has_mr_cache; /* of a peer's heap, now or earlier */
 	bool may_sleep;		   /* a thread has slept on it before */
-	bool arming; /* about to sleep: wait for nothing that can be done now */
+	bool arming;		   /* about to sleep: put off no work */
 	_Atomic bool
 		is_disconnected; /* from the peer that it was connected to */
 	enum smr_ep_ctx_state state;
@@ -147,9 +146,9 @@ struct smr_ep_ctx {
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;
 
-	struct smr_listener listener; /* has its name */
+	struct smr_listener listener; /* holds our name */
 	struct smr_name alias;	      /* the source of its messages, if set */
-	uint64_t cm_cookie; /* of its connection, or 0; peers need the same */
+	uint64_t cm_cookie; /* FI_EP_MSG: a peer must have the same; or 0 */
 	int rank;	    /* in its job, or -1 */
 	struct smr_srx own_srx;
 };
@@ -158,7 +157,7 @@ struct smr_ep_ctx {
 	for (struct smr_transport *const *at_ = (ctx)->transports, *transport; \
 	     (transport = *at_); at_++)
 
-/* Keeps a connected context from calling its peer again. Needs no lock. */
+/* Keeps a connected context from contacting its peer again. Needs no lock. */
 static inline void smr_ep_ctx_disconnect(struct smr_ep_ctx *ctx)
 {
 	/* Relaxed: the lock, or the event that follows, orders it. */
@@ -182,7 +181,7 @@ static inline void smr_ep_ctx_progress(struct smr_ep_ctx *ctx)
 		transport->ops->progress(transport);
 }
 
-/* Needs no lock: see the transport's call. */
+/* Needs no lock: see wake in struct smr_transport_ops. */
 static inline void smr_ep_ctx_wake(struct smr_ep_ctx *ctx, bool always)
 {
 	ctx->transports[0]->ops->wake(ctx->transports[0], always);

@@ -21,8 +21,8 @@
 #define STRIKES 2
 
 /*
- * A rival notifications us only while we keep the core from it. So we go on
- * spinning for as many of its turns as it needs to, or it would never yield in
+ * Another poller on our core learns that it shares the core only by being
+ * preempted. So we keep spinning for this many gaps, or it would never yield in
  * return.
  */
 #define NOTIFY_GAPS (2 * STRIKES)
@@ -30,7 +30,7 @@
 
 /*
  * The core is ours again once nobody has taken up our yields for several time
- * slices. Within one, the scheduler may just be paying us back what it owes.
+ * slices. Within one, the scheduler may only be making up for our lost time.
  */
 #define LONELY_TIME (25 * SMR_MSEC)
 #define YIELDS_PER_LOOK 512

@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_CORE_IDLE_H
-#define SMR_CORE_IDLE_H
-
 /*
- * What a thread does when its poll finds nothing. With a core to itself it
- * only polls again. When it shares the core, it yields, so that the peer it is
+ * What a thread does when its poll finds nothing. With a core to itself it only
+ * polls again. When it shares the core, it yields, so that the peer it is
  * waiting for runs now and not a time slice later.
  *
- * A yield to a busy stranger only loses a time slice. So after a yield that
- * took that long, the thread stops yielding for a while, unless it knows that
- * ranks of its own job need the core.
+ * A yield to a busy, unrelated process only loses a time slice. So after a
+ * yield that took that long, the thread stops yielding for a while, unless it
+ * knows that ranks of its own job need the core.
  */
+#ifndef SMR_CORE_IDLE_H
+#define SMR_CORE_IDLE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -47,7 +47,8 @@ int smr_ep_ctx_open(struct smr_ep_ctx *ctx)
 	smr_ep_ctx_update_bindings(ctx);
 	ctx->state = SMR_EP_CTX_OPEN;
 	smr_idle_note_processes(smr_launcher_local_size());
-	/* The first use of thread-local data allocates, which no poll should.
+	/*
+	 * The first use of thread-local data allocates, which no poll should.
 	 */
 	smr_idle_note_peer_on_core(false);
 	smr_log_report("opened %d", ctx->rank);
@@ -130,7 +131,8 @@ void smr_ep_ctx_close_direction(struct smr_ep_ctx *ctx, uint64_t direction)
 	smr_triggers_cancel_all(ctx, direction);
 	if (direction == FI_RECV)
 		smr_recv_fail_all(ctx, FI_ECANCELED);
-	/* Only the end of its connection keeps a peer from touching a buffer.
+	/*
+	 * Only the end of its connection keeps a peer from touching a buffer.
 	 */
 	if (is_moving_data(ctx, direction))
 		smr_ep_ctx_disconnect_all(ctx);
@@ -155,7 +157,7 @@ static void close_open_ctx(struct smr_ep_ctx *ctx)
 
 	log_summary(ctx);
 	stop_reporting(ctx, FI_TRANSMIT);
-	/* A receive that is not ours must be given back. */
+	/* A receive from a shared srx must still report its failure. */
 	if (ctx->srx == &ctx->own_srx)
 		stop_reporting(ctx, FI_RECV);
 	smr_triggers_cancel_all(ctx, FI_TRANSMIT | FI_RECV);

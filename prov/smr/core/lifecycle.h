@@ -11,7 +11,7 @@ int smr_ep_ctx_init(struct smr_ep_ctx *ctx, const struct smr_name *name,
 
 int smr_ep_ctx_open(struct smr_ep_ctx *ctx);
 
-/* Follows a change to the queues or counters of an open context. */
+/* Call after the queues or counters of an open context change. */
 void smr_ep_ctx_update_bindings(struct smr_ep_ctx *ctx);
 
 /*
@@ -31,7 +31,7 @@ void smr_ep_ctx_destroy(struct smr_ep_ctx *ctx);
 /* Ends all connections of a context that stays open. */
 void smr_ep_ctx_disconnect_all(struct smr_ep_ctx *ctx);
 
-/* Without the lock: returns once no former peer can write our buffers. */
+/* Without the lock: waits until no former peer can write our buffers. */
 void smr_ep_ctx_await_writers(struct smr_ep_ctx *ctx);
 
 /* In a forked child: makes every call on the parent's context fail. */

@@ -16,7 +16,7 @@
 /* Turns in a row that make a thread the bias owner. */
 #define BIAS_STREAK 1024
 
-/* Locks the shape of the trees, and their counts. */
+/* Protects the trees of merged locks, and their counts. */
 DEFINE_FORK_MUTEX(merge_mutex)
 
 struct smr_lock *smr_lock_create(void)

@@ -1,19 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_CORE_LOCK_H
-#define SMR_CORE_LOCK_H
-
 /*
  * The one lock that a thread-safe data call takes. Binding an endpoint to a
  * queue merges their locks, so all that a call touches lies under one lock,
- * while endpoints with queues of their own share none.
+ * while endpoints with queues of their own share none. NULL means no locking.
  *
- * An atomic exchange would wait for the last message's store to reach the peer.
- * So a thread that has had a lock to itself for a while becomes its bias owner,
- * and locks with a plain store to the lock's twin, which lies right after it.
- * The first other thread to come ends that for good, and pays for the fence.
- *
- * NULL stands for no locking.
+ * The lock is biased, because an atomic exchange would wait for the last
+ * message's store to reach the peer. A thread that has had it to itself for a
+ * while becomes the bias owner, and locks with a plain store to a second struct
+ * smr_lock right after this one. The first other thread to come revokes the
+ * bias for good, and pays for the fence.
  */
+#ifndef SMR_CORE_LOCK_H
+#define SMR_CORE_LOCK_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -26,7 +24,7 @@ struct smr_lock {
 	struct smr_lock *_Atomic merged_into;
 	void *_Atomic bias_owner;
 	void *last_user;
-	unsigned streak; /* turns of that thread; no more after a favour */
+	unsigned streak; /* of last_user, up to BIAS_STREAK */
 	unsigned refs;
 	unsigned members;
 };
@@ -73,7 +71,7 @@ static ALWAYS_INLINE struct smr_lock *smr_lock(struct smr_lock *lock)
 		atomic_signal_fence(memory_order_seq_cst);
 		if (likely(smr_lock_is_biased_to_me(lock)))
 			return bias_held;
-		/* Release, to revoke_bias(): what we did while favoured. */
+		/* Release, to revoke_bias(): what we did as the owner. */
 		atomic_store_explicit(&bias_held->locked, false,
 				      memory_order_release);
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The index behind a bulk queue.
+ * The hash index that speeds up a long matching queue.
  *
  * A view is the way in which a receive looks at messages: the tag bits that it
  * ignores, and whether it names a source. Within one view matching is equality

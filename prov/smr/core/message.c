@@ -6,7 +6,7 @@
 #include "base/fault.h"
 
 /*
- * A pull costs a second copy, so a payload waits for its receive about as long
+ * A fetch costs a second copy, so a payload waits for its receive about as long
  * as that copy would take.
  */
 #define FETCH_DELAY (30 * SMR_USEC)
@@ -163,7 +163,7 @@ static void settle(struct smr_message *message)
 		smr_recv_finish(placement, &message->envelope,
 				lost ? SMR_EGONE : 0);
 	set_match_state(message, SMR_MESSAGE_DISCARDED);
-	/* The discard comes back here, without the rendezvous. */
+	/* discard() calls smr_rndv_done(), which settles it again. */
 	if (message->rndv)
 		message->rndv->conn->ops->discard(message->rndv);
 	else
@@ -211,7 +211,7 @@ static bool start_fetch(struct smr_message *message, bool prompt)
 	return true;
 }
 
-/* A payload that comes unasked would otherwise have to be sent again. */
+/* An eager payload is fetched at once, or it would have to be sent again. */
 static void plan_fetch(struct smr_message *message, bool is_coming)
 {
 	struct smr_rndv *rndv = message->rndv;

@@ -1,14 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Messages that cannot be delivered in one step: the unexpected and the long. A
+ * short one is copied (HERE). A long one is only a header at first
+ * (WITH_SENDER). If no receive comes soon, its payload is fetched into private
+ * memory, within the allowance, so that its sender can complete.
+ *
+ *	WITH_SENDER --- matched ---> DELIVERING --> completion
+ *	     | due                                      ^
+ *	     +--> FETCHING --> HERE --- matched, copy --+
+ *
+ *	transport                 core
+ *	smr_message_arrive() -->  match, or queue as unexpected
+ *	      <-- start_recv ---  on a match, or when the fetch is due
+ *	smr_rndv_done() ------->  complete the receive, or keep as HERE
+ *
+ * A message is LOST if its sender goes before the payload has come.
+ *
+ * Invariant: a queued message holds no command slot and no pool buffer, so it
+ * never blocks later messages, and messages match in order of arrival.
+ */
 #ifndef SMR_CORE_MESSAGE_H
 #define SMR_CORE_MESSAGE_H
-
-/*
- * Messages that cannot be delivered in one step: the unexpected and the long.
- *
- * An unexpected message holds no slot and no pool buffer. A short one is
- * copied. A long one is a header at first; if no receive comes soon, its
- * payload is pulled too, within a limit, so that its sender can complete.
- */
 
 #include "core/backpressure.h"
 #include "core/recv.h"
@@ -18,7 +30,7 @@ enum smr_message_state {
 	SMR_MESSAGE_WITH_SENDER,
 	SMR_MESSAGE_FETCHING,	/* into our own memory */
 	SMR_MESSAGE_DELIVERING, /* into a receive's */
-	SMR_MESSAGE_LOST,	/* with its sender */
+	SMR_MESSAGE_LOST,	/* its sender has gone */
 };
 
 enum smr_message_match_state {
@@ -51,7 +63,7 @@ struct smr_arrival {
 	uint8_t op;
 	bool has_data;
 	bool awaits_match; /* its sender completes only once it is matched */
-	bool is_coming;	   /* all of its long payload follows unasked */
+	bool is_coming;	   /* its whole payload is sent eagerly */
 	uint64_t tag;
 	uint64_t data;
 	size_t len;
@@ -93,7 +105,7 @@ bool smr_message_match(struct smr_message *message, struct smr_recv *recv);
 void smr_message_claim(struct smr_message *message, void *context);
 void smr_message_discard(struct smr_message *message);
 
-/* Starts the pulls that are due. False if there were none. */
+/* Starts the fetches that are due. False if there were none. */
 bool smr_messages_fetch(struct smr_conn *conn);
 
 /* Whether a message of this peer, from before that arrival, is unmatched. */

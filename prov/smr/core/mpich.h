@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Workarounds for MPICH, which has two queues: ours, and its own shared memory,
+ * which a rank always uses for messages to itself. Where it takes them in the
+ * wrong order, programs fail over any provider. We avoid that for an endpoint
+ * whose tag format shows that it is MPICH's.
+ */
 #ifndef SMR_CORE_MPICH_H
 #define SMR_CORE_MPICH_H
-
-/*
- * MPICH has two queues: ours, and its own shared memory, which a rank always
- * uses for messages to itself. Where it takes them in the wrong order, programs
- * fail over any provider. That can be avoided from below, for an endpoint that
- * MPICH's tag format gives away.
- */
 
 #include "core/message.h"
 

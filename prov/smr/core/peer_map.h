@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_CORE_PEER_MAP_H
-#define SMR_CORE_PEER_MAP_H
-
 /*
  * An endpoint's peers, by name. A peer outlasts its incarnations and needs no
- * entry in the address vector. For the thread that drives the endpoint.
+ * entry in the address vector. Calls need the context's lock.
  */
+#ifndef SMR_CORE_PEER_MAP_H
+#define SMR_CORE_PEER_MAP_H
 
 #include <rdma/fabric.h>
 
@@ -23,17 +22,16 @@ struct smr_peer {
 	size_t refs;
 	size_t recvs; /* posted receives directed at it; they hold it too */
 	size_t held;  /* bytes of ours that its unexpected messages take */
-	bool was_received; /* one of those, since the last tick */
-	uint64_t
-		dead_since; /* since when receives have waited for it in vain */
-	int error; /* -EAGAIN while a send awaits contact, then why it failed */
-	bool died; /* and has not come back */
-	bool hung_up; /* on our last call */
+	bool was_received;   /* one of those, this tick */
+	uint64_t dead_since; /* when receives began to wait for it */
+	int error;	     /* -EAGAIN during contact, then why that failed */
+	bool died;	     /* and has not come back */
+	bool hung_up;	     /* at our last attempt at contact */
 
 	struct smr_recipient *recipient; /* once the journal has it */
-	uint32_t owed; /* ticks for which to expect it back, for a replay */
+	uint32_t owed; /* ticks left to expect it back for a replay */
 
-	/* What completions report, as of that many changes to the table. */
+	/* The source address for completions, valid at this table->changes. */
 	bool is_inserted;
 	uint32_t changes;
 	fi_addr_t reported;
@@ -59,7 +57,7 @@ struct smr_map {
 	size_t departures;
 };
 
-/* Whether to keep trying for contact with a peer, though no send asks it. */
+/* Whether to keep trying to contact a peer, though no send is waiting. */
 static inline bool smr_peer_is_awaited(const struct smr_peer *peer)
 {
 	return (peer->recvs || peer->owed) && !peer->conn;

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* The thread that makes progress for a domain with FI_PROGRESS_AUTO. */
 #ifndef SMR_CORE_PROGRESS_THREAD_H
 #define SMR_CORE_PROGRESS_THREAD_H
-
-/* The thread that makes progress for a domain with FI_PROGRESS_AUTO. */
 
 #include "core/waiter.h"
 

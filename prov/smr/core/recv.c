@@ -49,7 +49,9 @@ static void report(const struct smr_envelope *envelope,
 	}
 }
 
-/* Writes the last completion of a message, after which a replay skips it. */
+/*
+ * Writes a message's final completion, and tells the journal not to replay it.
+ */
 static ALWAYS_INLINE void report_last(const struct smr_envelope *envelope,
 				      union smr_completion completion,
 				      bool wanted)

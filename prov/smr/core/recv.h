@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Posted receives, from their posting to their completion. */
 #ifndef SMR_CORE_RECV_H
 #define SMR_CORE_RECV_H
-
-/* Posted receives, from their posting to their completion. */
 
 #include "core/ep_ctx.h"
 #include "core/peer_map.h"
@@ -15,8 +14,7 @@ struct smr_sender;
 
 struct smr_recv {
 	struct smr_match_entry match; /* its source is a struct smr_peer */
-	size_t fast_limit; /* messages shorter than this may take the fast way
-			    */
+	size_t fast_limit; /* shorter messages may take the fast path */
 	void *context;
 	uint64_t flags;
 	struct iov_list buffer;
@@ -73,7 +71,7 @@ void smr_recv_fail_from(struct smr_ep_ctx *ctx, struct smr_peer *source,
 /* Leaves the receives of a shared srx to its other contexts. */
 void smr_recv_fail_all(struct smr_ep_ctx *ctx, int err);
 
-/* Has receives take the long way from now on, the posted ones included. */
+/* Sends all receives down the slow path, the posted ones included. */
 void smr_recv_disable_fastpath(struct smr_ep_ctx *ctx);
 
 /* Reports a receive that was accepted, but then could not be posted. */
@@ -88,7 +86,7 @@ void smr_recv_report_peek(struct smr_ep_ctx *ctx,
 /* Reports that a sender cannot replay from this journal. */
 void smr_recv_report_lost(struct smr_ep_ctx *ctx, uint64_t journal, int err);
 
-/* Calls a peer that receives wait for: only contact lets us see its death. */
+/* Contacts a peer that receives wait for, which is how we see its death. */
 void smr_recv_watch_source(struct smr_ep_ctx *ctx, struct smr_peer *peer);
 
 /* Gives a message its place, and takes the receive off the queue if spent. */
@@ -113,7 +111,7 @@ static ALWAYS_INLINE void smr_recv_enqueue(struct smr_recv_queue *queue,
 	smr_recv_queue_add(queue, &recv->match);
 }
 
-/* A peer that this leaves unheld is freed at the next tick. */
+/* If that was the peer's last reference, the next tick frees it. */
 static ALWAYS_INLINE void smr_recv_dequeue(struct smr_recv_queue *queue,
 					   struct smr_recv *recv)
 {

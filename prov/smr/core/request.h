@@ -25,7 +25,8 @@ struct smr_request {
 	uint64_t flags; /* with FI_COMPLETION if success is to be reported */
 	fi_addr_t addr;
 	void *context;
-	/* If not NULL, it is called with the context in place of a completion.
+	/*
+	 * If not NULL, it is called with the context in place of a completion.
 	 */
 	void (*done)(void *context);
 	uint64_t tag;

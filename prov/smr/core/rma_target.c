@@ -164,7 +164,7 @@ int smr_rma_open(struct smr_ep_ctx *ctx, const struct smr_rma *rma,
 		rights |=
 			SMR_RIGHT_WRITE | (rma->commits ? SMR_RIGHT_COMMIT : 0);
 	err = smr_buf_from_spans(target, ctx->keys, spans, count, rights);
-	/* All that the fence waited for has landed, if not on the disk. */
+	/* A fenced commit also makes all earlier writes durable. */
 	if (!err && unlikely(rma->fenced) && rma->commits)
 		err = smr_buf_commit_all(ctx->keys);
 	return err;

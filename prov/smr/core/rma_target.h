@@ -28,7 +28,7 @@ static inline bool smr_rma_modifies(const struct smr_rma *rma)
 					  rma->op == SMR_OP_WRITE;
 }
 
-/* Whether an atomic's numbers are ones that an initiator could have sent. */
+/* Whether an incoming atomic has a valid datatype, operation and length. */
 bool smr_rma_is_sound_atomic(const struct smr_rma *rma);
 
 /* Finds the memory, and checks the keys, ranges and rights. */
@@ -47,7 +47,7 @@ int smr_rma_apply(const struct smr_rma *rma, const struct smr_buf *target,
 void smr_rma_report(struct smr_conn *conn, const struct smr_rma *rma,
 		    const struct smr_buf *target);
 
-/* Counts a change to a region whose registration stands. Needs the pin. */
+/* Counts a write to a region that is still registered. Needs the pin. */
 static inline void smr_rma_count_change(const struct smr_key_entry *entry)
 {
 	/* Acquire, from the binding: the counter itself. */

@@ -39,7 +39,7 @@ static bool must_wait(const struct smr_conn *conn,
 
 static int hold(struct smr_conn *conn, const struct smr_request *request)
 {
-	/* Held, it would take room that the replay before it may need. */
+	/* In the backlog, it could take room that a replay needs. */
 	const struct smr_journal *journal = &conn->ctx->journal;
 	int err = journal->before_publish && !smr_request_is_access(request) ?
 			  journal->before_publish(conn, request,

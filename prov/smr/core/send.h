@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The way out for messages, RMA and atomics, up to the transport. An operation
- * that must follow open ones, such as a fenced one, waits in its connection's
+ * Sends, RMA and atomics, from the API down to the transport. An operation that
+ * must follow open ones, such as a fenced one, waits in its connection's
  * backlog.
  */
 #ifndef SMR_CORE_SEND_H
@@ -15,10 +15,12 @@
  */
 int smr_send(struct smr_ep_ctx *ctx, const struct smr_request *request);
 
-/* As smr_send(), but what finds the peer's queue full joins the backlog. */
+/* As smr_send(), but a request that finds no room joins the backlog. */
 int smr_send_or_hold(struct smr_ep_ctx *ctx, const struct smr_request *request);
 
-/* Passes on a send's result, but a datagram to nobody completes and is lost. */
+/*
+ * Returns err, except that a datagram to an absent peer succeeds and is lost.
+ */
 int smr_send_dgram_drop(struct smr_ep_ctx *ctx,
 			const struct smr_request *request, int err);
 

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The receive context: posted receives and unexpected messages. Several
+ * endpoint contexts may share one.
+ */
 #ifndef SMR_CORE_SRX_H
 #define SMR_CORE_SRX_H
-
-/* Posted receives and unexpected messages. Several contexts may share one. */
 
 #include "base/limits.h"
 #include "core/match.h"
@@ -23,7 +25,7 @@ struct smr_allowance {
 	size_t held;
 	size_t headers;	     /* the part of that whose payloads are elsewhere */
 	size_t free_headers; /* how much of this part does not count */
-	size_t excused; /* payloads that were on their way past a set limit */
+	size_t excused;	     /* overshoot of a fixed limit, not counted */
 	size_t senders;
 	struct dlist restrained; /* connections */
 	bool is_fixed;		 /* by the user */
@@ -33,7 +35,7 @@ struct smr_allowance {
 	/* What tells a receiver that waits from one that is slow. */
 	uint64_t ticked_at;
 	bool took_message; /* since then */
-	bool call_failed;  /* a peek, or a send again and again */
+	bool call_failed;  /* a peek, or a send for a whole tick */
 	bool had_open_send;
 };
 

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 
-/* A number that grows whenever the refused kind of call makes way. */
+/* A number that grows whenever the refused kind of call makes progress. */
 static uint64_t progress_count(const struct smr_ep_ctx *ctx)
 {
 	const struct smr_conn *conn = ctx->stall.conn;

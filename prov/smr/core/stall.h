@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_CORE_STALL_H
-#define SMR_CORE_STALL_H
-
 /*
  * A program that repeats a refused call looks hung. So an endpoint that has
  * been held at a limit for some seconds says so, once, on standard error.
  */
+#ifndef SMR_CORE_STALL_H
+#define SMR_CORE_STALL_H
 
 #include "core/conn.h"
 
@@ -20,7 +19,7 @@ bool smr_stall_has_lasted(const struct smr_ep_ctx *ctx);
 
 void smr_stall_tick(struct smr_ep_ctx *ctx);
 
-/* For a receiver that has no room to pull a sender's payloads. */
+/* For a receiver that has no room to fetch a sender's payloads. */
 void smr_stall_warn_of_payloads(struct smr_conn *conn);
 
 #endif

@@ -35,17 +35,18 @@ struct smr_transport {
 };
 
 struct smr_transport_ops {
-	/* Starts to answer peers. */
+	/* Starts to accept peers. */
 	int (*open)(struct smr_transport *transport);
 
-	/* Follows a change to the context's counters. */
+	/* Called after the context's counters change. */
 	void (*rebind)(struct smr_transport *transport);
 
 	/* Starts to contact a name, and waits for that until the deadline. */
 	int (*contact)(struct smr_transport *transport,
 		       const struct smr_name *name, uint64_t deadline);
 
-	/* Makes peer->conn fit to send on; -FI_EAGAIN while that is under way.
+	/*
+	 * Makes peer->conn fit to send on; -FI_EAGAIN while that is under way.
 	 */
 	int (*connect)(struct smr_transport *transport, struct smr_peer *peer);
 
@@ -64,11 +65,10 @@ struct smr_transport_ops {
 	/* Ends every connection, and fails or drops their operations. */
 	void (*disconnect)(struct smr_transport *transport);
 
-	/* Without the lock: returns once no former peer can write our buffers.
-	 */
+	/* Without the lock: waits until no former peer can write to us. */
 	void (*await_writers)(struct smr_transport *transport);
 
-	/* Without the lock: does both of those, and answers nobody again. */
+	/* Without the lock: does both of those, and accepts no more peers. */
 	void (*close)(struct smr_transport *transport);
 
 	/* Frees the transport, which is closed or was never opened. */
@@ -90,7 +90,7 @@ enum smr_conn_state {
 struct smr_rndv {
 	struct smr_conn *conn;
 	struct smr_message *message;
-	struct dlist deferred; /* until its payload is fetched unasked... */
+	struct dlist deferred; /* until it is fetched as unexpected... */
 	uint64_t due;	       /* ...which is not before this time */
 };
 
@@ -101,8 +101,8 @@ struct smr_conn_ops {
 	int (*send)(struct smr_conn *conn, const struct smr_request *request);
 
 	/*
-	 * Moves dest->len bytes of a rendezvous there. It is prompt if the
-	 * message is arriving just now.
+	 * Moves dest->len bytes of the payload to dest, then calls
+	 * smr_rndv_done(). Prompt: the message is arriving just now.
 	 */
 	void (*start_recv)(struct smr_rndv *rndv, const struct iov_list *dest,
 			   bool prompt);

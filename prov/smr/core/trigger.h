@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Triggered operations. The thread that brings a counter to a threshold only
+ * hands them to their context and wakes it; the context's own progress then
+ * posts them like any other. Calls on a context need its lock.
+ */
 #ifndef SMR_CORE_TRIGGER_H
 #define SMR_CORE_TRIGGER_H
-
-/*
- * Operations that wait for a counter. Whoever brings the counter to a
- * threshold only hands them to their context and rings its bell; the context's
- * own progress then posts them as any other. Calls on a context need its lock.
- */
 
 #include "core/recv.h"
 

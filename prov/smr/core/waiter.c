@@ -159,7 +159,7 @@ static int append(struct smr_waiter *waiter, struct smr_ep_ctx *ctx)
 	if (ctx->config.serves_mpich)
 		atomic_store_explicit(&waiter->serves_mpich, true,
 				      memory_order_relaxed);
-	/* Whoever sleeps already must get up and arm this context too. */
+	/* A thread that already sleeps must wake to arm this context. */
 	if (is_open(waiter))
 		smr_ep_ctx_wake(ctx, true);
 	return 0;

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_CORE_WAITER_H
-#define SMR_CORE_WAITER_H
-
 /*
  * Drives the contexts behind a queue or a counter, and sleeps until they or the
  * object's own signal have something new.
  */
+#ifndef SMR_CORE_WAITER_H
+#define SMR_CORE_WAITER_H
 
 #include <pthread.h>
 
@@ -27,7 +26,7 @@ struct smr_waiter {
 	bool has_leader;
 };
 
-/* What a thread waits for. The test is made without a lock held. */
+/* What a thread waits for. It is tested without any context's lock. */
 struct smr_condition {
 	bool (*holds)(void *arg);
 	void *arg;
@@ -52,7 +51,7 @@ void smr_waiter_progress(struct smr_waiter *waiter);
 void smr_waiter_visit(struct smr_waiter *waiter,
 		      void (*visit)(struct smr_ep_ctx *ctx));
 
-/* 0 if the caller may sleep outside, else -FI_EAGAIN or an error. */
+/* For fi_trywait: 0 if the caller may sleep, else -FI_EAGAIN or an error. */
 int smr_waiter_arm(struct smr_waiter *waiter, struct smr_condition condition);
 
 /*

@@ -56,7 +56,7 @@ static void ack_all(struct smr_shm_conn *conn, uint64_t count)
 	smr_link_notify(&conn->link);
 }
 
-/* A message fails only as its link ends, which fails it at the sender too. */
+/* A message fails only when its link ends, which fails it at the sender too. */
 void smr_ack_send(struct smr_shm_conn *conn, uint32_t id, int err,
 		  uint64_t cost)
 {
@@ -93,7 +93,7 @@ static void send_held(struct smr_shm_conn *conn, uint32_t most)
 	memmove(acks->ids, acks->ids + sent, acks->held * sizeof(*acks->ids));
 }
 
-/* Waiting for half of the share makes each move of the rest worth while. */
+/* Waits until half the share is free, so that the memmove is seldom done. */
 bool smr_ack_flush(struct smr_shm_conn *conn)
 {
 	if (!has_room(conn, SMR_RESPONSES_TO_MESSAGES / 2))
@@ -102,7 +102,7 @@ bool smr_ack_flush(struct smr_shm_conn *conn)
 	return true;
 }
 
-/* The last failure that had room has already acknowledged all the rest. */
+/* Once a failure has found no room, nothing more can be acknowledged. */
 void smr_ack_close(struct smr_shm_conn *conn, uint64_t first_unsure)
 {
 	struct smr_acks *acks = &conn->rx.acks;

@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_ACK_H
-#define SMR_SHM_ACK_H
-
 /*
  * Responses to messages. A sender may have more messages open than the response
- * queue holds, and need not poll while they are received.
+ * queue holds, and need not poll while they are received. A response is owed
+ * from the message's arrival to its end, and is then sent or held:
  *
- * Responses that do not fit wait in private memory. Whenever no message is left
- * open, and at a close, one cumulative acknowledgement stands in for them, so
- * the sender can finish even if this side never polls again.
+ *	receiver                           sender
+ *	message ends, room: response --->  completes that send
+ *	message ends, no room: hold it
+ *	none is owed: cumulative ack --->  completes all earlier sends
+ *
+ * A close sends the cumulative acknowledgement too.
+ *
+ * Invariant: once its messages have all been received, a sender can finish even
+ * if this side never polls again.
  */
+#ifndef SMR_SHM_ACK_H
+#define SMR_SHM_ACK_H
 
 #include "shm/conn.h"
 
@@ -29,16 +35,16 @@ void smr_ack_send(struct smr_shm_conn *conn, uint32_t id, int err,
 /* Sends held responses. False if there is no room for them yet. */
 bool smr_ack_flush(struct smr_shm_conn *conn);
 
-/* At a close no access is served, so any response may use that share too. */
+/* For a close, when any response may use the share kept for RMA too. */
 bool smr_ack_has_any_room(struct smr_shm_conn *conn);
 
 /*
- * Follows the failure of the open messages at a close. If those responses did
- * not all fit, it acknowledges the messages before the first that failed.
+ * Call after failing the open messages at a close. If the responses did not all
+ * fit, it acknowledges the messages before the first that failed.
  */
 void smr_ack_close(struct smr_shm_conn *conn, uint64_t first_unsure);
 
-/* Follows the end of the connection's last transfer. */
+/* Call after the connection's last transfer has ended. */
 void smr_ack_destroy(struct smr_shm_conn *conn);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "shm/setup/ctrl.h"
 
-/* So much more is sent before we look for the answer. */
+/* Bytes to send before we check again whether the bulk pool has come. */
 #define BULK_RETRY ((size_t) 256 * 1024)
 
 void smr_buf_ref_ask_for_bulk(struct smr_shm_conn *conn)
@@ -20,7 +20,7 @@ void smr_buf_ref_ask_for_bulk(struct smr_shm_conn *conn)
 				 SIZE_MAX;
 }
 
-/* Short payloads take another part of the buffers in each lap. */
+/* Short payloads use a different part of the buffers in each lap. */
 static size_t stagger(unsigned turn, size_t len)
 {
 	uint32_t step = (uint32_t) align_up(MAX(len, 1), SMR_BUF_REF_UNIT);

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Takes a slice of a peer's pool buffer for a payload, and finds it again. */
 #ifndef SMR_SHM_BUF_REF_H
 #define SMR_SHM_BUF_REF_H
-
-/* Where among a peer's pool buffers a payload goes. */
 
 #include "shm/conn.h"
 
 #define SMR_BUF_REF_UNIT ((size_t) 1024)
 
-/* A buffer that we have taken, from an offset on. */
+/* A slice of a buffer that we have taken. */
 struct smr_buf_ref {
 	uint8_t *bytes;
 	size_t offset;
@@ -16,13 +15,13 @@ struct smr_buf_ref {
 };
 
 /*
- * Takes room for len bytes, which a buffer of this kind can hold. Lines that
- * bypass the caches gain nothing from the bulk pool. False if none is free.
+ * Takes room for len bytes, which a buffer of this kind can hold. Non-temporal
+ * stores gain nothing from the bulk pool. False if no buffer is free.
  */
 bool smr_buf_ref_take(struct smr_shm_conn *conn, struct smr_buf_ref *buf_ref,
 		      enum smr_pool_kind kind, size_t len, bool non_temporal);
 
-/* Has a command name the lot, from so many bytes on. */
+/* Makes a command refer to the slice, skipping its first used bytes. */
 static inline void smr_buf_ref_describe(const struct smr_buf_ref *buf_ref,
 					size_t used, struct smr_detail *detail)
 {
@@ -39,7 +38,7 @@ void smr_buf_ref_ask_for_bulk(struct smr_shm_conn *conn);
 
 /*
  * Counts a payload that the bulk pool would have served. The pool costs its
- * owner memory, so a sender first shows a need.
+ * owner memory, so a sender asks for it only after enough traffic.
  */
 static inline void smr_buf_ref_count_demand(struct smr_shm_conn *conn,
 					    size_t len)

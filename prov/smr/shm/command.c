@@ -103,7 +103,10 @@ static int post_long(struct smr_shm_conn *conn,
 	return post_inline(conn, command, &tail);
 }
 
-/* The receiver frees buffers as it polls, unless stopped senders hold them. */
+/*
+ * Goes inline if the pool has none of our buffers: others may never free
+ * theirs.
+ */
 static int post_without_buffer(struct smr_shm_conn *conn,
 			       const struct smr_command *command,
 			       const struct iov_list *payload)

@@ -1,14 +1,28 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Encodes commands into the command queue (wire/ring.h), and decodes and checks
+ * them. This is also the eager protocol, for up to the inject size:
+ *
+ *	sender                               receiver
+ *	reserve slots
+ *	copy payload: inline, or to an
+ *	inject buffer taken from the pool
+ *	publish ---------------------------> match, or queue a copy
+ *	write the completion                 free slots and buffer
+ *
+ * With SMR_SLOT_ACK, the completion waits for a response instead.
+ *
+ * Invariant: a command is published whole or not at all, and the receiver
+ * copies each length and offset to private memory before it checks it.
+ */
 #ifndef SMR_SHM_COMMAND_H
 #define SMR_SHM_COMMAND_H
-
-/* Commands in private memory, and their way into and out of the queue. */
 
 #include "base/settings.h"
 #include "mem/iov.h"
 #include "shm/conn.h"
 
-/* How much of a long payload follows its command unasked. */
+/* How much of a long payload is pushed without waiting for the receiver. */
 enum smr_eager {
 	SMR_EAGER_NONE,
 	SMR_EAGER_PART,
@@ -33,7 +47,9 @@ struct smr_command {
 /* Up to this size, a payload fits the smallest ring and is best off in it. */
 #define SMR_SHORT_PAYLOAD ((size_t) 768)
 
-/* Whether a payload, in a command of count slots, could go inline by itself. */
+/*
+ * Whether a payload of count slots may go inline, and is not part of a burst.
+ */
 static inline bool smr_command_is_lone(const struct smr_shm_conn *conn,
 				       size_t len, uint32_t count)
 {
@@ -43,9 +59,9 @@ static inline bool smr_command_is_lone(const struct smr_shm_conn *conn,
 }
 
 /*
- * Whether such a payload should go inline. The queue's lines can be claimed
- * between messages, for which a burst leaves no time. Where they have not been,
- * a far peer is better served by non-temporal stores.
+ * Whether a payload should go inline. Between messages, the sender can warm the
+ * ring's lines (smr_producer_warm()); a burst leaves no time for that. Without
+ * warm lines, a far peer is better served by non-temporal stores.
  */
 static inline bool smr_command_suits_queue(const struct smr_shm_conn *conn,
 					   size_t len, uint32_t count)
@@ -57,7 +73,7 @@ static inline bool smr_command_suits_queue(const struct smr_shm_conn *conn,
 		smr_producer_has_claimed(&conn->tx.ring, count));
 }
 
-/* With four spans and a vector of four. */
+/* The most that a long command takes: four spans and a vector of four. */
 #define SMR_LONG_COMMAND_SLOTS 3
 
 static inline void smr_command_from_request(struct smr_command *command,

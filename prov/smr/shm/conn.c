@@ -55,7 +55,7 @@ bool smr_shm_can_read(struct smr_shm_conn *conn)
 {
 	if (smr_cma_works(&conn->link))
 		return true;
-	/* Relaxed: advice, which spares later transfers this detour. */
+	/* Relaxed: a hint that keeps the sender from proposing CMA. */
 	if (!atomic_load_explicit(&conn->link.in->no_cma, memory_order_relaxed))
 		atomic_store_explicit(&conn->link.in->no_cma, 1,
 				      memory_order_relaxed);

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* The state of the shared-memory transport, and of each of its connections. */
 #ifndef SMR_SHM_CONN_H
 #define SMR_SHM_CONN_H
-
-/* A connection: the protocol's state for one link. */
 
 #include "core/conn.h"
 #include "shm/setup/link.h"
@@ -11,7 +10,7 @@
 #include "shm/wire/response.h"
 #include "shm/wire/ring.h"
 
-/* CMA copies up to this long share a system call, much of their cost. */
+/* CMA copies up to this long are batched, as the system call costs the most. */
 #define SMR_CMA_BATCHED ((size_t) 128 * 1024)
 
 #define SMR_HOT_MAX 16
@@ -26,8 +25,7 @@ struct smr_chunk_record {
 	size_t len;
 };
 
-/* The registration in the peer's heap that was used last; see shm/mr_cache.h.
- */
+/* The registration in the peer's heap that was used last; see mr_cache.h. */
 struct smr_mr_cache {
 	uint64_t key;
 	uint64_t base;
@@ -61,7 +59,7 @@ struct smr_acks {
 	uint32_t owed; /* to messages that have not ended */
 	uint32_t capacity;
 	uint32_t head;	   /* of the response queue, as last read */
-	uint64_t messages; /* so far, up to the last that awaits a response */
+	uint64_t messages; /* count, to the last that needs a response */
 	struct smr_match_fence fence;
 	bool lost_failure; /* so nothing more is acknowledged cumulatively */
 	bool is_closing;
@@ -72,7 +70,7 @@ struct smr_shm_usage {
 	uint64_t pooled;
 	uint64_t by_method[SMR_METHOD_COUNT];
 	uint64_t fallbacks; /* transfers that began again by SAR */
-	uint64_t direct;    /* accesses that needed nothing of the target */
+	uint64_t direct;    /* RMA without the target's help */
 	struct smr_volume {
 		uint64_t messages;
 		uint64_t bytes;
@@ -89,12 +87,12 @@ static inline void smr_volume_add(struct smr_volume *volume, size_t len)
 struct smr_shm {
 	struct smr_transport base;
 
-	/* The connections that every poll looks at. The rest ring. */
+	/* Every poll checks the hot connections. Others ring the doorbell. */
 	uint32_t hot_count;
 	uint32_t polls_to_review;
 	struct smr_header *header;
 	struct smr_shm_conn *hot[SMR_HOT_MAX];
-	bool unfenced; /* a sender may think that we still poll it */
+	bool unfenced; /* a sender may still believe it is polled */
 
 	struct smr_shm_conn **by_channel;
 	size_t channel_count;
@@ -121,13 +119,12 @@ struct smr_shm_tx {
 	uint32_t split_ops;
 	uint32_t pool_mark;  /* after our last command with a pool buffer */
 	uint32_t drained_at; /* the position at which the ring was last empty */
-	uint32_t notify_from; /* the commands from here to notify_to... */
-	uint32_t
-		notify_to; /* ...are notifications, which nothing need follow */
+	uint32_t notify_from; /* commands from here to notify_to... */
+	uint32_t notify_to;   /* ...are RMA notifications */
 	uint64_t notify_sent; /* traffic.sent as of notify_to */
 	uint16_t next_chunk;
 	uint16_t bulk_turn;
-	bool may_be_acked; /* cumulatively, as many operations have been open */
+	bool may_be_acked; /* by a cumulative acknowledgement */
 	bool has_guessed_distance;
 	size_t bulk_due; /* bytes to send before we ask for the bulk pool */
 	uint64_t
@@ -141,17 +138,17 @@ struct smr_shm_rx {
 	struct smr_response_cursor resp;
 	struct smr_acks acks;
 	struct smr_pool pool;
-	struct dlist rndvs;  /* that have a destination, oldest first */
-	struct dlist parked; /* that have none yet */
+	struct dlist rndvs;			/* active, oldest first */
+	struct dlist parked;			/* without a destination yet */
 	struct smr_chunk_record *chunk_records; /* NULL until a copy is split */
 	uint32_t next_record;
-	uint32_t flags;	       /* our copy of the channel's rx flags */
-	uint32_t reviewed;     /* activity, as of the last review */
-	uint32_t seen;	       /* the ring's position when SAR last looked */
-	uint64_t seen_at;      /* since when it has stood there */
-	uint64_t finished_at;  /* of the last transfer */
-	uint8_t unshared_left; /* split transfers to go, after a failed chunk */
-	bool sender_is_copying; /* a chunk, or has just finished one */
+	uint32_t flags;		/* our copy of the channel's rx flags */
+	uint32_t reviewed;	/* activity, as of the last review */
+	uint32_t seen;		/* the ring's position when SAR last looked */
+	uint64_t seen_at;	/* since when it has stood there */
+	uint64_t finished_at;	/* of the last transfer */
+	uint8_t unshared_left;	/* transfers before we offer chunks again */
+	bool sender_is_copying; /* has taken or just done a chunk */
 	bool read_failed;	/* our last read of the peer's memory */
 	bool short_of_memory;	/* its next command waits for some */
 };
@@ -203,10 +200,10 @@ static inline unsigned smr_shm_restraints(const struct smr_shm_conn *conn)
 /* Takes a connection off the list of those that every poll looks at. */
 void smr_shm_stop_polling(struct smr_shm_conn *conn);
 
-/* Follows a refused command: has the peer wake us once it has read on. */
+/* After a command found no room: has the peer wake us when it reads on. */
 void smr_shm_ask_room(struct smr_shm_conn *conn);
 
-/* The peer's half of that, for when it has answered the bell. */
+/* The peer's half of that, called after it has served the doorbell. */
 static inline void smr_shm_notify_room(struct smr_shm_conn *conn)
 {
 	_Atomic uint32_t *asked = &conn->link.in->wants_room;
@@ -217,7 +214,7 @@ static inline void smr_shm_notify_room(struct smr_shm_conn *conn)
 		smr_link_notify(&conn->link);
 }
 
-/* Gives up on a peer that wrote nonsense. Always returns -FI_EIO. */
+/* Drops a peer that wrote invalid data. Always returns -FI_EIO. */
 int smr_shm_damage(struct smr_shm_conn *conn, const char *what);
 
 void smr_shm_set_rx_flags(struct smr_shm_conn *conn, uint32_t set,

@@ -22,7 +22,7 @@
 /* A first send sleeps this long for the handshake before it gives -EAGAIN. */
 #define CONTACT_WAIT (2 * SMR_MSEC)
 
-/* How many more peers a first send looks at, to call those that are awaited. */
+/* How many more peers a first send may contact ahead of need. */
 #define CALLS_AHEAD 15
 
 /* How many connections a tick looks at more closely than for a death. */
@@ -162,7 +162,9 @@ static void init_conn(struct smr_shm_conn *conn)
 	smr_pool_init(&conn->rx.pool, conn->shm->header, link->index);
 }
 
-/* What an earlier incarnation published comes before anything from this one. */
+/*
+ * Closes an earlier incarnation's connection, whose messages must come first.
+ */
 static bool make_way(struct smr_peer *peer, const struct smr_link *link)
 {
 	if (!peer->conn || (smr_link_is_gone(link) &&
@@ -206,7 +208,7 @@ static bool adopt(struct smr_shm *shm, struct smr_link *link)
 	if (!open_conn(shm, conn))
 		return false;
 	init_conn(conn);
-	/* Any earlier process of this name has no unread commands now. */
+	/* Clears SMR_RX_FLAG_BEHIND: direct RMA may start. */
 	smr_rx_flags_store(link->in, 0);
 	shm->by_channel[link->index] = conn;
 	if (link->index == SMR_TIER_LARGE)
@@ -232,7 +234,7 @@ static void note_failure(struct smr_shm *shm, struct smr_link *link)
 	bool hung_up = link->error == -ECONNREFUSED;
 
 	if (peer) {
-		/* Its name may be back by now, which one more call shows. */
+		/* It may have restarted: try once more before failing. */
 		if (peer->error == -EAGAIN && (!hung_up || peer->hung_up))
 			peer->error = link->error;
 		peer->hung_up = hung_up;
@@ -288,8 +290,8 @@ static int explain_failure(struct smr_peer *peer, int err)
 }
 
 /*
- * The next tick would call the peers that receives are directed at. Doing it
- * now lets one turn on the core serve many handshakes.
+ * The next tick would contact the peers that receives are directed at. Doing it
+ * now lets one time slice serve many handshakes.
  */
 static void call_ahead(struct smr_shm *shm, struct smr_peer *first)
 {
@@ -353,9 +355,9 @@ int smr_conn_mgr_connect(struct smr_transport *transport, struct smr_peer *peer)
 }
 
 /*
- * Finds what a peer that was stopped or failed to ring has left. That takes two
- * more pages a peer, so the connections of a crowd take turns. Those that have
- * ended do not count, or they could pile up faster than they are found.
+ * Finds commands from a peer that was stopped before it rang. That touches two
+ * more pages for each peer, so connections take turns. Those that have ended do
+ * not count, or they could pile up faster than they are found.
  */
 static void inspect_some(struct smr_shm *shm)
 {
@@ -402,7 +404,7 @@ void smr_conn_mgr_drop_all(struct smr_shm *shm)
 	}
 }
 
-/* What is left of a dismissed connection's transfers awaits a chunk. */
+/* False while a closed connection's peer may still be writing a chunk. */
 static bool abandon_rndvs(struct smr_shm *shm, struct smr_writer_wait *wait)
 {
 	smr_shm_foreach_conn(shm, conn) {

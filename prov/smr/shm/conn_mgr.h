@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Turns new links into connections, and ends connections. */
 #ifndef SMR_SHM_CONN_MGR_H
 #define SMR_SHM_CONN_MGR_H
-
-/* How a context's connections begin and end. */
 
 #include "shm/conn.h"
 
@@ -14,11 +13,11 @@ int smr_conn_mgr_connect(struct smr_transport *transport,
 
 /*
  * Ends a connection whose peer has gone or is damaged: delivers what it had
- * published and fails the rest. Frees it as soon as the peer is quiet.
+ * published and fails the rest. Frees it once the peer can no longer write.
  */
 void smr_conn_mgr_close(struct smr_shm_conn *conn);
 
-/* The periodic look at all peers for deaths, and at some for unrung traffic. */
+/* At each tick: checks all peers for death, and some for a missed doorbell. */
 void smr_conn_mgr_tick(struct smr_shm *shm);
 
 /* Drops every connection's operations, for a context that closes. */
@@ -28,8 +27,8 @@ void smr_conn_mgr_drop_all(struct smr_shm *shm);
 void smr_conn_mgr_disconnect_all(struct smr_transport *transport);
 
 /*
- * Follows either, without the lock. Returns once no peer can write the buffers
- * of the dropped receives.
+ * Call after either, without the lock. Returns once no peer can write the
+ * buffers of the dropped receives.
  */
 void smr_conn_mgr_await_writers(struct smr_transport *transport);
 

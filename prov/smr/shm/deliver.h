@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The receive fast path: an inline message that matches the oldest posted
+ * receive, with no special flags. The rest go to smr_message_arrive().
+ */
 #ifndef SMR_SHM_DELIVER_H
 #define SMR_SHM_DELIVER_H
-
-/*
- * The fast way in: inline messages for the oldest receive, with nothing
- * special about either. What these calls leave goes to smr_message_arrive().
- */
 
 #include "core/recv.h"
 #include "shm/conn.h"
 
-/* What the messages of a run have in common, and is checked only once. */
+/* What a batch of messages has in common, which is checked only once. */
 struct smr_batch {
 	union smr_slot_hdr hdr;
 	uint64_t flags; /* of their completions */
@@ -20,7 +19,7 @@ struct smr_batch {
 };
 
 static_assert(SMR_OP_MSG == 0 && SMR_OP_TAGGED == 1 && SMR_SLOT_CQ_DATA == 1,
-	      "smr_run_begin() tests both with one comparison");
+	      "smr_batch_begin() tests both with one comparison");
 
 static ALWAYS_INLINE bool smr_batch_begin(struct smr_batch *batch,
 					  struct smr_shm_conn *conn,
@@ -104,7 +103,7 @@ static ALWAYS_INLINE uint32_t smr_deliver_batch(struct smr_shm_conn *conn,
 
 	if (!smr_batch_begin(&batch, conn, slot, SMR_SLOT_BODY))
 		return 0;
-	/* Copies stay in registers, whatever the payloads might overlap. */
+	/* A local copy stays in registers, though payloads may alias. */
 	entries = (struct smr_cqueue){
 		.ring = queue->ring, .mask = queue->mask, .tail = queue->tail};
 	most = MIN(most, smr_cqueue_room(queue));
@@ -121,7 +120,7 @@ static ALWAYS_INLINE uint32_t smr_deliver_batch(struct smr_shm_conn *conn,
 	return count;
 }
 
-/* Delivers one message, of several slots if it is wide. */
+/* Delivers one message, which may span several slots if multislot is set. */
 static ALWAYS_INLINE bool smr_deliver_one(struct smr_shm_conn *conn,
 					  struct smr_slot *slot, bool multislot)
 {

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* The hazard steps of wire/access.h, for an initiator's connection. */
 #ifndef SMR_SHM_HAZARD_H
 #define SMR_SHM_HAZARD_H
-
-/* The steps of shm/wire/access.h, for an initiator's connection. */
 
 #include "shm/conn.h"
 #include "shm/wire/access.h"

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Hands the messages in the command queue to the core, and answers their
- * senders.
- */
+/* Hands incoming messages to the core, and responds to their senders. */
 #ifndef SMR_SHM_MESSAGE_H
 #define SMR_SHM_MESSAGE_H
 
@@ -25,7 +22,7 @@ void smr_shm_start_recv(struct smr_rndv *rndv, const struct iov_list *dest,
 			bool prompt);
 void smr_shm_discard(struct smr_rndv *rndv);
 
-/* Answers a fenced message, if none before it waits. False if one does. */
+/* Responds to a fenced message. False while an earlier one is unmatched. */
 bool smr_shm_lift_fence(struct smr_shm_conn *conn);
 
 #endif

@@ -11,7 +11,7 @@ struct access {
 	uint64_t flags;
 };
 
-/* The connection, if its window has the span and nothing must go first. */
+/* The connection, if its cache covers the span and nothing must go first. */
 static ALWAYS_INLINE struct smr_shm_conn *
 find_mr_cache(struct smr_ep_ctx *ctx, const struct access *access,
 	      char **target)
@@ -56,7 +56,7 @@ static ALWAYS_INLINE bool still_stands(struct smr_shm_conn *conn)
 	       smr_key_holds(&conn->mr_cache.ref);
 }
 
-/* After true, the caller writes and then announces 0. */
+/* After true, the caller writes and then clears the hazard. */
 static ALWAYS_INLINE bool begin_write(struct smr_shm_conn *conn)
 {
 	smr_hazard_set(conn, conn->mr_cache.number);
@@ -114,7 +114,7 @@ bool smr_mr_cache_write(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 	return done;
 }
 
-/* While the key holds, its segment exists and our mapping of it stays. */
+/* While the key is valid, so is our mapping of its segment. */
 bool smr_mr_cache_read(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 		       uint64_t flags)
 {

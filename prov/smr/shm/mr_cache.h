@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The fast path for RMA and atomics on a peer's heap: one buffer, within the
+ * registration that the connection used last. These calls are true if they have
+ * done the operation and reported it. Otherwise they have done nothing, and the
+ * ordinary path finds out what is wrong, if anything.
+ */
 #ifndef SMR_SHM_MR_CACHE_H
 #define SMR_SHM_MR_CACHE_H
-
-/*
- * The fast path for RMA and atomics on a peer's heap: one piece, within the
- * registration that the connection used last. These calls are true if they have
- * done the operation and reported it. Otherwise they have done nothing, and
- * the ordinary path finds out what is wrong, if anything.
- */
 
 #include "shm/conn.h"
 #include <rdma/fi_atomic.h>
@@ -18,7 +17,7 @@ bool smr_mr_cache_write(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 bool smr_mr_cache_read(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 		       uint64_t flags);
 
-/* The operation is valid. Compare and result are one piece each, or NULL. */
+/* The operation is valid. Compare and result are one buffer each, or NULL. */
 bool smr_mr_cache_atomic(struct smr_ep_ctx *ctx,
 			 const struct fi_msg_atomic *msg,
 			 const struct fi_ioc *compare,

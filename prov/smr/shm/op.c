@@ -55,7 +55,7 @@ void smr_op_launch(struct smr_op *op)
 	account(op, 1);
 	op->conn->tx.may_be_acked |=
 		op->conn->base.awaiting >= SMR_RESPONSES_TO_MESSAGES / 2;
-	/* A longer result needs room in our queue, which the peer awaits. */
+	/* The peer may wait for room in our queue to send a long result. */
 	op->conn->base.peer_awaits_room |= op->result.len > sizeof(uint64_t);
 }
 

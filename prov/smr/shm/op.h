@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* The initiator's record of an operation, from its command to its response. */
 #ifndef SMR_SHM_OP_H
 #define SMR_SHM_OP_H
-
-/* What the application asks to be sent, and what we keep until it has ended. */
 
 #include <rdma/fi_domain.h>
 
@@ -32,7 +31,7 @@ int smr_op_create(struct smr_shm_conn *conn, const struct smr_request *request,
 void smr_op_init(struct smr_op *op, struct smr_shm_conn *conn,
 		 const struct smr_request *request);
 
-/* One of these follows: the first once its command has been published. */
+/* Then call launch once its command is published, or else discard. */
 void smr_op_launch(struct smr_op *op);
 void smr_op_discard(struct smr_op *op);
 

@@ -8,8 +8,7 @@
 
 #define ANSWER_WAIT (2 * SMR_MSEC)
 
-/* Under the service lock, since an answer may have come after the first look.
- */
+/* Looks again under the service lock: the segment may have just come. */
 static int fetch(struct smr_link *link, uint64_t addr,
 		 struct smr_mapping **mapping)
 {
@@ -62,7 +61,7 @@ int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
 	return 0;
 }
 
-/* On failure some pieces may have been copied, which is safe to repeat. */
+/* On failure some ranges may have been copied, which is safe to repeat. */
 static int copy_mapped(struct smr_link *link, const struct iov_list *local,
 		       const struct iov_list *remote, bool writing)
 {

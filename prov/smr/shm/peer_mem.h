@@ -8,15 +8,15 @@
 #include "shm/setup/link.h"
 
 /*
- * Where a range of the peer's heap is here; maps it on first use. -EAGAIN
- * while that is under way.
+ * The local address of a range of the peer's heap, which is mapped on first
+ * use. -EAGAIN while that is under way.
  */
 int smr_mapping_reach(struct smr_link *link, const struct iovec *remote,
 		      bool writing, char **local);
 
 /*
- * Like smr_cma_read() and smr_cma_write(), and falls back on them. In_heap is
- * the peer's word that all of remote lies in its heap.
+ * Like smr_cma_read() and smr_cma_write(), on which they fall back. In_heap:
+ * the peer says that all of remote lies in its heap.
  */
 int smr_peer_read(struct smr_link *link, const struct iov_list *local,
 		  const struct iov_list *remote, bool in_heap);

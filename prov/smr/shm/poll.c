@@ -65,8 +65,9 @@ static void compare_cores(struct smr_shm *shm)
 }
 
 /*
- * A sender may not have seen its rx flags clear when it last published, so it
- * is polled for one more period. Should even that miss it, a tick will not.
+ * Stops polling idle connections. A sender may have seen SMR_RX_FLAG_POLLED
+ * just before we cleared it, so it is polled for one more period. Should even
+ * that miss a command, a tick finds it.
  */
 static void review(struct smr_shm *shm)
 {
@@ -131,7 +132,7 @@ static void tick(struct smr_shm *shm)
 	}
 }
 
-/* One that is refused is tried again by every poll. */
+/* A trigger that got -FI_EAGAIN is tried again by every poll. */
 static bool fire_triggers(struct smr_shm *shm)
 {
 	bool moved = smr_triggers_fire(shm->base.ctx);
@@ -207,7 +208,7 @@ void smr_progress_rest(struct smr_shm *shm)
 		shm->polls_to_review--;
 }
 
-/* Makes every sender ring from now on, and finds what came unrung before. */
+/* Makes every sender ring from now on, and finds what came without a ring. */
 static void stop_all_polling(struct smr_shm *shm)
 {
 	while (shm->hot_count) {
@@ -236,7 +237,7 @@ bool smr_progress_arm(struct smr_shm *shm)
 	SMR_FAULT("going-to-sleep");
 	answer_bells(shm);
 	busy = smr_conns_work(&shm->base, SIZE_MAX, work_on);
-	/* What has just ended may have made room for one that is due. */
+	/* Operations that have just ended may have made room for a trigger. */
 	busy |= fire_triggers(shm);
 	/* Relaxed: see needs_waking(). */
 	atomic_store_explicit(&shm->ep.wants_ticks,

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Progress. A poll looks at the few connections that were busy lately (the hot
+ * ones) and at the doorbell, so its cost does not grow with the number of
+ * peers. Every step is bounded.
+ */
 #ifndef SMR_SHM_POLL_H
 #define SMR_SHM_POLL_H
-
-/*
- * Progress. A poll looks at a few hot connections and at the doorbell, so its
- * cost does not grow with the number of peers. Every step is bounded.
- */
 
 #include "shm/receive.h"
 #include "shm/responses.h"
@@ -31,9 +31,8 @@ static ALWAYS_INLINE void smr_progress(struct smr_shm *shm)
 }
 
 /*
- * Prepares to sleep on the shm endpoint's wake-up socket. After true, anything
- * new makes the wake-up socket readable; false means that there is more to do
- * first.
+ * Prepares to sleep; see wire/doorbell.h. After true, anything new makes
+ * wake_fd readable. False means that there is more to do first.
  */
 bool smr_progress_arm(struct smr_shm *shm);
 

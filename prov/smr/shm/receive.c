@@ -84,7 +84,8 @@ static NOINLINE bool serve_slow(struct smr_shm_conn *conn,
 			return false;
 	}
 	smr_distance_signal(conn->shm->header, conn->rx.ring.pos);
-	/* A few such commands fill the ring, so the sender needs it back soon.
+	/*
+	 * A few such commands fill the ring, so the sender needs it back soon.
 	 */
 	if (conn->rx.ring.pos - before > SMR_RING_COMMAND_SLOTS)
 		smr_consumer_credit(&conn->rx.ring, conn->link.in);
@@ -105,7 +106,7 @@ static NOINLINE struct smr_slot *serve_batch(struct smr_shm_conn *conn,
 	return slot;
 }
 
-/* A lone message is spared the setting up of a run. */
+/* The first message skips the set-up of a batch, for latency. */
 void smr_progress_commands(struct smr_shm_conn *conn)
 {
 	struct smr_slot *slot = smr_consumer_slot(&conn->rx.ring);
@@ -134,14 +135,15 @@ bool smr_progress_visit(struct smr_shm_conn *conn)
 	       conn->rx.ring.pos != before;
 }
 
-/* The queues bound what there can be, unless the peer's last threads add more.
+/*
+ * The queues bound what there can be, unless the peer's last threads add more.
  */
 bool smr_progress_drain(struct smr_shm_conn *conn)
 {
 	for (unsigned i = 0; i < SMR_RESPONSES_OWED / COMMAND_BATCH; i++)
 		if (conn->damaged || !smr_progress_visit(conn))
 			break;
-	/* What waited for memory may since have gone a fast way. */
+	/* The fast path may since have taken what waited for memory. */
 	return conn->damaged || !conn->rx.short_of_memory ||
 	       !smr_consumer_peek(&conn->rx.ring);
 }

@@ -11,7 +11,7 @@ void smr_progress_commands(struct smr_shm_conn *conn);
 /* Looks at one connection, hot or not. False if nothing had come. */
 bool smr_progress_visit(struct smr_shm_conn *conn);
 
-/* Takes in all that a peer published before it went. False without memory. */
+/* Takes in all that a departed peer published. False without memory. */
 bool smr_progress_drain(struct smr_shm_conn *conn);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The initiator's side of what the peer says about our open operations. */
+/* The initiator's handling of responses and replies to its open operations. */
 #ifndef SMR_SHM_RESPONSES_H
 #define SMR_SHM_RESPONSES_H
 

@@ -9,16 +9,15 @@
 #include "shm/setup/cma.h"
 #include "shm/setup/ctrl.h"
 
-/* Bounds one announced write, which is what a close may have to wait for. */
+/* Bounds one write under a hazard, which a close may have to wait for. */
 #define DIRECT_CHUNK ((size_t) 1 << 20)
 
 #define KEYS_WAIT (2 * SMR_MSEC)
 #define NOTIFY_SLOTS 2
 
 /*
- * Where the notifications began that end at the queue's position, if any do.
- * The count of messages tells when the position has only come round to their
- * end again.
+ * Where the notifications at the end of the ring begin, or the position if
+ * there are none. The message count detects a position that has wrapped.
  */
 static uint32_t start_of_notices(const struct smr_shm_conn *conn)
 {
@@ -73,7 +72,7 @@ static int write_chunk(struct smr_shm_conn *conn, const struct smr_key_ref *ref,
 		err = smr_peer_write(&conn->link, local, remote, in_heap);
 	smr_hazard_set(conn, 0);
 	smr_access_after_write();
-	/* A veto is most likely that of this region's close. */
+	/* A veto most likely means that this region has closed. */
 	return err == -ECANCELED ? smr_hazard_check(conn, ref) ?: err : err;
 }
 
@@ -173,7 +172,7 @@ static int perform(struct smr_shm_conn *conn, const struct smr_request *request)
 	else if (unmapped && !suits_cma(conn, request))
 		return unmapped == -FI_EAGAIN ? unmapped : SMR_DIRECT_DECLINED;
 	notify = !err && needs_notify(conn, request, &target);
-	/* With the queue full, waiting in it is all that is left. */
+	/* With no room to notify, there is none to queue the access either. */
 	if (notify && !reserve_notify(conn))
 		return -FI_EAGAIN;
 	if (!err)
@@ -182,7 +181,7 @@ static int perform(struct smr_shm_conn *conn, const struct smr_request *request)
 			      copy_all(conn, request, &target);
 	if (err < 0)
 		return SMR_DIRECT_DECLINED;
-	/* Regions close right after their endpoint, which is the real news. */
+	/* If the endpoint has closed too, report that, not the bad key. */
 	if (err && smr_link_is_gone(&conn->link))
 		err = SMR_EGONE;
 	if (notify && !err)
@@ -201,7 +200,7 @@ int smr_direct_access(struct smr_shm_conn *conn,
 
 	if (!smr_direct_may_map(conn) && !suits_cma(conn, request))
 		return SMR_DIRECT_DECLINED;
-	/* Only the target can flush; and atomics keep their order unasked. */
+	/* Only the target can commit, and atomics always stay in order. */
 	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||
 	    (request->op == SMR_OP_ATOMIC && conn->base.accesses))
 		return SMR_DIRECT_DECLINED;

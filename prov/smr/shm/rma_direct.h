@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Direct RMA: the initiator copies by itself, by CMA or through a mapping of
+ * the target's heap, while the target may be asleep. It reads the target's key
+ * table, and follows the protocol in wire/access.h. If the target counts the
+ * access, or there is CQ data, an SMR_OP_RMA_NOTIFY command follows.
+ */
 #ifndef SMR_SHM_RMA_DIRECT_H
 #define SMR_SHM_RMA_DIRECT_H
-
-/* RMA that the initiator does by itself, while the target may be asleep. */
 
 #include "shm/conn.h"
 

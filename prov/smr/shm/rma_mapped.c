@@ -5,7 +5,7 @@
 #include "shm/hazard.h"
 #include "shm/peer_mem.h"
 
-/* The longest run at an offset that is contiguous both there and here. */
+/* The longest range at an offset that is contiguous both there and here. */
 struct piece {
 	const struct smr_key_ref *ref;
 	char *local;
@@ -111,7 +111,7 @@ void smr_mapped_remember(struct smr_shm_conn *conn,
 			      &mr_cache.local))
 		return;
 	conn->mr_cache = mr_cache;
-	/* Relaxed: a hint, and the windows themselves are under the lock. */
+	/* Relaxed: a hint, and the caches themselves are under the lock. */
 	atomic_store_explicit(&conn->base.ctx->has_mr_cache, true,
 			      memory_order_relaxed);
 }

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Direct access to registered memory that lies in a peer's heap. */
 #ifndef SMR_SHM_RMA_MAPPED_H
 #define SMR_SHM_RMA_MAPPED_H
-
-/* Direct access to registered memory that lies in a peer's heap. */
 
 #include "mem/buf.h"
 #include "shm/conn.h"

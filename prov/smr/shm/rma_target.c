@@ -18,8 +18,7 @@ struct long_write {
 struct reply {
 	struct smr_sar_tx sar;
 	struct smr_rma rma;
-	uint8_t copy[]; /* of a short result, which later commands cannot change
-			 */
+	uint8_t copy[]; /* of a short result, safe from later commands */
 };
 
 static struct smr_rma rma_of(const struct smr_command *command)
@@ -89,7 +88,7 @@ static void reply_done(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 	free(reply);
 }
 
-/* Only queues it: a stream takes the pin that our caller holds. */
+/* Only queues it: pushing takes the pin, which our caller holds. */
 static void queue_reply(struct smr_shm_conn *conn, struct reply *reply,
 			const struct smr_command *command)
 {

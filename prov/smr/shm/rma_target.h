@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Serves RMA and atomic commands, through core/rma_target.h. */
 #ifndef SMR_SHM_RMA_TARGET_H
 #define SMR_SHM_RMA_TARGET_H
-
-/* The target's side of RMA and atomics. */
 
 #include "shm/command.h"
 

@@ -111,7 +111,7 @@ struct access {
 	struct body body;
 };
 
-/* How many words follow a sound atomic, or -1 for any other. */
+/* How many operands follow a valid atomic, or -1 for an invalid one. */
 static int atomic_operands(const struct access *access)
 {
 	const struct smr_detail *detail = &access->body.detail;

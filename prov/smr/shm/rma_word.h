@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The fast path for RMA or an atomic of up to 8 bytes that the target serves.
+ * Its commands are the ordinary ones, so either end may take the slow path.
+ * Each end publishes first, and does its bookkeeping while the other works.
+ */
 #ifndef SMR_SHM_RMA_WORD_H
 #define SMR_SHM_RMA_WORD_H
-
-/*
- * The fast path for an access of at most a word that the target must serve.
- * Its commands are the ordinary ones, so either end may take the long way. Each
- * end publishes first, and keeps its books while the other is at work.
- */
 
 #include "shm/conn.h"
 

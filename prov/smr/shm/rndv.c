@@ -34,9 +34,9 @@ void smr_rndv_rx_init(struct smr_rndv_rx *rndv, struct smr_shm_conn *conn,
 }
 
 /*
- * What the sender learns from. A method also decides whose cache holds the data
- * afterwards, which the application pays for between transfers. So the time
- * since the last transfer counts too, as far as this one could be to blame.
+ * The cost that the sender's tuner learns from. A method also decides whose
+ * cache holds the data afterwards, which the application pays for between
+ * transfers. So the time since the last transfer counts too, up to a bound.
  */
 static uint64_t cost_of(struct smr_rndv_rx *rndv)
 {

@@ -1,15 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Rendezvous: the receiver's state for one transfer of a long payload, of a
+ * message or an RMA write. The sender's state is its struct smr_op.
+ *
+ *	sender                           receiver
+ *	command: method, vector ------>  parked, until it has a
+ *	                                 destination; then active
+ *	        <== method/ moves it ==>
+ *	completion <-- response -------  finished: done() runs
+ *
+ * The sender proposes a method, but the receiver decides: it falls back to SAR
+ * when CMA is refused, and to CMA when the sender stops pushing.
+ *
+ * Invariant: the send ends only with our response, so its buffer is valid for
+ * as long as its link is open.
+ */
 #ifndef SMR_SHM_RNDV_H
 #define SMR_SHM_RNDV_H
-
-/*
- * The receiving half of a long payload, for messages and RMA writes alike.
- *
- * The sender proposes a method, but the receiver has the last word: it falls
- * back to SAR when CMA is refused, and to CMA when the sender stops pushing.
- * The sender's operation ends only with our response, so its buffer is valid
- * for as long as its link is open.
- */
 
 #include "mem/buf.h"
 #include "shm/command.h"
@@ -23,7 +30,7 @@ struct smr_rndv_rx {
 	struct iov_list remote;
 	struct smr_buf dest;
 	size_t front;	 /* the bytes from here... */
-	size_t back;	 /* ...to here have neither come nor been offered */
+	size_t back;	 /* ...to here are yet to be moved or offered */
 	uint64_t number; /* of a message: how many came before it */
 	uint64_t started;
 	unsigned chunks;
@@ -36,7 +43,7 @@ struct smr_rndv_rx {
 	bool by_segments; /* as the method's table row says */
 	bool asked;	  /* the sender knows which segments to push */
 	bool cma_failed;
-	bool into_heap; /* which the sender can map */
+	bool into_heap; /* dest is in our heap */
 	bool commits;	/* is to be durable before it ends */
 };
 

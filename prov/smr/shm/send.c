@@ -70,7 +70,9 @@ static void choose_method(struct smr_op *op, size_t len)
 	}
 }
 
-/* A short payload that stays here is best fetched without our help. */
+/*
+ * A short payload that backpressure keeps here is best read without our help.
+ */
 static enum smr_method method_for_short(struct smr_shm_conn *conn)
 {
 	return smr_settings.method == SMR_PIN_NONE && receiver_may_cma(conn) ?
@@ -83,7 +85,7 @@ static bool receiver_wants_headers(struct smr_shm_conn *conn)
 	return unlikely(smr_shm_restraints(conn) & SMR_RESTRAIN_RENDEZVOUS);
 }
 
-/* Behind other long payloads there is time to be asked. */
+/* Behind other long payloads, waiting for the receiver's GO costs nothing. */
 static enum smr_eager eagerness(const struct smr_op *op, size_t len)
 {
 	if (!smr_methods[op->method].by_segments || !smr_settings.eager_size ||
@@ -128,8 +130,8 @@ static bool is_long(const struct smr_shm_conn *conn,
 }
 
 /*
- * Whether a payload that would go at once should stay here instead. That takes
- * a completion, which tells the application when its buffer is free, and gains
+ * Whether backpressure turns an eager send into a rendezvous. That needs a
+ * completion, which tells the application when its buffer is free, and gains
  * nothing for a payload about as small as a header.
  */
 static bool is_held_back(struct smr_shm_conn *conn,
@@ -233,7 +235,7 @@ static int send_access(struct smr_shm_conn *conn,
 	return err;
 }
 
-/* The fast send, for a request that something else kept from it. */
+/* Sends as the fast path does, for a request that missed that path. */
 static bool send_in_one_slot(struct smr_shm_conn *conn,
 			     const struct smr_request *request)
 {

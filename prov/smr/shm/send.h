@@ -1,18 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Sends: the inline fast path, and the choice of protocol for all others. */
 #ifndef SMR_SHM_SEND_H
 #define SMR_SHM_SEND_H
 
-/* The way out for messages, RMA and atomics. */
-
 #include "shm/command.h"
 
-/* The call of struct smr_conn_ops. */
+/* The send of struct smr_conn_ops. */
 int smr_shm_send(struct smr_conn *conn, const struct smr_request *request);
 
 /*
- * The fast send is for a message that fits one slot, to a live peer that is
- * polling us, when it is complete once published. This gives the connection if
- * all that holds and there is room, and NULL if smr_send() must do the work.
+ * The fast path is for a message that fits one slot and is complete once
+ * published, to a live peer that polls our channel. Gives the connection if the
+ * peer is such and there is room, and NULL if smr_send() must do the work.
  */
 static ALWAYS_INLINE struct smr_shm_conn *
 smr_send_fast_conn(const struct smr_ep_ctx *ctx, fi_addr_t addr)

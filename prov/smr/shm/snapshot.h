@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Gathers the figures and queues for smr top (setup/report.h) and for the log.
+ */
 #ifndef SMR_SHM_SNAPSHOT_H
 #define SMR_SHM_SNAPSHOT_H
-
-/* Progress's half of shm/setup/report.h. */
 
 #include "shm/conn.h"
 

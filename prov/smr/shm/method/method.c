@@ -37,7 +37,7 @@ void smr_rndv_rx_start(struct smr_rndv_rx *rndv, bool prompt)
 	smr_conn_schedule(&rndv->conn->base);
 }
 
-/* The oldest transfers, up to the first that goes the other way. */
+/* The oldest transfers, up to the first with another advance function. */
 static unsigned window(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest)
 {
 	unsigned count = 0;
@@ -60,7 +60,7 @@ bool smr_rndv_rxs_advance(struct smr_shm_conn *conn)
 
 	if (!count)
 		return moved;
-	/* A transfer that fell back to SAR may have left offers behind. */
+	/* A transfer that fell back to SAR may have left chunks on offer. */
 	if (oldest[0]->by_segments && smr_chunks_take_back(conn))
 		return true;
 	return smr_methods[oldest[0]->method].advance(conn, oldest, count) ||
@@ -82,8 +82,7 @@ void smr_rndv_rxs_abort(struct smr_shm_conn *conn)
 	dlist_foreach(&conn->rx.parked, struct smr_rndv_rx, rndv, entry)
 		smr_rndv_rx_decline(rndv, SMR_EGONE);
 	dlist_foreach(&conn->rx.rndvs, struct smr_rndv_rx, rndv, entry) {
-		/* What only awaits a chunk that was done in time has arrived.
-		 */
+		/* One that only awaits a finished chunk still succeeds. */
 		if (rndv->front < rndv->back)
 			rndv->error = SMR_EGONE;
 		smr_rndv_rx_settle(rndv);
@@ -99,8 +98,7 @@ void smr_rndv_rxs_close(struct smr_shm_conn *conn)
 
 	conn->rx.acks.is_closing = true;
 	smr_rndv_rxs_abort(conn);
-	/* These await a chunk. Their senders hear of a failure, so they fail.
-	 */
+	/* These await a chunk. Their senders are told that they failed. */
 	dlist_foreach(&conn->rx.rndvs, struct smr_rndv_rx, rndv, entry) {
 		rndv->error = SMR_EGONE;
 		if (rndv->is_message)

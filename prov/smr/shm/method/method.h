@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The table of methods by which a long payload can travel. */
+/*
+ * The table of methods by which a rendezvous moves its payload (see rndv.h). A
+ * new method is a value of enum smr_method, a file here with both its ends, and
+ * a row in method.c. The sender chooses it in send.c, or through tuner.c.
+ */
 #ifndef SMR_SHM_METHOD_METHOD_H
 #define SMR_SHM_METHOD_METHOD_H
 
@@ -8,7 +12,7 @@
 struct smr_method_ops {
 	const char *name;
 	bool by_segments;  /* the sender pushes it through shared buffers... */
-	bool non_temporal; /* ...with stores that pass the caches */
+	bool non_temporal; /* ...with non-temporal stores */
 	bool is_split;	   /* the receiver may offer the sender chunks */
 
 	/* At the receiver, once the transfer has its destination. */
@@ -25,8 +29,8 @@ struct smr_method_ops {
 extern const struct smr_method_ops smr_methods[SMR_METHOD_COUNT];
 
 /*
- * Moves dest.len bytes, which the caller has set. It is prompt if the command
- * has only just been read, so that no eager segment has been missed.
+ * Moves dest.len bytes to dest, which the caller has set. Prompt: the command
+ * has only just been read, so no eager segment has been missed.
  */
 void smr_rndv_rx_start(struct smr_rndv_rx *rndv, bool prompt);
 
@@ -39,7 +43,7 @@ void smr_rndv_rxs_close(struct smr_shm_conn *conn);
 /* Fails all transfers but those that the sender is writing just now. */
 void smr_rndv_rxs_abort(struct smr_shm_conn *conn);
 
-/* Fails those too, once the sender is quiet. */
+/* Fails those too, once the sender can no longer write. */
 void smr_rndv_rxs_abandon(struct smr_shm_conn *conn);
 
 #endif

@@ -10,12 +10,13 @@
 /* Buffers, or inline segments, that one call may fill. */
 #define PUSH_BATCH 8
 
-/* A lone short payload goes in small segments, so that the two copies overlap.
+/*
+ * A lone short payload goes in small segments, so that the two copies overlap.
  */
 #define SHORT_PAYLOAD ((size_t) 64 * 1024)
 #define SHORT_SEGMENT ((size_t) 4096)
 
-/* Describes the next len bytes, and moves the stream past them. */
+/* Describes the next len bytes, and advances the offset past them. */
 static void describe(struct smr_command *segment, struct smr_sar_tx *sar,
 		     size_t len)
 {
@@ -38,7 +39,7 @@ static void fetch(struct smr_shm_conn *conn, struct smr_sar_tx *sar, void *to,
 	smr_buf_unpin(&conn->base.ctx->pin, &sar->source);
 }
 
-/* A segment that cannot be fetched still goes, and carries the error. */
+/* A segment whose source cannot be read still goes, and carries the error. */
 static bool push_inline(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 			size_t most)
 {
@@ -87,7 +88,7 @@ static void push_buffer(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 	conn->tx.pool_mark = conn->tx.ring.pos;
 }
 
-/* An idle sender claims the queue's lines ahead of time, but no buffer's. */
+/* An idle sender warms the ring's lines, but not those of pool buffers. */
 static bool suits_queue(const struct smr_shm_conn *conn,
 			const struct smr_sar_tx *sar)
 {
@@ -182,7 +183,7 @@ bool smr_sar_reply_now(struct smr_shm_conn *conn, uint32_t id, const void *data,
 /* A sender that pushes nothing for this long is taken to be busy elsewhere. */
 #define STALL (100 * SMR_USEC)
 
-/* A read that fails starts the transfer over, so the next is not as hasty. */
+/* A failed CMA read restarts the transfer, so wait longer before the next. */
 #define STALL_AFTER_FAILURE (20 * SMR_MSEC)
 
 /* Asks for segments. It must not take room that a final response is owed. */
@@ -216,7 +217,7 @@ void smr_sar_start(struct smr_rndv_rx *rndv)
 	}
 }
 
-/* Segments that were sent before a restart, or before a switch to CMA, drop. */
+/* Drops segments that were sent before a restart or a switch to CMA. */
 void smr_sar_take_segment(struct smr_shm_conn *conn,
 			  const struct smr_command *segment)
 {

@@ -1,12 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Segmentation and reassembly (SAR): two copies. The sender pushes segments
+ * through SAR buffers or, with none free, through the command queue. The
+ * replies to RMA reads travel the same way.
+ *
+ *	sender                           receiver
+ *	command, eager segments ------>  no destination yet: drop them
+ *	        <-- GO or RESTART -----  has a destination: ask
+ *	segments (SMR_OP_DATA) ------->  copy out, free each buffer
+ *	        <-- DONE --------------  has every byte
+ *
+ * The sender pushes while offset < end. GO moves the end; RESTART also goes
+ * back to byte 0. If the sender stops pushing, the receiver switches to CMA.
+ *
+ * Invariant: the receiver has every byte before front, and drops any segment
+ * that would leave a gap. So a repeated segment does no harm.
+ */
 #ifndef SMR_SHM_METHOD_SAR_H
 #define SMR_SHM_METHOD_SAR_H
-
-/*
- * The sending half of segmentation and reassembly. A stream pushes a payload
- * in segments, through SAR buffers or, with none free, through the queue
- * itself.
- */
 
 #include "mem/buf.h"
 #include "shm/rndv.h"
@@ -19,14 +30,13 @@ struct smr_sar_tx {
 	uint32_t id;
 	uint8_t op; /* SMR_OP_DATA or SMR_OP_REPLY */
 	bool non_temporal;
-	int error; /* the source has gone; the last segment says so */
-	/* If not NULL, runs once the last segment is out or the stream is cut.
-	 */
+	int error; /* the source is gone; sent in the last segment */
+	/* If not NULL, runs after the last segment or an abort. */
 	void (*done)(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 		     int err);
 };
 
-/* Queues the stream unless it is queued, and pushes what it can at once. */
+/* Queues the transfer unless it is queued, and pushes what it can at once. */
 void smr_sar_tx_start(struct smr_shm_conn *conn, struct smr_sar_tx *sar);
 
 /* Pushes a bounded amount. False if nothing could be pushed. */

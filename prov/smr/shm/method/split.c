@@ -14,7 +14,9 @@
 /* Bounds one CMA copy, and so a progress call and the wait of a close. */
 #define CMA_CHUNK ((size_t) 512 * 1024)
 
-/* A chunk may fail for one buffer or one moment, so sharing then only rests. */
+/*
+ * A chunk's failure may be temporary, so only this many transfers go unsplit.
+ */
 #define UNSHARED_AFTER_FAILURE 64
 
 /* After a read: whether the sender's buffers were still valid. */
@@ -26,7 +28,7 @@ static bool sender_vouches(struct smr_shm_conn *conn)
 	return !smr_link_is_gone(&conn->link);
 }
 
-/* Gives how much was read; 0 means that the transfer has changed course. */
+/* Gives the bytes read; 0 if the transfer has failed or fallen back to SAR. */
 static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
 {
 	struct smr_shm_conn *conn = rndv->conn;
@@ -52,7 +54,10 @@ static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
 	return err || rndv->error ? 0 : local.len;
 }
 
-/* Half of a mapped source by CMA would take longer than all of it by us. */
+/*
+ * Whether to offer chunks. We copy all of a mapped source faster than the
+ * sender writes half of it by CMA.
+ */
 static bool is_shared(const struct smr_rndv_rx *rndv)
 {
 	if (rndv->method == SMR_METHOD_MAPPED)
@@ -99,7 +104,8 @@ static bool add_front(const struct smr_rndv_rx *rndv, struct iov_list *local,
 	return true;
 }
 
-/* Reads several short fronts with one call. False leaves them to read_range().
+/*
+ * Reads several short fronts with one call. False leaves them to read_range().
  */
 static bool read_fronts(struct smr_shm_conn *conn, struct smr_rndv_rx **next,
 			unsigned count)
@@ -133,7 +139,7 @@ static unsigned offer_count(const struct smr_shm_conn *conn)
 	return conn->rx.chunk_records ? SMR_COPY_CHUNKS : 0;
 }
 
-/* Without memory for offers, we read all of a payload ourselves. */
+/* Without memory for the records, we read all of a payload ourselves. */
 static struct smr_chunk_record *free_record(struct smr_shm_conn *conn)
 {
 	if (!conn->rx.chunk_records)

@@ -21,7 +21,9 @@
 /* The bulk pool is at its best only from its third lap. */
 #define WARMING_BYTES (2 * SMR_BULK_SIZE)
 
-/* A method that has just lost its place rests for this many trials' length. */
+/*
+ * A method that was just replaced is tried again after this many trial lengths.
+ */
 #define REMATCH 2u
 
 /* A method that is unlikely to win waits that long for its first trial. */
@@ -63,7 +65,7 @@ static bool is_open(enum smr_method method, struct smr_tuner_input input)
 	return method <= SMR_METHOD_SAR_NT || input.may_cma;
 }
 
-/* What serves fresh data best, as an application's mostly is. */
+/* The best method for data that was just written, as most data is. */
 static enum smr_method first_guess(size_t len, struct smr_tuner_input input)
 {
 	size_t cma_from = input.bulk ? CMA_FIRST_FROM_BULK : CMA_FIRST_FROM;
@@ -74,8 +76,7 @@ static enum smr_method first_guess(size_t len, struct smr_tuner_input input)
 						  SMR_METHOD_SAR;
 }
 
-/* A whole burst sets out before any cost is known, so the guess must be safe.
- */
+/* A whole burst is sent before any cost is known, so the guess must be safe. */
 static bool burst_suits_cma(size_t len, struct smr_tuner_input input)
 {
 	return !input.idle && input.may_cma &&
@@ -83,7 +84,7 @@ static bool burst_suits_cma(size_t len, struct smr_tuner_input input)
 						  CMA_IN_BURST_FROM);
 }
 
-/* Forgets all costs. Cores that move back find the method that they left. */
+/* Forgets all costs. If the distance has changed back, so does the method. */
 static void start(struct smr_size_class *sizes, size_t len,
 		  struct smr_tuner_input input)
 {
@@ -183,8 +184,8 @@ static void rest(struct smr_method_record *loser, uint32_t best_cost,
 }
 
 /*
- * The margin keeps two methods that cost alike from taking turns. The rematch
- * undoes a verdict that rested on a disturbed measurement.
+ * The margin keeps two methods of like cost from taking turns. The old best is
+ * soon tried again, in case its measurement was disturbed.
  */
 static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
 			unsigned class)
@@ -192,7 +193,7 @@ static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
 	struct smr_method_record *holder = &sizes->methods[sizes->best];
 	struct smr_method_record *rival = &sizes->methods[method];
 
-	/* The payload may have set out before the class started over. */
+	/* The payload may have been sent before the class started over. */
 	if (!holder->cost)
 		return;
 	if (rival->cost < holder->cost - holder->cost / 16) {
@@ -268,7 +269,7 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		judge_trial(sizes, method, class);
 }
 
-/* The two kinds of CMA fail alike, so both rest as the worst of losers. */
+/* The two kinds of CMA fail alike, so both get the longest rest. */
 void smr_tuner_record_failure(struct smr_tuner *tuner, size_t len)
 {
 	unsigned class = class_of(len);

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Chooses the method for long payloads to one peer. No method wins everywhere:
+ * it depends on size, on the distance between the cores, and on whose cache
+ * holds the data. So each size class keeps to the method that has cost least,
+ * and now and then gives another a short trial.
+ */
 #ifndef SMR_SHM_METHOD_TUNER_H
 #define SMR_SHM_METHOD_TUNER_H
-
-/*
- * Chooses how long payloads travel to one peer. No method wins everywhere: it
- * depends on size, on the distance between the cores, and on whose cache holds
- * the data. So each size class keeps to the method that has cost least, and
- * now and then gives another a short trial.
- */
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -34,13 +33,12 @@ struct smr_size_class {
 	uint16_t overdue;
 	uint8_t best;
 	uint8_t trial;
-	uint8_t best_elsewhere; /* at the other distance, if it has been there
-				 */
+	uint8_t best_elsewhere; /* when far last had the other value */
 	bool has_moved;
 	bool drifting;
 	bool cma_failed;
 	bool started;
-	bool far; /* these two as they were when the costs were measured */
+	bool far; /* these two: when the costs were measured */
 	bool bulk;
 };
 
@@ -48,12 +46,12 @@ struct smr_tuner {
 	struct smr_size_class classes[SMR_SIZE_CLASSES];
 };
 
-/* What is known as a payload sets out. */
+/* What is known when a payload is sent. */
 struct smr_tuner_input {
 	bool may_cma;
 	bool far;
 	bool bulk; /* SAR has the peer's bulk pool */
-	bool idle; /* no other long payload is under way: time for a trial */
+	bool idle; /* no other long payload is open */
 };
 
 enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,

@@ -20,7 +20,7 @@ static void give_up(struct smr_link *link, const char *reason)
 	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 
 	link->cma = SMR_CMA_REFUSED;
-	/* Relaxed: the flag locks no data. */
+	/* Relaxed: the flag protects no data. */
 	if (!smr_link_is_gone(link) &&
 	    !atomic_flag_test_and_set_explicit(&has_warned,
 					       memory_order_relaxed))

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Cross-memory attach: copies between two processes by the kernel. */
 #ifndef SMR_SHM_SETUP_CMA_H
 #define SMR_SHM_SETUP_CMA_H
-
-/* Cross-memory attach: copies between two processes by the kernel. */
 
 #include "mem/iov.h"
 #include "shm/setup/link.h"

@@ -12,9 +12,8 @@
 #include "shm/setup/ctrl_op.h"
 
 /*
- * Each open call costs a descriptor, so a shm endpoint has few at a time. One
- * that a stopped peer leaves unanswered makes way for others, and is placed
- * again.
+ * Each open request costs a descriptor, so an endpoint has few at a time. One
+ * that a stopped peer leaves unanswered makes way for others, and is retried.
  */
 #define REQUESTS_MAX 16
 #define REQUEST_TIMEOUT (500 * SMR_MSEC)
@@ -37,8 +36,7 @@ static int receive(struct smr_ctrl_req *req, struct smr_ctrl_rx *rx)
 	ssize_t len = smr_socket_receive(req->watch.fd, ctrl_msg,
 					 sizeof(*ctrl_msg), &rx->fds);
 
-	/* A refusal that left our control message unread comes after the reset.
-	 */
+	/* A peer that refuses without reading resets the socket first. */
 	if (len == -ECONNRESET)
 		len = smr_socket_receive(req->watch.fd, ctrl_msg,
 					 sizeof(*ctrl_msg), &rx->fds);
@@ -122,7 +120,7 @@ void smr_ctrl_accept(struct smr_watch *listener)
 		answer(&req->watch);
 }
 
-/* How many calls of ours are open, after giving up one that is overdue. */
+/* How many requests of ours are open, after dropping one that is overdue. */
 static unsigned trim_reqs(struct smr_shm_ep *shm)
 {
 	struct smr_ctrl_req *oldest = NULL;
@@ -201,7 +199,7 @@ static int request_link(struct smr_shm_ep *shm, const struct smr_name *name)
 	return err;
 }
 
-/* During the wait another thread may take the link as news, and free it. */
+/* During the wait, another thread may take the pending link and free it. */
 static void await_link(struct smr_shm_ep *shm, const struct smr_name *name,
 		       uint64_t deadline)
 {

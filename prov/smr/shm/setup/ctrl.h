@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Control requests between endpoints: first contact, and later requests for
+ * descriptors. Each is one short-lived socket connection with one message each
+ * way. The service threads finish it, so neither application need be polling.
+ */
 #ifndef SMR_SHM_SETUP_CTRL_H
 #define SMR_SHM_SETUP_CTRL_H
-
-/*
- * Calls between shm endpoints. A call is one short-lived connection with one
- * control message each way, which the two service threads finish by themselves.
- */
 
 #include "shm/setup/link.h"
 #include "shm/setup/report.h"
@@ -13,8 +13,8 @@
 
 /*
  * Starts contact with a name, unless it is under way, and waits for it until
- * the deadline. 0 means that the outcome is or will be news; -EAGAIN, that the
- * call could not be placed yet.
+ * the deadline. 0 means that the link, made or failed, is or will be on the
+ * pending list; -EAGAIN, that the request could not be sent yet.
  */
 int smr_ctrl_link(struct smr_shm_ep *shm, const struct smr_name *name,
 		  uint64_t deadline);

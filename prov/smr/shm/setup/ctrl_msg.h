@@ -1,22 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The message that each side of a control request sends with its descriptors.
+ */
 #ifndef SMR_SHM_SETUP_CTRL_MSG_H
 #define SMR_SHM_SETUP_CTRL_MSG_H
-
-/* The one message that each side of a call sends, beside its descriptors. */
 
 #include "shm/setup/link.h"
 
 #define SMR_CTRL_MSG_MAGIC 0x21726d73u /* "smr!" */
 
 enum smr_ctrl_op {
-	SMR_CTRL_OP_LINK, /* each side sends its region and its life word */
-	SMR_CTRL_OP_KEYS, /* the callee sends its table of registered memory */
-	SMR_CTRL_OP_REPORT,  /* for smr top: see shm/setup/report.h */
-	SMR_CTRL_OP_SEGMENT, /* the callee sends a segment and its segment table
-			      */
-	SMR_CTRL_OP_BULK,    /* the callee opens its bulk pool, and sends its
-			      * region
-			      */
+	SMR_CTRL_OP_LINK,    /* each sends its region and liveness page */
+	SMR_CTRL_OP_KEYS,    /* the callee sends its key table */
+	SMR_CTRL_OP_REPORT,  /* for smr top: see report.h */
+	SMR_CTRL_OP_SEGMENT, /* a heap segment, and the segment table */
+	SMR_CTRL_OP_BULK,    /* the callee opens its bulk pool */
 	SMR_CTRL_OP_COUNT,
 };
 
@@ -26,9 +24,9 @@ struct smr_ctrl_msg {
 	uint32_t version;
 
 	uint32_t ctrl_op;
-	uint32_t refusal;   /* an errno, in an answer */
+	uint32_t refusal;   /* an errno, in a reply */
 	uint64_t callee;    /* the incarnation meant, or 0 for any */
-	uint64_t cm_cookie; /* the caller's: see struct smr_shm_ep */
+	uint64_t cm_cookie; /* the caller's: see struct smr_ep_ctx */
 	struct smr_identity from;
 	struct smr_name alias; /* the source address of its messages */
 	struct smr_segment_desc segment;

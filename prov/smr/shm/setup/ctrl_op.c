@@ -66,8 +66,9 @@ static int attach(struct smr_link *link, const struct smr_ctrl_req *req,
 	return smr_link_attach(link, &rx->ctrl_msg.from, &rx->fds);
 }
 
-/* When two shm endpoints call each other at once, each answer is the other
- * call. */
+/*
+ * When two endpoints contact each other at once, each request is a reply too.
+ */
 static int grant_link(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 {
 	const struct smr_identity *from = &rx->ctrl_msg.from;
@@ -125,8 +126,7 @@ static int grant_report(struct smr_ctrl_req *req, const struct smr_ctrl_rx *rx)
 	return err;
 }
 
-/* For an control operation that concerns the incarnation at the end of a link.
- */
+/* For an operation that is meant for the incarnation at the end of a link. */
 static int ask(int fd, const struct smr_link *link, enum smr_ctrl_op ctrl_op)
 {
 	struct smr_ctrl_msg ctrl_msg = smr_ctrl_msg_of(link->shm, ctrl_op);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The steps of each control operation: the caller asks, the callee grants, and
+ * the caller takes the reply or fails. All run under the service lock.
+ */
 #ifndef SMR_SHM_SETUP_CTRL_OP_H
 #define SMR_SHM_SETUP_CTRL_OP_H
-
-/* What the two ends of a call do, for each control operation. All under the
- * service lock.
- */
 
 #include "shm/setup/ctrl_msg.h"
 #include "shm/setup/ctrl_req.h"

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * One open control exchange with another endpoint. All under the service lock.
- */
+/* One open control request, at either end. All under the service lock. */
 #ifndef SMR_SHM_SETUP_CTRL_REQ_H
 #define SMR_SHM_SETUP_CTRL_REQ_H
 
@@ -18,7 +16,7 @@ struct smr_ctrl_req {
 	unsigned ctrl_op;
 	pid_t pid;
 	uint64_t placed;
-	bool awaits_report; /* so it stays open after our answer */
+	bool awaits_report; /* so it stays open after our reply */
 };
 
 /* Makes sure that the other end is this user's, and then takes over fd. */

@@ -25,8 +25,7 @@ int smr_link_create(struct smr_shm_ep *shm, const struct smr_name *name,
 	link->in = smr_region_channel(&shm->region, index);
 	link->channel_id = smr_unique_id();
 	link->peer.name = *name;
-	/* Relaxed: the handshake carries the channel id to the peer afterwards.
-	 */
+	/* Relaxed: the handshake carries the id to the peer afterwards. */
 	atomic_store_explicit(&link->in->channel_id, link->channel_id,
 			      memory_order_relaxed);
 	dlist_init(&link->pending);
@@ -48,7 +47,7 @@ void smr_link_destroy(struct smr_link *link)
 		smr_liveness_unmap(link->liveness);
 		smr_view_unmap(&link->out);
 	}
-	/* Peers of a closed shm endpoint have yet to read its channels. */
+	/* Peers of a closed endpoint have yet to read its channels. */
 	if (!shm->closed)
 		smr_region_remove_channel(&shm->region, link->index);
 	hash_remove(&shm->links_by_name, &link->by_name);
@@ -127,13 +126,13 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		smr_rx_flags_store(link->in, SMR_RX_FLAG_BEHIND);
 	smr_shm_ep_add_pending(link->shm, link);
 	SMR_FAULT("link-attached");
-	/* Release, to smr_link_state(): the news precedes the peer's bell. */
+	/* Release, to smr_link_state(): we list it before the peer rings. */
 	atomic_store_explicit(&link->in->reverse_id, peer->channel_id,
 			      memory_order_release);
 	return 0;
 }
 
-/* Life is read first, so that a peer that closed and exited has closed. */
+/* Liveness is read first, so a peer that closed and exited counts as closed. */
 enum smr_conn_state smr_link_state(const struct smr_link *link)
 {
 	struct smr_channel *out = link->out.channel;
@@ -155,9 +154,8 @@ enum smr_conn_state smr_link_state(const struct smr_link *link)
 }
 
 /*
- * A process's descriptors close after its last thread has left user code and
- * any system call, and its wake-up socket socket shows that in every PID
- * namespace.
+ * A process's descriptors close only after its last thread has stopped. So a
+ * vacant wake-up address shows that, in every PID namespace.
  */
 bool smr_link_is_quiet(const struct smr_link *link)
 {
@@ -189,17 +187,16 @@ void smr_link_ring(struct smr_link *link)
 void smr_link_close(struct smr_link *link)
 {
 	smr_rx_flags_store(link->in, SMR_RX_FLAG_CLOSED);
-	/* With the fence of a peer that announces a write. */
+	/* With the fence of a peer that has set its hazard. */
 	full_fence();
-	/* Even a peer that polls our queue looks at the rx flags only if rung.
-	 */
+	/* A peer that polls our queue checks the rx flags only when rung. */
 	if (link->liveness && !smr_link_is_gone(link))
 		smr_link_ring_bell(link);
 }
 
 static void note_pending(struct smr_shm_ep *shm)
 {
-	/* Relaxed: the bell releases it, and the lock locks the list. */
+	/* Relaxed: the bell releases it, and the lock protects the list. */
 	atomic_store_explicit(&shm->has_pending, !dlist_empty(&shm->pending),
 			      memory_order_relaxed);
 }
@@ -209,8 +206,8 @@ void smr_shm_ep_add_pending(struct smr_shm_ep *shm, struct smr_link *link)
 	dlist_append(&shm->pending, &link->pending);
 	note_pending(shm);
 	/*
-	 * A replay or a stalled trigger begins with no send, whose bell would
-	 * wake a sleeper. Relaxed: see needs_waking().
+	 * A replay or a stalled trigger has no send whose bell would wake a
+	 * sleeper, so wake it here. Relaxed: see needs_waking().
 	 */
 	if (smr_bell_ring_summary(shm->region.header, SMR_BELL_ATTENTION) &&
 	    (shm->ctx->journal.position || link->peer.is_restored ||

@@ -1,16 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_SETUP_LINK_H
-#define SMR_SHM_SETUP_LINK_H
-
 /*
  * A link joins this endpoint to one incarnation of another: a channel in each
- * one's region, and what is needed to tell whether the other is still there.
+ * one's region, and the peer's liveness word. First contact makes it:
  *
- * Each use of a channel has a random channel id, and its owner writes the
- * reverse channel's channel id beside it. Nobody writes to a channel before
- * seeing both, so a handshake that was crossed, repeated or abandoned can harm
- * no other.
+ *	caller                           callee's service thread
+ *	add a channel, with a random id
+ *	region, liveness, id --------->  add a channel; map the caller's;
+ *	                                 store its id as reverse_id
+ *	map, store reverse_id  <-------  region, liveness, id
+ *
+ * Each side then puts the link on its pending list, for the next progress. A
+ * link is PENDING until the peer has stored reverse_id, then OPEN, and at last
+ * CLOSED or DEAD (enum smr_conn_state).
+ *
+ * Invariant: nobody sends on a channel before seeing both ids in it, so a
+ * handshake that was crossed, repeated or abandoned can harm no other.
  */
+#ifndef SMR_SHM_SETUP_LINK_H
+#define SMR_SHM_SETUP_LINK_H
 
 #include <sys/types.h>
 
@@ -46,7 +53,7 @@ struct smr_identity {
 };
 
 struct smr_link {
-	/* Constant once the link is news. */
+	/* Constant once the link is on the pending list. */
 	struct smr_view out;
 	const _Atomic uint32_t *liveness; /* NULL if contact failed */
 	struct smr_channel *in;
@@ -69,7 +76,7 @@ struct smr_link {
 	struct hash_node by_name;
 	struct dlist entry;
 	struct dlist pending;
-	struct smr_ctrl_req *req; /* ours, while it awaits an answer */
+	struct smr_ctrl_req *req; /* ours, while it awaits a reply */
 	struct smr_keys keys;
 	struct smr_mappings mappings;
 	struct smr_bulk_pool *bulk; /* the peer's, once it has come */
@@ -82,13 +89,13 @@ void smr_link_destroy(struct smr_link *link);
 
 /*
  * A link to the name that is still being made; or one that is up, and has the
- * peer's channel id or, given none, is still news.
+ * peer's channel id or, given none, is still on the pending list.
  */
 struct smr_link *smr_link_find(struct smr_shm_ep *shm,
 			       const struct smr_name *name,
 			       uint64_t channel_id);
 
-/* Maps the peer's region and life word, and opens our channel to it. */
+/* Maps the peer's region and liveness word, and opens our channel to it. */
 int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 		    const struct smr_fds *fds);
 
@@ -122,8 +129,8 @@ static inline void smr_link_notify(struct smr_link *link)
 }
 
 /*
- * Tells the peer that we are done with it, and with its memory. A peer with a
- * window on our heap may miss that until smr_fence_everywhere().
+ * Tells the peer that we are done with it, and with its memory. A peer with our
+ * heap in its mr_cache may miss that until smr_fence_everywhere().
  */
 void smr_link_close(struct smr_link *link);
 

@@ -1,7 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_SETUP_MAPPING_H
-#define SMR_SHM_SETUP_MAPPING_H
-
 /*
  * A peer's heap segments, mapped here. A segment is asked for by an address in
  * it, and is believed only while the peer's segment table lists it, so an
@@ -11,6 +8,8 @@
  * that have ended: that frees their memory while the application sleeps, and
  * cannot make a copy fault. The thread that drives the endpoint unmaps them.
  */
+#ifndef SMR_SHM_SETUP_MAPPING_H
+#define SMR_SHM_SETUP_MAPPING_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -19,8 +18,7 @@
 #include "base/socket.h"
 #include "mem/iov.h"
 
-/* A segment as its owner describes it, beside its file and the segment table.
- */
+/* A segment as its owner describes it in a control message. */
 struct smr_segment_desc {
 	uint64_t base; /* in a request, the address that is wanted */
 	uint64_t len;
@@ -42,8 +40,7 @@ struct smr_mappings {
 	struct smr_mapping *_Atomic first;
 	const _Atomic uint64_t *segment_table;
 	uint64_t wanted;
-	_Atomic uint64_t
-		retry_after; /* after a failure, which would only recur */
+	_Atomic uint64_t retry_after; /* set by a failure */
 };
 
 /* The live mapping that has this address of the peer, or NULL. */

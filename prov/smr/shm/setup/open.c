@@ -174,7 +174,7 @@ int smr_shm_ep_open(struct smr_shm_ep *shm)
 	return explain(shm, err);
 }
 
-/* Whether the peer may be writing this entry's memory or, given 0, any. */
+/* Whether the peer may be writing this key's memory or, given 0, any. */
 static bool is_writing(struct smr_writer_wait *wait,
 		       const struct smr_link *link, uint32_t number)
 {
@@ -198,7 +198,7 @@ void smr_shm_ep_shut(struct smr_shm_ep *shm)
 	/* The list no longer changes. */
 	dlist_foreach(&shm->links, struct smr_link, link, entry)
 		smr_link_close(link);
-	/* For peers with a window on our heap. Relaxed: see show_heap(). */
+	/* For peers with an mr_cache of our heap. Relaxed: see show_heap(). */
 	if (atomic_load_explicit(&shm->region.header->has_heap,
 				 memory_order_relaxed))
 		smr_fence_everywhere();
@@ -220,8 +220,7 @@ void smr_shm_ep_destroy(struct smr_shm_ep *shm)
 	smr_region_destroy(&shm->region);
 }
 
-/* NULL unless the client is a shm endpoint of the domain that has these keys.
- */
+/* NULL unless the client is an endpoint of the domain that has these keys. */
 static struct smr_shm_ep *shm_ep_with(struct smr_service_client *client,
 				      const struct smr_keys *keys)
 {
@@ -261,13 +260,12 @@ static bool is_in_use(struct smr_writer_wait *wait, const struct smr_keys *keys,
 	return false;
 }
 
-/* Never waits with the lock, which an access takes to run an control operation.
- */
+/* Waits without the service lock, which an access may need for a request. */
 void smr_shm_eps_quiesce(struct smr_keys *keys, struct smr_key_entry *entry)
 {
 	struct smr_writer_wait wait = {0};
 
-	/* For peers that announce through a window, and do not fence. */
+	/* For peers that set their hazard in mr_cache.c, without a fence. */
 	if (entry->traits & SMR_TRAIT_HEAP)
 		smr_fence_everywhere();
 	smr_service_lock();

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Opens and closes a shm endpoint, and waits for peers that write its memory.
- */
+/* Opens and closes an smr_shm_ep, and waits for peers that write its memory. */
 #ifndef SMR_SHM_SETUP_OPEN_H
 #define SMR_SHM_SETUP_OPEN_H
 
@@ -11,7 +9,9 @@
 void smr_shm_ep_init(struct smr_shm_ep *shm, struct smr_ep_ctx *ctx,
 		     void (*forked)(struct smr_service_client *client));
 
-/* Claims the name if need be, creates the region, and starts to answer. */
+/*
+ * Claims the name if need be, creates the region, and starts to accept peers.
+ */
 int smr_shm_ep_open(struct smr_shm_ep *shm);
 
 /* Tells peers whether a counter wants to hear of every direct access. */

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What an endpoint tells "smr top", which asks with SMR_CTRL_OP_REPORT.
+ *
+ * The service thread replies at once with an outline, keeps the request open
+ * and rings the doorbell. Only progress may read the context, so the full
+ * report follows when the endpoint next polls, if the caller is still there.
+ */
 #ifndef SMR_SHM_SETUP_REPORT_H
 #define SMR_SHM_SETUP_REPORT_H
-
-/*
- * What an endpoint tells "smr top", which calls with SMR_CTRL_OP_REPORT.
- *
- * The service thread answers at once with an outline, keeps the call open and
- * rings for attention. Only progress may read the context, so the full report
- * follows when the endpoint next polls, if the caller is still there.
- */
 
 #include "base/name.h"
 

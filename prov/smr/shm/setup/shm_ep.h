@@ -33,9 +33,9 @@ struct smr_shm_ep {
 	struct dlist pending;
 	atomic_bool has_pending; /* spares a tick the lock */
 	struct dlist reqs;
-	uint32_t marked_pin; /* which the close of a region waits out */
-	int spare_fd;	   /* given up to say that we are out of descriptors */
-	bool has_mappings; /* of a peer's heap, now or earlier */
+	uint32_t marked_pin; /* a region's close waits for it to move */
+	int spare_fd;	     /* closed to accept and refuse at EMFILE */
+	bool has_mappings;   /* of a peer's heap, now or earlier */
 	bool closed;
 };
 

@@ -39,7 +39,7 @@ void smr_sock_repair_tick(struct smr_shm_ep *shm)
 	smr_address_of_wake(&wake_fd, shm->incarnation);
 	if (smr_socket_is_deleted(&wake_fd)) {
 		smr_watch_rebind(&shm->relay, &wake_fd, SOCK_DGRAM);
-		/* For whoever has rung in vain since the last tick. */
+		/* In case a wake-up was lost while the file was gone. */
 		forward_wake(shm);
 	}
 	smr_listener_repair(&shm->ctx->listener);

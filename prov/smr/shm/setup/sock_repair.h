@@ -1,7 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_SETUP_SOCK_REPAIR_H
-#define SMR_SHM_SETUP_SOCK_REPAIR_H
-
 /*
  * Puts back the socket files under FI_SMR_DIR that somebody has deleted.
  *
@@ -10,11 +7,12 @@
  * address, and passes wake-ups on through a socket that was connected to it in
  * time.
  */
+#ifndef SMR_SHM_SETUP_SOCK_REPAIR_H
+#define SMR_SHM_SETUP_SOCK_REPAIR_H
 
 #include "shm/setup/shm_ep.h"
 
-/* Follows the binding of the wake-up socket. The shm endpoint closes the
- * knocker. */
+/* Call after binding the wake-up socket. The caller closes relay_fd. */
 int smr_sock_repair_open(struct smr_shm_ep *shm);
 
 /* These need the service lock. */

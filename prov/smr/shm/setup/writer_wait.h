@@ -1,7 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_SETUP_WRITER_WAIT_H
-#define SMR_SHM_SETUP_WRITER_WAIT_H
-
 /*
  * A close waits for any peer that is writing this process's memory. The wait
  * holds no lock, and tells the user whom it is for if it lasts.
@@ -10,6 +7,8 @@
  * by CMA. It cannot stop inside that call, so the call is either over or has
  * not begun, and the close vetoes it (shm/wire/access.h).
  */
+#ifndef SMR_SHM_SETUP_WRITER_WAIT_H
+#define SMR_SHM_SETUP_WRITER_WAIT_H
 
 #include "shm/setup/link.h"
 
@@ -21,7 +20,7 @@ struct smr_writer_wait {
 	bool has_warned;
 };
 
-/* Whether a write that the peer has announced can still change our memory. */
+/* Whether a peer with a hazard or a chunk can still change our memory. */
 bool smr_writer_is_active(struct smr_writer_wait *wait,
 			  const struct smr_link *link, bool by_cma);
 

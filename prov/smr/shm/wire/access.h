@@ -1,25 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_WIRE_ACCESS_H
-#define SMR_SHM_WIRE_ACCESS_H
-
 /*
- * The memory orders of an initiator that touches a peer's memory by itself.
- *
- * An access that goes through the queues is ordered with all that its initiator
+ * The protocol of direct RMA, in which an initiator touches a peer's memory by
+ * itself. An access through the queues is ordered with all that its initiator
  * does before and after, and programs build locks on that. The fences here give
  * a direct access the same meaning.
  *
- * The owner may close the memory at any time:
+ * The owner may close the memory at any time. So a writer publishes a hazard,
+ * as with hazard pointers: the number of the key in use, or 0 when idle.
  *
- *	writer				owner
- *	announce the key's number	revoke the key, or close the link
- *	fence				fence
- *	check the key and the link	wait while the number is announced
- *	write, and announce 0
+ *	writer                       owner
+ *	set the hazard               revoke the key, or close the link
+ *	fence                        fence
+ *	check the key and the link   wait while the hazard names the key
+ *	write, clear the hazard
  *
- * Either the writer's check fails, or the owner waits for it. A reader checks
- * after its copy instead, and is never waited for.
+ * Invariant: either the writer's check fails, or the owner waits for it. A
+ * reader checks after its copy instead, and is never waited for.
  */
+#ifndef SMR_SHM_WIRE_ACCESS_H
+#define SMR_SHM_WIRE_ACCESS_H
 
 #include <stdbool.h>
 #include <sys/uio.h>
@@ -27,7 +26,7 @@
 #include "mem/copy.h"
 #include "mem/keys.h"
 
-/* Beside an announced number: the kernel will do the write. */
+/* A flag in the hazard: the kernel will do the write. */
 #define SMR_ACCESS_BY_CMA (UINT32_C(1) << 31)
 
 static ALWAYS_INLINE void smr_access_set_hazard(struct smr_channel *channel,
@@ -86,7 +85,7 @@ static ALWAYS_INLINE void smr_access_get(copy_fn *copy, const void *target,
 	smr_access_after_read();
 }
 
-/* The check that follows an announcement, or a read. */
+/* The check after setting the hazard, or after a read. */
 static ALWAYS_INLINE bool smr_access_check(const struct smr_key_ref *ref)
 {
 	/* With smr_keys_revoke() and smr_link_close(). */
@@ -115,10 +114,10 @@ static inline void smr_access_veto(struct smr_channel *channel)
 	full_fence();
 }
 
-/* For the writer, before it announces a write or takes a chunk. */
+/* For the writer, before it sets its hazard or takes a chunk. */
 static inline void smr_access_lift_veto(struct smr_channel *channel)
 {
-	/* Relaxed: the announcement or the taking releases it. */
+	/* Relaxed: setting the hazard or taking the chunk releases it. */
 	if (unlikely(atomic_load_explicit(&channel->cma_dest.veto,
 					  memory_order_relaxed)))
 		atomic_store_explicit(&channel->cma_dest.veto, 0,

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The atomic steps on a chunk of a split copy; see shm/method/split.h. The
+ * owner of the channel is the receiver.
+ */
 #ifndef SMR_SHM_WIRE_COPY_CHUNK_H
 #define SMR_SHM_WIRE_COPY_CHUNK_H
-
-/*
- * Chunks share the copying of a long payload. The owner offers one; then either
- * the sender takes it, which announces its write, or the owner takes it back.
- * Only a chunk that the sender has taken is ever waited for.
- */
 
 #include <stdbool.h>
 

@@ -34,7 +34,7 @@ void smr_distance_measure(struct smr_distance *distance,
 	if (probe_line == distance->probe_line || took > ABSURD_NS)
 		return;
 	distance->skip = SKIP;
-	/* What stands so far is a guess; but a first load is often slow. */
+	/* Until now far was a guess; but one slow first load proves nothing. */
 	if (!distance->probe_line)
 		distance->disagreements = DISAGREEMENTS_TO_CHANGE - 2;
 	distance->probe_line = probe_line;

@@ -1,33 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The doorbell: how a region's owner learns of traffic on channels that it does
+ * not poll, and how it sleeps without missing any. A channel is POLLED or not,
+ * by its rx flags; the owner is asleep while its sleep word is not 0.
+ *
+ *	sender                       owner, to sleep
+ *	publish                      set the sleep word, clear POLLED
+ *	read the rx flags            fence itself and all senders
+ *	not POLLED: ring the bell    look at the bells and the queues
+ *	sleep word set: wake ----->  sleep on the wake-up socket
+ *
+ * Invariant: either the owner's last look finds the traffic, or the sender
+ * finds POLLED clear and the sleep word set. A sender needs no fence between
+ * its first two steps, since the owner's membarrier() supplies one; where that
+ * call is refused, the owner sets SMR_RX_FLAG_FENCE.
+ */
 #ifndef SMR_SHM_WIRE_DOORBELL_H
 #define SMR_SHM_WIRE_DOORBELL_H
-
-/*
- * How an owner learns of traffic on channels that it does not poll, and how
- * it goes to sleep without missing any.
- *
- *	sender				owner, to sleep
- *	publish				store the sleep word, clear the rx flags
- *	read the rx flags; if not polled:	fence itself and all senders
- *	  ring, read the sleep word	look at the bells and the queues
- *
- * Either the owner's last look finds the traffic, or the sender finds the rx
- *flags clear and the sleep word set. A sender needs no fence of its own between
- *its first two steps, since the owner's membarrier() supplies one; where that
- * call is refused, the rx flags has SMR_RX_FLAG_FENCE.
- */
 
 #include <stdbool.h>
 
 #include "shm/wire/layout.h"
 
-/* Rung by the owner's own service thread. */
+/* Rung by the owner's own threads: a tick, a new link or a trigger. */
 #define SMR_BELL_ATTENTION (UINT64_C(1) << SMR_BELL_WORDS)
 
 static inline uint32_t smr_rx_flags_load(struct smr_channel *channel)
 {
-	/* Acquire, from smr_rx_flags_store(): all the owner did before closing.
-	 */
+	/* Acquire, from smr_rx_flags_store(): the owner's earlier work. */
 	return atomic_load_explicit(&channel->rx_flags, memory_order_acquire);
 }
 
@@ -52,8 +52,7 @@ static inline bool smr_rx_flags_want_bell(struct smr_channel *channel)
 {
 	uint32_t rx_flags = smr_rx_flags_load(channel);
 
-	/* A second look needs the fence: the rx flags may have just been set.
-	 */
+	/* Decide from this one load: FENCE may be set just after it. */
 	if (!(rx_flags & SMR_RX_FLAG_FENCE))
 		return !(rx_flags & SMR_RX_FLAG_POLLED);
 	/* With the owner's fence after it clears the rx flags. */

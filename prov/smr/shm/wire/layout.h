@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_WIRE_LAYOUT_H
-#define SMR_SHM_WIRE_LAYOUT_H
-
 /*
- * Every byte that two processes share. The owner of a region receives all its
- * traffic there; any other process that maps it is a sender.
+ * The layout of an endpoint's region. Its owner receives all its traffic there;
+ * any other process that maps it is a sender. (Processes also share the key
+ * table, segment table, liveness page and named address vectors.)
  *
  *	| bulk pool | pool 0 | header | pool 1 | channel 0 | channel 1 | ...
  *
- * A sender maps its own channel, and the header with one adjacent pool of pool
- * buffers, or just the nearer pool half of it. A busy sender maps the bulk pool
- *as well. The file is sparse: only the pages that traffic has touched exist.
+ * A sender maps its own channel, and the header with one adjacent pool, or just
+ * the nearer half of that. A busy sender maps the bulk pool as well. The file
+ * is sparse: only the pages that traffic has touched exist.
  */
+#ifndef SMR_SHM_WIRE_LAYOUT_H
+#define SMR_SHM_WIRE_LAYOUT_H
 
 #include <assert.h>
 #include <stdalign.h>
@@ -26,10 +26,9 @@
 	((sizeof(type) + SMR_PART_ALIGN - 1) / SMR_PART_ALIGN * SMR_PART_ALIGN)
 
 /* As its channels reach these numbers, an endpoint trades speed for memory. */
-#define SMR_TIER_HALF_POOL \
-	8u		     /* it maps one pool half of each new peer's pool */
-#define SMR_TIER_COMPACT 64u /* no bulk pool; responses keep to a page */
-#define SMR_TIER_LARGE 256u  /* one pool half of any pool; few rings grow */
+#define SMR_TIER_HALF_POOL 8u /* it maps half of each new peer's pool */
+#define SMR_TIER_COMPACT 64u  /* no bulk pool; responses keep to a page */
+#define SMR_TIER_LARGE 256u   /* half of any pool; few rings grow */
 
 /* The commands that only this transport has; see enum smr_opcode. */
 enum smr_shm_opcode {
@@ -55,7 +54,7 @@ enum smr_slot_flag {
 
 #define SMR_SLOT_BODY SMR_FAST_SEND_MAX
 
-/* The start of a command, which can be compared with another's at once. */
+/* The start of a command, as one word that a batch can compare. */
 union smr_slot_hdr {
 	struct {
 		uint8_t op;
@@ -90,13 +89,15 @@ struct smr_detail {
 	uint32_t id; /* the initiator's operation */
 	uint8_t buffer;
 	union {
-		/* Of a long payload; a segment's errno; a notification's
-		 * opcode. */
+		/*
+		 * Of a long payload; a segment's errno; a notification's
+		 * opcode.
+		 */
 		uint8_t method;
 		uint8_t datatype;
 	};
 	union {
-		uint8_t eager; /* of a long payload: segments follow unasked */
+		uint8_t eager;	    /* of a long payload: enum smr_eager */
 		uint8_t buffer_kib; /* of a pooled one: where in the buffer */
 	};
 	uint8_t spans : 3;
@@ -142,7 +143,7 @@ enum smr_chunk_state {
 struct smr_copy_chunk {
 	alignas(CACHE_LINE / 2) _Atomic uint32_t state;
 	uint32_t id : SMR_ID_BITS;
-	uint32_t in_heap : 1; /* is the destination */
+	uint32_t in_heap : 1; /* dest is in the owner's heap */
 	uint64_t offset;
 	struct smr_range dest;
 };
@@ -161,7 +162,8 @@ enum smr_rx_flag {
 	SMR_RX_FLAG_POLLED = 1 << 0, /* no need to ring the doorbell */
 	SMR_RX_FLAG_FENCE = 1 << 1,  /* fence before believing that */
 	SMR_RX_FLAG_CLOSED = 1 << 2, /* the owner is done with this sender */
-	SMR_RX_FLAG_BEHIND = 1 << 3, /* its predecessor has unread commands */
+	SMR_RX_FLAG_BEHIND =
+		1 << 3, /* the sender's predecessor has unread commands */
 };
 
 /* Above those flags lie the bits of enum smr_restraint. */
@@ -183,11 +185,11 @@ struct smr_channel {
 	alignas(CACHE_LINE) _Atomic uint32_t rx_flags;
 	_Atomic uint32_t no_cma;     /* the owner cannot read the sender */
 	_Atomic uint64_t channel_id; /* this use of the channel */
-	_Atomic uint64_t reverse_id; /* the channel id of the reverse channel */
+	_Atomic uint64_t reverse_id; /* channel_id of the reverse channel */
 
 	/* The sender writes these, and the owner reads them seldom. */
 	alignas(CACHE_LINE) _Atomic uint32_t
-		writing;	     /* see shm/wire/access.h */
+		writing;	     /* the hazard: see access.h */
 	_Atomic uint32_t ring_pages; /* taken from the header's count */
 	_Atomic uint64_t acked;	     /* see smr_response_ack_all() */
 	struct smr_cma_vector cma_dest;
@@ -222,16 +224,17 @@ struct smr_pool_mem {
 	struct smr_pool_half halves[SMR_POOL_HALVES];
 };
 
-/* A sender swaps in its channel number + 1; the owner stores 0. */
+/*
+ * Who holds a pool buffer: a sender swaps in its channel + 1; a free stores 0.
+ */
 struct smr_buf_owner {
 	alignas(CACHE_LINE) _Atomic uint32_t holder;
-	_Atomic uint32_t claim; /* means nothing; a store fetches the line */
+	_Atomic uint32_t claim; /* unused; a store fetches the line */
 };
 
 #define SMR_BULK_BUFFERS 64
 
-/* What the owner leaves in the owner words of a bulk pool that it has closed.
- */
+/* The holder of every buffer in a bulk pool that has been closed. */
 #define SMR_BUF_OWNER_CLOSED UINT32_MAX
 
 /*
@@ -256,7 +259,7 @@ struct smr_header {
 	/* Where the owner ran lately. Relaxed at both ends: it is a hint. */
 	_Atomic int32_t cpu;
 
-	/* Whether a counter wants a notification of every direct access. */
+	/* Whether a counter wants to hear of every direct access. */
 	_Atomic uint32_t counts_accesses;
 
 	/* Set for good once the domain registers memory of the heap. */
@@ -266,7 +269,7 @@ struct smr_header {
 
 	/* Bit n says that bells[n] rang. The top one is the owner's own. */
 	alignas(2 * CACHE_LINE) _Atomic uint64_t summary;
-	_Atomic uint32_t sleep; /* 0, or which sleep of the owner this is */
+	_Atomic uint32_t sleep; /* 0, or the number of the owner's sleep */
 	_Atomic uint64_t bells[SMR_BELL_WORDS];
 
 	/*
@@ -290,6 +293,6 @@ static_assert(offsetof(struct smr_channel, rx_flags) % 4096 ==
 		      16 * sizeof(struct smr_response),
 	      "both queues start in the page of the control lines");
 static_assert(sizeof(struct smr_pool_half) % SMR_PART_ALIGN == 0,
-	      "shelves map");
+	      "half a pool can be mapped");
 
 #endif

@@ -49,8 +49,7 @@ static bool try_take(struct smr_buf_owner *owner, uint32_t holder)
 		       memory_order_relaxed);
 }
 
-/* Has the next owner word at hand by the time that this payload has been
- * copied. */
+/* Fetches the next buffer's owner line while this payload is being copied. */
 static void claim_line(struct smr_buf_owner *owner)
 {
 	/* Relaxed: nobody reads it. */
@@ -79,7 +78,8 @@ int smr_pool_take(struct smr_pool *pool, enum smr_pool_kind kind)
 
 static bool is_seized(struct smr_buf_owner *owner)
 {
-	/* Relaxed: nothing follows from it but that the buffer is left alone.
+	/*
+	 * Relaxed: nothing follows from it but that the buffer is left alone.
 	 */
 	return atomic_load_explicit(&owner->holder, memory_order_relaxed) ==
 	       SMR_BUF_OWNER_CLOSED;

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_WIRE_POOL_H
-#define SMR_SHM_WIRE_POOL_H
-
 /*
  * The inject and SAR pools. A sender takes a buffer with the one atomic step
  * that also records who has it; the owner frees it once it has the payload.
  * Each sender draws on one pool, which caps its share at half. The bulk pool
  * has no shares, since a sender that finds it busy still has its pool.
  */
+#ifndef SMR_SHM_WIRE_POOL_H
+#define SMR_SHM_WIRE_POOL_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -34,7 +33,7 @@ struct smr_pool {
 void smr_pool_init(struct smr_pool *pool, struct smr_header *header,
 		   uint32_t channel);
 
-/* From now on takes only from the pool half that lies beside the header. */
+/* From now on takes only from the half that lies beside the header. */
 void smr_pool_use_half(struct smr_pool *pool);
 
 /* A buffer's number, or -1 if none is free. */
@@ -97,7 +96,7 @@ static inline void smr_pool_free(struct smr_pool *pool, unsigned buffer)
 {
 	_Atomic uint32_t *holder = &smr_pool_buf_owner(pool, buffer)->holder;
 
-	/* Relaxed: nobody else changes a owner word that is this sender's. */
+	/* Relaxed: nobody else changes a holder that names this sender. */
 	if (atomic_load_explicit(holder, memory_order_relaxed) == pool->holder)
 		/* Release, to smr_pool_take(): we have read the buffer. */
 		atomic_store_explicit(holder, 0, memory_order_release);

@@ -19,12 +19,14 @@
 #define EXTENT_CHANNELS 32u
 #define EXTENT_SIZE (EXTENT_CHANNELS * SMR_CHANNEL_SIZE)
 
-/* So many channels of a crowd each count as a page of the rings' budget. */
+/*
+ * This many channels from SMR_TIER_LARGE on each cost the rings' budget a page.
+ */
 #define LARGE_TIER_PAGES 96u
 
 /*
  * Huge pages are all taken at once and cannot be counted on later. So they hold
- * the header, the pools and the first extent, and the rest is as ever.
+ * the header, the pools and the first extent; the rest has small pages.
  */
 #define HUGE_SIZE (SMR_CHANNELS_OFFSET + EXTENT_SIZE)
 
@@ -173,7 +175,7 @@ int smr_region_add_channel(struct smr_region *region)
 	}
 	index = i * EXTENT_CHANNELS + freestack_pop(region->extents[i].unused);
 	region->has_many_peers |= index >= SMR_TIER_COMPACT;
-	/* Relaxed: the counts lock no data. */
+	/* Relaxed: the counts protect no data. */
 	atomic_fetch_add_explicit(&region->header->ring_pages,
 				  large_tier_pages(index),
 				  memory_order_relaxed);
@@ -196,7 +198,7 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 	smr_pool_init(&pool, region->header, index);
 	pool.bulk = smr_region_bulk(region);
 	smr_pool_reclaim(&pool);
-	/* Relaxed: the counts lock no data. */
+	/* Relaxed: the counts protect no data. */
 	atomic_fetch_sub_explicit(
 		&region->header->ring_pages,
 		large_tier_pages(index) +
@@ -266,7 +268,7 @@ static size_t halves_size(const struct smr_view *view)
 				 sizeof(struct smr_pool_mem);
 }
 
-/* Where the header lies in the mapping that also holds the shelves. */
+/* Where the header lies in the mapping that also holds the pool. */
 static size_t header_in_view(const struct smr_view *view)
 {
 	return view->index % SMR_POOLS ? 0 : halves_size(view);

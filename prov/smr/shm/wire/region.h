@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Creates and maps regions. Errors are negative errno values. */
 #ifndef SMR_SHM_WIRE_REGION_H
 #define SMR_SHM_WIRE_REGION_H
-
-/* Creates and maps regions. Errors are negative errno values. */
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,7 +18,7 @@ struct smr_region {
 	size_t huge_size;
 	struct smr_extent *extents;
 	uint32_t extent_count;
-	bool has_many_peers; /* now or earlier, which ends the bulk pool */
+	bool has_many_peers; /* now or earlier: no bulk pool */
 	bool bulk_closed;
 	struct smr_bulk_pool *_Atomic bulk; /* NULL until a sender asks */
 };
@@ -29,7 +28,7 @@ struct smr_view {
 	struct smr_header *header;
 	struct smr_channel *channel;
 	uint32_t index;
-	bool half_pool;	  /* it has one pool half of its pool */
+	bool half_pool;	  /* it maps only half of its pool */
 	size_t huge_size; /* 0 if the region has no huge pages */
 };
 
@@ -41,13 +40,13 @@ int smr_region_add_channel(struct smr_region *region);
 struct smr_channel *smr_region_channel(struct smr_region *region,
 				       uint32_t index);
 
-/* Frees a channel's memory and buffers. Its sender must be quiet for good. */
+/* Frees a channel's memory and buffers. Its sender must never write again. */
 void smr_region_remove_channel(struct smr_region *region, uint32_t index);
 
-/* Gives the bulk pool its memory, unless it has that. -ENOSPC in a crowd. */
+/* Gives the bulk pool its memory, if need be. -ENOSPC with many peers. */
 int smr_region_open_bulk(struct smr_region *region);
 
-/* Once there is a crowd, takes the bulk pool back as its buffers come free. */
+/* With many peers, takes the bulk pool back as its buffers come free. */
 void smr_region_review_bulk(struct smr_region *region);
 
 /* Needs no lock. */

@@ -1,18 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The response queue: one producer, one consumer. Invariant: it never fills,
+ * because each kind of response has a share of it. An initiator keeps its RMA
+ * and atomics within theirs. It may have any number of messages open, so the
+ * producer holds back responses that exceed their share (shm/ack.h).
+ *
+ * Every SMR_RESPONSE_TURN slots is a turning point. There the producer goes
+ * back to slot 0 if the queue is empty, and the consumer looks in both places.
+ * A queue that is kept up with thus stays within its first page. On a compact
+ * channel every slot is a turning point, so only a backlog leaves that page.
+ */
 #ifndef SMR_SHM_WIRE_RESPONSE_H
 #define SMR_SHM_WIRE_RESPONSE_H
-
-/*
- * The response queue: one producer, one consumer. It never fills, because each
- * kind of response has a share of it. An initiator keeps its RMA and atomics
- * within theirs. It may have any number of messages open, so the producer holds
- * back responses to messages that exceed their share.
- *
- * At every turning point the producer goes back to slot 0 if the queue is
- * empty, and the consumer looks in both places. A queue that is kept up with
- * thus stays within its first page. On a compact channel every slot is a
- * turning point, so that only a bulk queue leaves that page.
- */
 
 #include <stdbool.h>
 
@@ -129,8 +128,9 @@ static inline bool smr_response_take(struct smr_channel *channel,
 	slot = smr_response_at(channel, head->index);
 	*resp = (struct smr_resp){slot->id, slot->code, slot->value};
 	/*
-	 * A slot from the first turning point on may rest until the count comes
-	 * round to its stamp again. Relaxed: the head below releases this.
+	 * From the first turning point on, a slot may lie unused until the
+	 * count wraps round to its old stamp, so clear that. Relaxed: the head
+	 * below releases this.
 	 */
 	if (head->compact || head->index >= SMR_RESPONSE_TURN - 1)
 		atomic_store_explicit(&slot->stamp, 0, memory_order_relaxed);

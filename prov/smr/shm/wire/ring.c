@@ -8,8 +8,8 @@
 	(PAGE_SLOTS - offsetof(struct smr_channel, slots) % 4096 / CACHE_LINE)
 
 /*
- * Pages that all of a region's rings may add to their first. Any traffic earns
- * a share of the first half; the rest is kept for rings that fill up.
+ * Pages that all of a region's rings may add to their first. Any ring may draw
+ * on the first half; the rest is kept for rings that fill up.
  */
 #define PAGE_BUDGET 128u
 
@@ -43,7 +43,7 @@ bool smr_producer_consumed(const struct smr_producer *ring, uint32_t pos)
 	return ring->pos - head(ring) <= ring->pos - pos;
 }
 
-/* Doubles the ring. Relaxed throughout: the counts lock no data. */
+/* Doubles the ring. Relaxed throughout: the counts protect no data. */
 static bool grow(struct smr_producer *ring, uint32_t budget)
 {
 	uint32_t pages = ring->last / PAGE_SLOTS + 1;

@@ -1,16 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef SMR_SHM_WIRE_RING_H
-#define SMR_SHM_WIRE_RING_H
-
 /*
  * The command queue: one producer, one consumer, no read-modify-write.
  *
- * A position counts slots from the start and never goes back. The consumer
- * polls the slot at its position for the stamp position + 1. The producer ends
- * each lap with a wrap command at a slot of its choosing, so a ring uses only
- * the pages that its traffic has earned. No lap reaches the very last slot,
- * whose stamp would in time be 0 and so look like a cleared one.
+ *	producer                         consumer
+ *	reserve: slots before head
+ *	write the command
+ *	stamp = position + 1 --------->  polls that slot for that stamp
+ *	          <-- command_head ----  has read up to here
+ *
+ * A position counts slots from the start and never goes back. The producer ends
+ * each lap with a wrap command at a slot of its choosing, so a ring grows only
+ * with its traffic.
+ *
+ * Invariant: only a published command has the stamp that the consumer expects.
+ * So no lap reaches the very last slot, whose stamp would in time be 0, and
+ * scrub() in ring.c guards against payload that looks like a stamp.
  */
+#ifndef SMR_SHM_WIRE_RING_H
+#define SMR_SHM_WIRE_RING_H
 
 #include <stdbool.h>
 
@@ -29,9 +36,9 @@ struct smr_producer {
 	uint32_t last;	    /* the last slot that a lap may use */
 	uint32_t warmed_at; /* the position for which warming is done */
 	uint32_t burst_from;
-	uint16_t warm_left; /* slots after the next one */
-	uint16_t claimed;   /* the same, that are warm once that is done */
-	uint16_t wanted;    /* by a command that went another way */
+	uint16_t warm_left; /* slots to warm, after the next one */
+	uint16_t claimed;   /* slots that are warm after that */
+	uint16_t wanted;    /* slots to warm at least */
 	uint32_t scrub_end;
 	bool scrubbing;
 	bool filled; /* a command has had to wait for room */
