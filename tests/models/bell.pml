@@ -9,7 +9,7 @@
 #define CORES (SENDERS + 1)
 
 #define QUEUE(sender) (sender)
-#define GATE(sender) (SENDERS + sender)
+#define RX_FLAGS(sender) (SENDERS + sender)
 #define BELLS (2 * SENDERS)
 #define SUMMARY (BELLS + 1)
 #define SLEEP (BELLS + 2)
@@ -21,7 +21,7 @@
 #define POLLED 1
 #define FENCE 2
 
-/* The first sends two messages, so that it meets the gate that it earned. */
+/* The first sends two messages, so that it can find its channel polled. */
 #define messages(sender) (2 - (sender))
 
 byte received[SENDERS];
@@ -44,7 +44,7 @@ inline visit(sender)
 }
 
 /* The including model defines heat(). */
-inline answer(sender)
+inline answer_channel(sender)
 {
 	if
 	:: bells & 1 << sender -> heat(sender); visit(sender)
@@ -59,13 +59,13 @@ inline answer_bells()
 	:: bells ->
 #ifdef CLEAR_LATE
 		load(OWNER, BELLS, bells);
-		answer(0);
-		answer(1);
+		answer_channel(0);
+		answer_channel(1);
 		store(OWNER, BELLS, 0);
 #else
 		take(OWNER, BELLS, bells);
-		answer(0);
-		answer(1);
+		answer_channel(0);
+		answer_channel(1);
 #endif
 		bells = 0
 	:: else

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Direct RMA (shm/wire/access.h). No byte of a region is written after its close
- * has returned, and a put is visible before its completion.
+ * Direct RMA (shm/wire/access.h). No byte of a region is written after its
+ * close has returned, and a put is visible before its completion.
  *
  * The writer either fences or leaves that to the owner's membarrier(). With CMA
  * it may be stopped outside the call, and the owner then vetoes it and goes on.
@@ -26,7 +26,7 @@
 #define CORES 2
 
 #define REVOKED 0
-#define WRITING 1
+#define HAZARD 1
 #define VETO 2
 #define DATA 3
 #define WORDS 4
@@ -69,9 +69,9 @@ active proctype writer() provided (!stopped)
 		store(WRITER, VETO, 0);
 #ifdef CHECK_FIRST
 		check();
-		store(WRITER, WRITING, 1);
+		store(WRITER, HAZARD, 1);
 #else
-		store(WRITER, WRITING, 1);
+		store(WRITER, HAZARD, 1);
 		check();
 #endif
 		if
@@ -82,7 +82,7 @@ active proctype writer() provided (!stopped)
 #endif
 		:: else
 		fi;
-		store(WRITER, WRITING, 0);
+		store(WRITER, HAZARD, 0);
 #ifndef NO_FENCE_AFTER_PUT
 		fence(WRITER);
 #endif
@@ -127,7 +127,7 @@ inline look_at_writer()
 
 active proctype owner()
 {
-	byte announced;
+	byte hazard;
 	bool harmless;
 
 	store(OWNER, REVOKED, 1);
@@ -139,9 +139,9 @@ active proctype owner()
 #endif
 #ifndef NO_WAIT
 	do
-	:: load(OWNER, WRITING, announced);
+	:: load(OWNER, HAZARD, hazard);
 	   if
-	   :: announced && !harmless -> look_at_writer()
+	   :: hazard && !harmless -> look_at_writer()
 	   :: else -> break
 	   fi
 	od;

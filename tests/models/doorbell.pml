@@ -21,12 +21,12 @@ bool demoted[SENDERS];
 inline heat(sender)
 {
 	d_step { hot[sender] = true; demoted[sender] = false }
-	store(OWNER, GATE(sender), POLLED)
+	store(OWNER, RX_FLAGS(sender), POLLED)
 }
 
 inline demote(sender)
 {
-	store(OWNER, GATE(sender), 0);
+	store(OWNER, RX_FLAGS(sender), 0);
 	demoted[sender] = true
 }
 
@@ -43,17 +43,17 @@ inline stop_polling(sender)
 
 active [SENDERS] proctype send()
 {
-	byte me = _pid - CORES, sent, gate;
+	byte me = _pid - CORES, sent, flags;
 
 	for (sent : 1 .. messages(me)) {
 		store(me, QUEUE(me), sent);
-		load(me, GATE(me), gate);
+		load(me, RX_FLAGS(me), flags);
 		if
-		:: gate != POLLED -> ring(me)
+		:: flags != POLLED -> ring(me)
 #ifdef STALLS
 		:: true -> break
 #endif
-		:: gate == POLLED
+		:: flags == POLLED
 		fi
 	}
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The lock of core/lock.h admits one thread at a time, loses no update and
- * leaves nobody waiting, while a favour begins and ends. Any turn may be the
- * one that completes a streak. With MERGE, the second thread first merges the
- * lock into another one, which it then locks instead.
+ * leaves nobody waiting, while a bias is granted and revoked. Any turn may be
+ * the one that completes a streak. With MERGE, the second thread first merges
+ * the lock into another one, which it then locks instead.
  *
  * holds:
  * holds: MERGE
@@ -12,8 +12,8 @@
  * fails: NO_SECOND_LOOK
  * fails: NO_WAIT
  * fails: NO_RETREAT
- * fails: FAVOUR_AGAIN
- * fails: MERGE MERGE_KEEPS_FAVOUR
+ * fails: BIAS_AGAIN
+ * fails: MERGE MERGE_KEEPS_BIAS
  */
 
 #define CORES 2
@@ -31,7 +31,7 @@
 
 #define SELF (me + 1)
 
-bool has_favoured[2];
+bool was_biased[2];
 byte inside, finished;
 
 inline fence_everywhere()
@@ -49,7 +49,7 @@ inline try_lock()
 	d_step { !memory[LOCKED(root)] -> flush(me); memory[LOCKED(root)] = 1 }
 }
 
-inline end_favour()
+inline revoke_bias()
 {
 	load(me, BIAS_OWNER(root), seen);
 	if
@@ -73,15 +73,15 @@ inline end_favour()
 inline count_turn()
 {
 	if
-	:: has_favoured[root] ->
-		end_favour();
-#ifdef FAVOUR_AGAIN
-		has_favoured[root] = false
+	:: was_biased[root] ->
+		revoke_bias();
+#ifdef BIAS_AGAIN
+		was_biased[root] = false
 #endif
-	:: !has_favoured[root] ->
-		has_favoured[root] = true;
+	:: !was_biased[root] ->
+		was_biased[root] = true;
 		store(me, BIAS_OWNER(root), SELF)
-	:: !has_favoured[root]
+	:: !was_biased[root]
 	fi
 }
 
@@ -123,8 +123,8 @@ inline lock()
 inline merge()
 {
 	try_lock();
-#ifndef MERGE_KEEPS_FAVOUR
-	end_favour();
+#ifndef MERGE_KEEPS_BIAS
+	revoke_bias();
 #endif
 	store(me, ROOT, 1)
 }

@@ -2,7 +2,7 @@
 /*
  * An owner that sleeps whenever it has nothing to do gets every message, with
  * no tick to rescue it. A lost wake-up leaves it blocked for good. With
- * SENDERS_FENCE, membarrier() is refused and gates have SMR_GATE_FENCE.
+ * SENDERS_FENCE, membarrier() is refused and SMR_RX_FLAG_FENCE is set.
  *
  * holds:
  * holds: SENDERS_FENCE
@@ -13,33 +13,33 @@
  * fails: HEAT_ASLEEP
  * fails: SENDERS_FENCE NO_OWNER_FENCE
  * fails: SENDERS_FENCE NO_SENDER_FENCE
- * fails: SENDERS_FENCE GATE_REREAD_UNFENCED
+ * fails: SENDERS_FENCE FLAGS_REREAD_UNFENCED
  */
 
 #include "bell.pml"
 
 #ifdef SENDERS_FENCE
-#define HOT_GATE (POLLED | FENCE)
+#define HOT_FLAGS (POLLED | FENCE)
 #else
-#define HOT_GATE POLLED
+#define HOT_FLAGS POLLED
 #endif
 
-bool alarm;
+bool woken; /* the wake-up socket is readable */
 bool unfenced;
 
-/* smr_gate_wants_bell(), which leaves its answer in gate. */
+/* smr_rx_flags_want_bell(), which leaves its answer in flags. */
 inline reconsider()
 {
-	load(me, GATE(me), gate);
+	load(me, RX_FLAGS(me), flags);
 	if
-	:: gate & FENCE ->
+	:: flags & FENCE ->
 #ifndef NO_SENDER_FENCE
 		fence(me);
 #endif
-		load(me, GATE(me), gate)
+		load(me, RX_FLAGS(me), flags)
 	:: else ->
-#ifdef GATE_REREAD_UNFENCED
-		load(me, GATE(me), gate)
+#ifdef FLAGS_REREAD_UNFENCED
+		load(me, RX_FLAGS(me), flags)
 #else
 		skip
 #endif
@@ -51,7 +51,7 @@ inline wake()
 	load(me, SLEEP, sleep);
 	if
 	:: sleep ->
-		alarm = true;
+		woken = true;
 		d_step {
 			if
 #ifdef END_ANY_SLEEP
@@ -69,17 +69,17 @@ inline wake()
 
 active [SENDERS] proctype send()
 {
-	byte me = _pid - CORES, sent, gate, sleep;
+	byte me = _pid - CORES, sent, flags, sleep;
 
 	for (sent : 1 .. messages(me)) {
 		store(me, QUEUE(me), sent);
-		load(me, GATE(me), gate);
+		load(me, RX_FLAGS(me), flags);
 		if
-		:: gate != POLLED -> reconsider()
+		:: flags != POLLED -> reconsider()
 		:: else
 		fi;
 		if
-		:: !(gate & POLLED) -> ring(me); wake()
+		:: !(flags & POLLED) -> ring(me); wake()
 		:: else
 		fi
 	}
@@ -93,7 +93,7 @@ inline heat(sender)
 	if
 	:: !asleep ->
 		d_step { hot[sender] = true; unfenced = true }
-		store(OWNER, GATE(sender), HOT_GATE)
+		store(OWNER, RX_FLAGS(sender), HOT_FLAGS)
 	:: else -> asleep = 0
 	fi
 }
@@ -101,7 +101,7 @@ inline heat(sender)
 inline cool(sender)
 {
 	if
-	:: hot[sender] -> store(OWNER, GATE(sender), 0); hot[sender] = false
+	:: hot[sender] -> store(OWNER, RX_FLAGS(sender), 0); hot[sender] = false
 	:: else
 	fi
 }
@@ -131,14 +131,14 @@ inline stop_all_polling()
 inline arm()
 {
 #ifndef DRAIN_LATE
-	d_step { flush(OWNER); alarm = false }
+	d_step { flush(OWNER); woken = false }
 #endif
 	sleeps++;
 	store(OWNER, SLEEP, sleeps);
 	stop_all_polling();
 	answer_bells();
 #ifdef DRAIN_LATE
-	alarm = false
+	woken = false
 #endif
 }
 
@@ -158,7 +158,7 @@ active proctype own()
 		fi;
 		arm();
 		if
-		:: alarm || done
+		:: woken || done
 		:: !timed_out -> timed_out = true
 		:: timeout -> assert(false)
 		fi

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Split copies (shm/wire/copy_chunk.h). Two chunks are offered in turn through one job.
- * Each is written once, by one side, before the receive completes, even if the
- * sender's write fails. After a close has returned, nothing is written.
+ * Split copies (shm/wire/copy_chunk.h). Two chunks are offered in turn through
+ * one struct smr_copy_chunk. Each is written once, by one side, before the
+ * receive completes, even if the sender's write fails. After a close has
+ * returned, nothing is written.
  *
  * holds:
  * holds: CLOSE

@@ -265,8 +265,7 @@ void weak_fence(int order, const char *function)
 	if (thread && acquires(order))
 		merge(&thread->view, &thread->for_acquire_fence);
 	if (thread && order == memory_order_seq_cst) {
-		/* It orders values; a data race takes a release and an acquire.
-		 */
+		/* It orders values, but alone it prevents no data race. */
 		struct view shared = run.fences;
 
 		memset(shared.steps, 0, sizeof(shared.steps));

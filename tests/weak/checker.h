@@ -1,7 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef WEAK_CHECKER_H
-#define WEAK_CHECKER_H
-
 /*
  * Runs real code under a model of C11's memory orders, in which a load may give
  * any value that its order does not rule out, as on ARM. Code that is included
@@ -14,6 +11,8 @@
  * The model leaves out stores that overtake earlier loads, except as such
  * races.
  */
+#ifndef WEAK_CHECKER_H
+#define WEAK_CHECKER_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

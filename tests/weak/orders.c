@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The lock-free code of region/ under the model of checker.h. Each scenario
- * must hold, and must fail once the orders of any function that it needs are
- * relaxed.
+ * The lock-free code of shm/wire and mem/keys.c under the model of checker.h.
+ * Each scenario must hold, and must fail once the orders of any function that
+ * it needs are relaxed.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,15 +92,14 @@ static void respond_and_ack_all(void)
 	smr_response_ack_all(&channel, 1);
 }
 
-/* A response after the cumulative acknowledgement would end an operation twice.
- */
-static void hear_responses(void)
+/* A response taken after the cumulative ack would end an operation twice. */
+static void take_responses(void)
 {
 	uint64_t acked = smr_response_acked(&channel);
-	struct smr_resp answer;
+	struct smr_resp resp;
 
 	if (smr_response_take(&channel, &(struct smr_response_cursor){0},
-			      &answer))
+			      &resp))
 		weak_read(&data);
 	else
 		weak_assert(!acked);
@@ -226,7 +225,7 @@ static void find_key(void)
 		weak_read(&data);
 }
 
-static void announce_and_write(void)
+static void set_hazard_and_write(void)
 {
 	smr_access_set_hazard(&channel, key.entry->number);
 	if (smr_access_check(&key))
@@ -311,7 +310,7 @@ static const struct {
 	 {"smr_producer_publish_one", "smr_consumer_peek",
 	  "smr_consumer_credit", "head"}},
 	{"response queue",
-	 {prepare, {respond_and_ack_all, hear_responses}, NULL},
+	 {prepare, {respond_and_ack_all, take_responses}, NULL},
 	 {"smr_response_put", "smr_response_ready", "smr_response_ack_all",
 	  "smr_response_acked"}},
 	{"pool buffer",
@@ -328,7 +327,7 @@ static const struct {
 	{"doorbell word",
 	 {prepare, {publish_and_ring, answer_word_alone}, NULL},
 	 {"smr_bell_ring", "smr_bell_take"}},
-	{"gate",
+	{"rx flags",
 	 {prepare_polled_rx_flags,
 	  {publish_and_look_at_rx_flags, stop_polling},
 	  one_must_see},
@@ -337,7 +336,7 @@ static const struct {
 	 {prepare_entry, {register_memory, find_key}, NULL},
 	 {"set_version", "version_of"}},
 	{"close of a region",
-	 {prepare_key, {announce_and_write, close_and_reuse}, NULL},
+	 {prepare_key, {set_hazard_and_write, close_and_reuse}, NULL},
 	 {"smr_access_set_hazard", "smr_access_hazard", "smr_access_check",
 	  "smr_keys_revoke"}},
 	{"lock from put and get",
