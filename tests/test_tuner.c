@@ -20,7 +20,7 @@ static uint64_t seed = 1;
 static struct smr_tuner_input input = {.may_cma = true, .idle = true};
 static uint64_t ns_per_kib[SMR_METHOD_COUNT];
 
-struct cntr_type {
+struct counts {
 	unsigned uses[SMR_METHOD_COUNT];
 	unsigned changes; /* of the method used most, in each thousand */
 };
@@ -32,7 +32,7 @@ static void favour(enum smr_method winner, uint64_t best, uint64_t others)
 }
 
 /* Costs vary by 3% either way, and now and then by an interruption. */
-static enum smr_method rndv(size_t len)
+static enum smr_method transfer(size_t len)
 {
 	enum smr_method method = smr_tuner_choose(&tuner, len, input);
 	uint64_t ns = ns_per_kib[method] * (len / KIB) *
@@ -43,23 +43,23 @@ static enum smr_method rndv(size_t len)
 	return method;
 }
 
-static struct cntr_type run(size_t len, unsigned count)
+static struct counts run(size_t len, unsigned count)
 {
-	struct cntr_type cntr_type = {0};
+	struct counts counts = {0};
 	unsigned leader = 0;
 
 	for (unsigned round = 0; round < count / 1000; round++) {
 		unsigned uses[SMR_METHOD_COUNT] = {0}, before = leader;
 
 		for (int i = 0; i < 1000; i++)
-			uses[rndv(len)]++;
+			uses[transfer(len)]++;
 		for (unsigned method = 0; method < SMR_METHOD_COUNT; method++) {
-			cntr_type.uses[method] += uses[method];
+			counts.uses[method] += uses[method];
 			leader = uses[method] > uses[leader] ? method : leader;
 		}
-		cntr_type.changes += round && leader != before;
+		counts.changes += round && leader != before;
 	}
-	return cntr_type;
+	return counts;
 }
 
 static void expect_to_settle_on(enum smr_method winner, size_t len)
@@ -143,16 +143,16 @@ Test(tuner, never_chooses_cma_once_it_is_refused)
 {
 	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
 	for (int before = 0; before < 100; before++) {
-		struct cntr_type cntr_type;
+		struct counts counts;
 
 		memset(&tuner, 0, sizeof(tuner));
 		input.may_cma = true;
 		for (int i = 0; i < before; i++)
-			rndv(lengths[1 + before % 2]);
+			transfer(lengths[1 + before % 2]);
 		input.may_cma = false;
-		cntr_type = run(lengths[1 + before % 2], 2000);
-		cr_assert_eq(cntr_type.uses[SMR_METHOD_CMA_SPLIT], 0);
-		cr_assert_eq(cntr_type.uses[SMR_METHOD_CMA], 0);
+		counts = run(lengths[1 + before % 2], 2000);
+		cr_assert_eq(counts.uses[SMR_METHOD_CMA_SPLIT], 0);
+		cr_assert_eq(counts.uses[SMR_METHOD_CMA], 0);
 	}
 }
 
@@ -210,9 +210,9 @@ Test(tuner, cores_that_move_back_find_the_method_that_they_left)
 	favour(SMR_METHOD_CMA_SPLIT, 100, 200);
 	run(100 * KIB, 1000);
 	input.far = true;
-	cr_expect_eq(rndv(100 * KIB), SMR_METHOD_SAR_NT);
+	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_SAR_NT);
 	input.far = false;
-	cr_expect_eq(rndv(100 * KIB), SMR_METHOD_CMA_SPLIT);
+	cr_expect_eq(transfer(100 * KIB), SMR_METHOD_CMA_SPLIT);
 }
 
 Test(tuner, a_first_burst_to_a_far_peer_goes_by_cma)
@@ -231,7 +231,7 @@ Test(tuner, the_bulk_pool_is_not_judged_while_it_is_cold)
 	run(16 * KIB, 1000);
 	input.bulk = true;
 	for (size_t sent = 0; sent < SMR_BULK_SIZE; sent += 16 * KIB)
-		cr_assert_eq(rndv(16 * KIB), SMR_METHOD_SAR);
+		cr_assert_eq(transfer(16 * KIB), SMR_METHOD_SAR);
 	ns_per_kib[SMR_METHOD_SAR] = 50;
 	cr_expect_gt(run(16 * KIB, 1000).uses[SMR_METHOD_SAR], 900);
 }
@@ -245,6 +245,6 @@ Test(tuner, follows_a_sharp_rise_in_cost_within_a_few_trials)
 	run(1024 * KIB, 1000);
 	favour(SMR_METHOD_SAR_NT, 100, 400);
 	for (int i = 0; i < 200; i++)
-		uses += rndv(1024 * KIB) == SMR_METHOD_SAR_NT;
+		uses += transfer(1024 * KIB) == SMR_METHOD_SAR_NT;
 	cr_expect_gt(uses, 100);
 }

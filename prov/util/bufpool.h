@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A growing pool of equal buffers, for one thread at a time. Buffers never
- * move, and the pool never writes into one, so what buf_init stored survives
- * any number of frees.
+ * move.
  */
 #ifndef UTIL_BUFPOOL_H
 #define UTIL_BUFPOOL_H
@@ -12,20 +11,10 @@
 #include "util/compiler.h"
 #include "util/poison.h"
 
-/* Backs chunks with huge pages where the system has them. */
-#define BUFPOOL_HUGE_PAGES 1u
-
 struct bufpool_attr {
 	size_t size;
-	size_t align;	    /* a power of two; 0 aligns as malloc does */
 	size_t chunk_count; /* buffers added at a time; 0 for a default */
 	size_t max_count;   /* 0 for no cap */
-	unsigned flags;
-	/* Each callback is optional. Nonzero from chunk_alloc stops growth. */
-	int (*chunk_alloc)(void *context, void *chunk, size_t len);
-	void (*chunk_free)(void *context, void *chunk, size_t len);
-	void (*buf_init)(void *context, void *buf);
-	void *context;
 };
 
 /* Lies just below each buffer. */
@@ -43,8 +32,8 @@ struct bufpool {
 	struct bufpool_attr attr;
 };
 
-/* Allocates nothing. Returns 0, or -EINVAL for impossible attributes. */
-int bufpool_init(struct bufpool *pool, const struct bufpool_attr *attr);
+/* Allocates nothing. */
+void bufpool_init(struct bufpool *pool, const struct bufpool_attr *attr);
 
 /* Also frees the buffers that are still allocated. */
 void bufpool_destroy(struct bufpool *pool);

@@ -10,10 +10,9 @@ struct smr_match_index *smr_match_index_create(struct dlist *order)
 	};
 	struct smr_match_index *index = calloc(1, sizeof(*index));
 
-	if (!index || bufpool_init(&index->links, &attr)) {
-		free(index);
+	if (!index)
 		return NULL;
-	}
+	bufpool_init(&index->links, &attr);
 	index->cursor = order;
 	return index;
 }

@@ -14,9 +14,6 @@
 #include <arm_neon.h>
 #endif
 
-/* About as many cache lines as fit in a processor's store buffer. */
-#define CLAIM_BLOCK ((size_t) 4096)
-
 typedef void line_fn(char *dst, const char *src);
 
 static ALWAYS_INLINE void cached_loop(char *dst, const char *src, size_t len,
@@ -150,19 +147,6 @@ const struct copy_kernel *copy_kernels(size_t *count)
 void copy_cached(void *dst, const void *src, size_t len)
 {
 	best->cached(dst, src, len);
-}
-
-void copy_contested(void *dst, const void *src, size_t len)
-{
-	for (size_t done = 0; done < len; done += CLAIM_BLOCK) {
-		size_t block = MIN(len - done, CLAIM_BLOCK);
-		volatile char *to = (char *) dst + done;
-
-		for (size_t at = 0; at < block; at += CACHE_LINE)
-			to[at] = 0;
-		best->cached((char *) dst + done, (const char *) src + done,
-			     block);
-	}
 }
 
 void copy_streaming(void *dst, const void *src, size_t len)

@@ -16,12 +16,6 @@ typedef void copy_fn(void *dst, const void *src, size_t len);
  */
 void copy_cached(void *dst, const void *src, size_t len);
 
-/*
- * As copy_cached, for a destination that another core has lately read. A small
- * store to each line first lets the processor claim many lines at once.
- */
-void copy_contested(void *dst, const void *src, size_t len);
-
 /* Non-temporal stores, fenced so that a later release store publishes them. */
 void copy_streaming(void *dst, const void *src, size_t len);
 

@@ -20,15 +20,6 @@ void smr_buf_ref_ask_for_bulk(struct smr_shm_conn *conn)
 				 SIZE_MAX;
 }
 
-/* Short payloads use a different part of the buffers in each lap. */
-static size_t stagger(unsigned turn, size_t len)
-{
-	uint32_t step = (uint32_t) align_up(MAX(len, 1), SMR_BUF_REF_UNIT);
-	uint32_t places = (uint32_t) SMR_SAR_BUFFER_SIZE / step;
-
-	return (size_t) (turn / SMR_BULK_BUFFERS % places) * step;
-}
-
 static int take_bulk(struct smr_shm_conn *conn)
 {
 	int buffer = smr_pool_take_bulk(&conn->tx.pool, &conn->tx.bulk_turn);
@@ -41,18 +32,16 @@ static int take_bulk(struct smr_shm_conn *conn)
 }
 
 bool smr_buf_ref_take(struct smr_shm_conn *conn, struct smr_buf_ref *buf_ref,
-		      enum smr_pool_kind kind, size_t len, bool non_temporal)
+		      enum smr_pool_kind kind, bool non_temporal)
 {
 	int buffer = conn->tx.pool.bulk && !non_temporal ? take_bulk(conn) : -1;
 
-	buf_ref->offset = buffer < 0 ? 0 : stagger(conn->tx.bulk_turn, len);
 	if (buffer < 0)
 		buffer = smr_pool_take(&conn->tx.pool, kind);
 	if (buffer < 0)
 		return false;
 	buf_ref->buffer = (uint8_t) buffer;
-	buf_ref->bytes =
-		smr_pool_buffer(&conn->tx.pool, buffer) + buf_ref->offset;
+	buf_ref->bytes = smr_pool_buffer(&conn->tx.pool, buffer);
 	return true;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Takes a slice of a peer's pool buffer for a payload, and finds it again. */
+/* Takes one of a peer's pool buffers for a payload, and finds it again. */
 #ifndef SMR_SHM_BUF_REF_H
 #define SMR_SHM_BUF_REF_H
 
@@ -7,27 +7,25 @@
 
 #define SMR_BUF_REF_UNIT ((size_t) 1024)
 
-/* A slice of a buffer that we have taken. */
+/* A buffer that we have taken. */
 struct smr_buf_ref {
 	uint8_t *bytes;
-	size_t offset;
 	uint8_t buffer;
 };
 
 /*
- * Takes room for len bytes, which a buffer of this kind can hold. Non-temporal
+ * Takes a buffer of this kind, or one of the bulk pool. Non-temporal
  * stores gain nothing from the bulk pool. False if no buffer is free.
  */
 bool smr_buf_ref_take(struct smr_shm_conn *conn, struct smr_buf_ref *buf_ref,
-		      enum smr_pool_kind kind, size_t len, bool non_temporal);
+		      enum smr_pool_kind kind, bool non_temporal);
 
-/* Makes a command refer to the slice, skipping its first used bytes. */
+/* Makes a command refer to the buffer, skipping its first used bytes. */
 static inline void smr_buf_ref_describe(const struct smr_buf_ref *buf_ref,
 					size_t used, struct smr_detail *detail)
 {
 	detail->buffer = buf_ref->buffer;
-	detail->buffer_kib =
-		(uint8_t) ((buf_ref->offset + used) / SMR_BUF_REF_UNIT);
+	detail->buffer_kib = (uint8_t) (used / SMR_BUF_REF_UNIT);
 }
 
 /* The len bytes that a peer's command names, or NULL if there are none such. */

@@ -60,7 +60,7 @@ static void gather(uint8_t *to, const struct iov_list *payload, size_t offset,
 	else if (len <= COPY_SMALL_MAX)
 		copy_small(to, from + offset, len);
 	else
-		copy_contested(to, from + offset, len);
+		copy_cached(to, from + offset, len);
 }
 
 /* The receiver polls the first line, so it is written last and all at once. */
@@ -136,11 +136,10 @@ static int post_pooled(struct smr_shm_conn *conn, struct smr_command *command,
 
 	if (!slot)
 		return -FI_EAGAIN;
-	if (!smr_buf_ref_take(conn, &buf_ref, SMR_POOL_INJECT, payload->len,
-			      far))
+	if (!smr_buf_ref_take(conn, &buf_ref, SMR_POOL_INJECT, far))
 		return post_without_buffer(conn, command, payload);
 	iov_gather(buf_ref.bytes, payload, 0, payload->len,
-		   far ? copy_streaming : copy_contested);
+		   far ? copy_streaming : copy_cached);
 	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
 	smr_buf_ref_describe(&buf_ref, 0, &command->detail);
 	smr_command_write(slot, command, 0);

@@ -75,11 +75,8 @@ static ALWAYS_INLINE bool smr_send_multislot(struct smr_shm_conn *conn,
 	    unlikely(!smr_producer_has(&conn->tx.ring, count)))
 		return false;
 	/* The receiver polls the first line, so that is written last. */
-	(is_short || smr_producer_has_claimed(&conn->tx.ring, count) ?
-		 copy_cached :
-		 copy_contested)(slot + 1,
-				 (const char *) message.buf + SMR_SLOT_BODY,
-				 message.len - SMR_SLOT_BODY);
+	copy_cached(slot + 1, (const char *) message.buf + SMR_SLOT_BODY,
+		    message.len - SMR_SLOT_BODY);
 	smr_fast_fill_slot(conn, slot, message);
 	copy_small(slot->body, message.buf, SMR_SLOT_BODY);
 	smr_producer_publish(&conn->tx.ring, count);

@@ -40,10 +40,9 @@ static void fetch(struct smr_shm_conn *conn, struct smr_sar_tx *sar, void *to,
 }
 
 /* A segment whose source cannot be read still goes, and carries the error. */
-static bool push_inline(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
-			size_t most)
+static bool push_inline(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 {
-	size_t len = MIN(sar->end - sar->offset, most);
+	size_t len = MIN(sar->end - sar->offset, SMR_SEGMENT_INLINE_MAX);
 	uint32_t count = smr_ring_slots_for(sizeof(struct smr_detail) + len);
 	struct smr_slot *slot = smr_producer_reserve(&conn->tx.ring, count);
 	struct smr_command segment;
@@ -51,7 +50,7 @@ static bool push_inline(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 	if (!slot)
 		return false;
 	fetch(conn, sar, smr_slot_body(slot) + sizeof(struct smr_detail), len,
-	      copy_contested);
+	      copy_cached);
 	describe(&segment, sar, len);
 	smr_command_write(slot, &segment, len);
 	smr_producer_publish(&conn->tx.ring, count);
@@ -66,7 +65,7 @@ static void push_buffer(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 		sar->source.len <= SHORT_PAYLOAD && conn->tx.long_ops <= 1 ?
 			SHORT_SEGMENT :
 			SMR_SAR_BUFFER_SIZE;
-	copy_fn *copy = sar->non_temporal ? copy_streaming : copy_contested;
+	copy_fn *copy = sar->non_temporal ? copy_streaming : copy_cached;
 	struct smr_command segment;
 	bool more = true;
 
@@ -88,38 +87,23 @@ static void push_buffer(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 	conn->tx.pool_mark = conn->tx.ring.pos;
 }
 
-/* An idle sender warms the ring's lines, but not those of pool buffers. */
-static bool suits_queue(const struct smr_shm_conn *conn,
-			const struct smr_sar_tx *sar)
-{
-	return !sar->non_temporal && !conn->distance.far &&
-	       conn->tx.long_ops <= 1 && !conn->tx.pool.bulk &&
-	       sar->source.len <= SMR_RING_WARM_BYTES &&
-	       SHORT_SEGMENT <= smr_settings.inline_size &&
-	       smr_producer_fits(&conn->tx.ring,
-				 smr_ring_slots_for(SHORT_SEGMENT) + 1);
-}
-
 static bool push(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 {
-	size_t left = sar->end - sar->offset;
 	struct smr_buf_ref buf_ref;
 
-	if (left <= SMR_SEGMENT_INLINE_MAX)
-		return push_inline(conn, sar, SMR_SEGMENT_INLINE_MAX);
-	if (suits_queue(conn, sar) && push_inline(conn, sar, SHORT_SEGMENT))
-		return true;
+	if (sar->end - sar->offset <= SMR_SEGMENT_INLINE_MAX)
+		return push_inline(conn, sar);
 	if (!smr_producer_reserve(&conn->tx.ring, 1))
 		return false;
 	if (smr_buf_ref_take(conn, &buf_ref, SMR_POOL_SAR,
-			     MIN(left, SMR_SAR_BUFFER_SIZE),
+
 			     sar->non_temporal)) {
 		push_buffer(conn, sar, &buf_ref);
 		return true;
 	}
 	/* While some of the buffers are ours, one will soon be free. */
 	return smr_producer_consumed(&conn->tx.ring, conn->tx.pool_mark) &&
-	       push_inline(conn, sar, SMR_SEGMENT_INLINE_MAX);
+	       push_inline(conn, sar);
 }
 
 static void finish(struct smr_shm_conn *conn, struct smr_sar_tx *sar, int err)
