@@ -87,6 +87,20 @@ Test(copy, the_chosen_kernel)
 	check_kernel("copy_streaming", copy_streaming);
 }
 
+/* Long copies are made both ways at first, and now and then later. */
+Test(copy, either_instruction_for_shared_buffers)
+{
+	for (size_t i = 0; i < 1100; i++) {
+		static char from[9000], to[9002];
+		size_t len = 8190 + i % 700;
+
+		memset(from, (int) i | 1, sizeof(from));
+		memset(to, 0, sizeof(to));
+		(i % 2 ? copy_to_shared : copy_from_shared)(to + 1, from, len);
+		cr_assert(!memcmp(to + 1, from, len) && !to[0] && !to[len + 1]);
+	}
+}
+
 static void small(void *dst, const void *src, size_t len)
 {
 	copy_small(dst, src, len);

@@ -49,7 +49,7 @@ static void earned_by_traffic(void)
 	FT_CHECK(!burst_finds_pool(ep));
 	while (!burst_finds_pool(ep))
 		;
-	/* Enough laps for short payloads to reach every part of a buffer. */
+	/* Several laps of the pool. */
 	for (int i = 0; i < 20; i++)
 		FT_CHECK(burst_finds_pool(ep));
 }

@@ -72,9 +72,11 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	struct smr_message *message;
 	uint8_t pool = 0;
 
-	while (record_sizes[pool].space < space)
+	while (pool < SMR_RECORD_SIZES && record_sizes[pool].space < space)
 		pool++;
-	message = bufpool_alloc(&envelope->ctx->srx->records[pool]);
+	message = pool < SMR_RECORD_SIZES ?
+			  bufpool_alloc(&envelope->ctx->srx->records[pool]) :
+			  NULL;
 	if (!message) {
 		pool = SMR_RECORD_SIZES;
 		message = malloc(sizeof(*message) + space);

@@ -154,7 +154,7 @@ void smr_recv_deliver(struct smr_recv *recv,
 	struct smr_placement placement = smr_recv_place(recv, envelope);
 
 	iov_scatter(&recv->buffer, placement.offset, payload, placement.len,
-		    copy_cached);
+		    copy_from_shared);
 	smr_recv_finish(&placement, envelope, 0);
 }
 

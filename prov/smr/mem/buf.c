@@ -122,7 +122,7 @@ bool smr_buf_write(const struct smr_buf *memory, size_t offset,
 	struct iov_list slice;
 
 	if (!memory->span_count) {
-		iov_scatter(&memory->list, offset, from, len, copy_cached);
+		iov_scatter(&memory->list, offset, from, len, copy_from_shared);
 		return true;
 	}
 	for (size_t done = 0; done < len; done += slice.len) {

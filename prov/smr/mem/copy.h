@@ -19,6 +19,14 @@ void copy_cached(void *dst, const void *src, size_t len);
 /* Non-temporal stores, fenced so that a later release store publishes them. */
 void copy_streaming(void *dst, const void *src, size_t len);
 
+/*
+ * Copies into and out of a buffer that another core uses too. Whether vector
+ * moves or x86's rep movsb do that faster depends on the processor, so each
+ * thread times a few of its long copies, and keeps to the faster way.
+ */
+void copy_to_shared(void *dst, const void *src, size_t len);
+void copy_from_shared(void *dst, const void *src, size_t len);
+
 struct copy_kernel {
 	const char *name;
 	copy_fn *cached;

@@ -11,6 +11,8 @@
 /* After this long without an inject buffer, the ring grows instead. */
 #define STARVATION SMR_SEC
 
+#define PREFETCHED ((size_t) 1024)
+
 /* The first span's key and length are implied, to fit a small put in a slot. */
 static size_t spans_size(unsigned count)
 {
@@ -173,6 +175,26 @@ static int post_short(struct smr_shm_conn *conn, struct smr_command *command,
 	return err;
 }
 
+static int post_swapped(struct smr_shm_conn *conn, struct smr_command *command,
+			const struct iov_list *payload)
+{
+	struct smr_slot *slot = smr_producer_reserve(&conn->tx.ring, 1);
+	unsigned number;
+
+	if (!slot)
+		return -FI_EAGAIN;
+	number = smr_swap_take(&conn->swap);
+	iov_gather(smr_swap_bytes(conn, number), payload, 0, payload->len,
+		   copy_to_shared);
+	command->flags |= SMR_SLOT_DETAIL | SMR_SLOT_POOLED;
+	command->detail.buffer = (uint8_t) (SMR_SWAP_MARK | number);
+	smr_command_write(slot, command, 0);
+	publish(conn, 1);
+	conn->shm->usage.pooled++;
+	smr_volume_add(&conn->shm->usage.pooled_messages, payload->len);
+	return 0;
+}
+
 int smr_command_post(struct smr_shm_conn *conn, struct smr_command *command,
 		     const struct iov_list *payload)
 {
@@ -181,6 +203,8 @@ int smr_command_post(struct smr_shm_conn *conn, struct smr_command *command,
 
 	if (command->flags & SMR_SLOT_LONG)
 		err = post_long(conn, command, payload);
+	else if (command->swaps)
+		err = post_swapped(conn, command, payload);
 	else
 		err = post_short(conn, command, payload);
 	/* Even a refusal may have published a wrap. */
@@ -258,6 +282,19 @@ static unsigned payload_copies(const struct smr_command *command)
 				    SMR_ATOMIC_COMPARE);
 }
 
+static bool find_swapped(struct smr_shm_conn *conn, struct smr_command *command)
+{
+	size_t len = command->detail.len;
+
+	command->payload =
+		smr_swap_bytes(conn, smr_swap_named(command->detail.buffer));
+	/* The first lines travel while the message is matched. */
+	for (size_t at = 0; at < MIN(len, PREFETCHED); at += CACHE_LINE)
+		__builtin_prefetch(command->payload + at);
+	return (command->op < SMR_MESSAGE_OPS || command->op == SMR_OP_DATA) &&
+	       len <= SMR_SWAP_SIZE;
+}
+
 static bool find_payload(struct smr_shm_conn *conn, const struct reader *body,
 			 struct smr_command *command)
 {
@@ -268,6 +305,8 @@ static bool find_payload(struct smr_shm_conn *conn, const struct reader *body,
 			SMR_SAR_BUFFER_SIZE :
 			SMR_INJECT_MAX;
 
+	if (smr_command_is_swapped(command))
+		return find_swapped(conn, command);
 	if (copies && command->detail.len > most / copies)
 		return false;
 	if (!(command->flags & SMR_SLOT_POOLED)) {

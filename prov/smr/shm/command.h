@@ -20,7 +20,7 @@
 
 #include "base/settings.h"
 #include "mem/iov.h"
-#include "shm/conn.h"
+#include "shm/swap.h"
 
 /* How much of a long payload is pushed without waiting for the receiver. */
 enum smr_eager {
@@ -36,6 +36,7 @@ struct smr_command {
 	uint64_t data;
 	struct smr_detail detail;
 	const struct smr_span *spans;
+	bool swaps; /* a message is to go in a swap buffer, and one is held */
 
 	/* Of a command that was read. */
 	uint32_t slots;
@@ -90,6 +91,7 @@ static inline void smr_command_from_request(struct smr_command *command,
 					      .atomic_op = request->atomic_op,
 					      .len = request->len};
 	command->spans = request->spans;
+	command->swaps = false;
 }
 
 /*
@@ -112,6 +114,12 @@ uint8_t *smr_command_write(struct smr_slot *slot,
 bool smr_command_read(struct smr_shm_conn *conn, struct smr_slot *slot,
 		      struct smr_command *command);
 
+static inline bool smr_command_is_swapped(const struct smr_command *command)
+{
+	return command->flags & SMR_SLOT_POOLED &&
+	       command->detail.buffer & SMR_SWAP_MARK;
+}
+
 /* Whether nothing that comes later will use the command's pool buffer. */
 static inline bool smr_command_frees_buffer(const struct smr_command *command)
 {
@@ -123,7 +131,10 @@ static inline bool smr_command_frees_buffer(const struct smr_command *command)
 static inline void smr_command_consume(struct smr_shm_conn *conn,
 				       const struct smr_command *command)
 {
-	if (smr_command_frees_buffer(command))
+	if (smr_command_is_swapped(command))
+		smr_swap_keep(&conn->swap,
+			      smr_swap_named(command->detail.buffer));
+	else if (smr_command_frees_buffer(command))
 		smr_pool_free(&conn->rx.pool, command->detail.buffer);
 	if (command->op == SMR_OP_WRAP)
 		smr_consumer_wrap(&conn->rx.ring);

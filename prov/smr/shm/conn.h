@@ -153,6 +153,14 @@ struct smr_shm_rx {
 	bool short_of_memory;	/* its next command waits for some */
 };
 
+/* The swap buffers that this end holds: see swap.h. */
+struct smr_swap {
+	uint8_t held;	   /* a bit for each */
+	uint8_t last;	   /* the one that was drained last */
+	uint8_t exchanges; /* long payloads for which we expect one in return */
+	bool has_own;	   /* it has been given those that it starts with */
+};
+
 struct smr_shm_conn {
 	struct smr_link link; /* first: the service thread allocates us */
 	struct smr_conn base;
@@ -161,6 +169,7 @@ struct smr_shm_conn {
 	struct smr_shm_rx rx;
 	struct smr_distance distance;
 	struct smr_mr_cache mr_cache;
+	struct smr_swap swap;
 	bool hot;
 	bool damaged;
 };

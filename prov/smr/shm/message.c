@@ -99,6 +99,8 @@ int smr_shm_take_message(struct smr_shm_conn *conn,
 		.payload = command->payload,
 	};
 
+	if (arrival.len > SMR_SHORT_PAYLOAD)
+		smr_swap_begin(conn);
 	return command->flags & SMR_SLOT_ACK ?
 		       arrive_awaited(conn, command, &arrival) :
 		       smr_message_arrive(&conn->base, &arrival);

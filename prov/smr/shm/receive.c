@@ -69,6 +69,9 @@ static bool serve_command(struct smr_shm_conn *conn, struct smr_slot *slot)
 	conn->rx.short_of_memory = false;
 	smr_command_consume(conn, &command);
 	SMR_FAULT("command-consumed");
+	/* Refilled at once, a swap buffer keeps the peer from waiting. */
+	if (smr_command_is_swapped(&command) && !dlist_empty(&conn->tx.sar_txs))
+		smr_sar_txs_push(conn);
 	return true;
 }
 
@@ -87,8 +90,10 @@ static NOINLINE bool serve_slow(struct smr_shm_conn *conn,
 	/*
 	 * A few such commands fill the ring, so the sender needs it back soon.
 	 */
-	if (conn->rx.ring.pos - before > SMR_RING_COMMAND_SLOTS)
+	if (conn->rx.ring.pos - before > SMR_RING_COMMAND_SLOTS) {
 		smr_consumer_credit(&conn->rx.ring, conn->link.in);
+		smr_swap_begin(conn);
+	}
 	return true;
 }
 

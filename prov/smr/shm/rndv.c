@@ -120,6 +120,8 @@ void smr_rndv_rx_activate(struct smr_rndv_rx *rndv)
 	dlist_append(&conn->rx.rndvs, &rndv->entry);
 	hash_insert(&conn->shm->rndvs, &rndv->by_id, hash_of(conn, rndv->id));
 	conn->base.receiving++;
+	if (conn->tx.long_ops)
+		smr_swap_note_exchange(conn);
 }
 
 struct smr_rndv_rx *smr_rndv_rx_find(struct smr_shm_conn *conn, uint32_t id)

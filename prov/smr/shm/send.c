@@ -14,6 +14,8 @@
 #include "shm/rma_direct.h"
 #include "util/topo.h"
 
+#define SWAP_UNLESS_HEAP ((size_t) 16 * 1024)
+
 static bool receiver_may_cma(struct smr_shm_conn *conn)
 {
 	/* Relaxed: advice from the receiver's smr_shm_can_read(). */
@@ -59,6 +61,10 @@ static void choose_method(struct smr_op *op, size_t len)
 		op->method = smr_settings.method - SMR_PIN_SAR;
 		if (!smr_methods[op->method].by_segments && !may_cma)
 			op->method = SMR_METHOD_SAR;
+	} else if (smr_swap_suits_exchange(conn)) {
+		op->sar.swaps = true;
+		op->method =
+			conn->distance.far ? SMR_METHOD_SAR_NT : SMR_METHOD_SAR;
 	} else if ((op->tuner = find_tuner(conn, may_cma))) {
 		struct smr_tuner_input input = {
 			.may_cma = may_cma && len >= smr_settings.cma_size,
@@ -85,13 +91,22 @@ static bool receiver_wants_headers(struct smr_shm_conn *conn)
 	return unlikely(smr_shm_restraints(conn) & SMR_RESTRAIN_RENDEZVOUS);
 }
 
+/* By default, an exchange fills its swap buffers without being asked. */
+static size_t eager_limit(const struct smr_op *op)
+{
+	return op->sar.swaps &&
+			       !smr_setting_is_given(&smr_settings.eager_size) ?
+		       SMR_SWAP_BUFFERS * SMR_SWAP_SIZE :
+		       smr_settings.eager_size;
+}
+
 /* Behind other long payloads, waiting for the receiver's GO costs nothing. */
 static enum smr_eager eagerness(const struct smr_op *op, size_t len)
 {
 	if (!smr_methods[op->method].by_segments || !smr_settings.eager_size ||
 	    receiver_wants_headers(op->conn))
 		return SMR_EAGER_NONE;
-	if (len <= smr_settings.eager_size)
+	if (len <= eager_limit(op))
 		return SMR_EAGER_ALL;
 	return op->conn->tx.long_ops ? SMR_EAGER_NONE : SMR_EAGER_PART;
 }
@@ -101,6 +116,7 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 {
 	struct smr_sar_tx *sar = &op->sar;
 
+	sar->swaps = false;
 	if (smr_heap_has(payload))
 		op->method = SMR_METHOD_MAPPED;
 	else if (payload->len <= op->conn->base.ctx->config.inject_size)
@@ -115,7 +131,7 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 	sar->offset = 0;
 	sar->end = command->detail.eager == SMR_EAGER_NONE ?
 			   0 :
-			   MIN(payload->len, smr_settings.eager_size);
+			   MIN(payload->len, eager_limit(op));
 	sar->op = SMR_OP_DATA;
 	sar->non_temporal = smr_methods[op->method].non_temporal;
 	sar->error = 0;
@@ -161,6 +177,7 @@ static int send_awaited(struct smr_shm_conn *conn,
 	if (request->flags & FI_FENCE)
 		command->flags |= SMR_SLOT_FENCE;
 	command->detail.id = op->sar.id;
+	op->is_long &= !command->swaps;
 	if (command->flags & SMR_SLOT_LONG) {
 		/* The tuner must not count a payload that is then refused. */
 		if (!smr_producer_reserve(&conn->tx.ring,
@@ -190,6 +207,26 @@ static int send_awaited(struct smr_shm_conn *conn,
 	return 0;
 }
 
+/*
+ * What an idle sender has warmed the ring for is better off there, and a long
+ * payload in the heap needs only one copy.
+ */
+static bool suits_swap(struct smr_shm_conn *conn,
+		       const struct smr_request *request)
+{
+	size_t len = request->len;
+
+	if (!conn->swap.held || len <= SMR_SHORT_PAYLOAD ||
+	    len > SMR_SWAP_SIZE || smr_shm_restraints(conn))
+		return false;
+	if (len <= conn->base.ctx->config.inject_size)
+		return !smr_command_suits_queue(conn, len,
+						smr_ring_slots_for(len));
+	return smr_settings.method == SMR_PIN_NONE &&
+	       len <= smr_settings.eager_size &&
+	       (len < SWAP_UNLESS_HEAP || !smr_heap_has(&request->payload));
+}
+
 static int send_message(struct smr_shm_conn *conn,
 			const struct smr_request *request)
 {
@@ -198,7 +235,9 @@ static int send_message(struct smr_shm_conn *conn,
 	int err;
 
 	smr_command_from_request(&command, request);
-	if (is_long(conn, request) || is_held_back(conn, request))
+	command.swaps = suits_swap(conn, request);
+	if (!command.swaps &&
+	    (is_long(conn, request) || is_held_back(conn, request)))
 		command.flags |= SMR_SLOT_LONG;
 	if (smr_restraints_refuse(smr_shm_restraints(conn),
 				  command.flags & SMR_SLOT_LONG))

@@ -65,7 +65,7 @@ static void push_buffer(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 		sar->source.len <= SHORT_PAYLOAD && conn->tx.long_ops <= 1 ?
 			SHORT_SEGMENT :
 			SMR_SAR_BUFFER_SIZE;
-	copy_fn *copy = sar->non_temporal ? copy_streaming : copy_cached;
+	copy_fn *copy = sar->non_temporal ? copy_streaming : copy_to_shared;
 	struct smr_command segment;
 	bool more = true;
 
@@ -87,6 +87,33 @@ static void push_buffer(struct smr_shm_conn *conn, struct smr_sar_tx *sar,
 	conn->tx.pool_mark = conn->tx.ring.pos;
 }
 
+/* A slot has been reserved, and a swap buffer is held. */
+static void push_swapped(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
+{
+	size_t len = MIN(sar->end - sar->offset, SMR_SWAP_SIZE);
+	unsigned number = smr_swap_take(&conn->swap);
+	struct smr_command segment;
+
+	fetch(conn, sar, smr_swap_bytes(conn, number), len, copy_to_shared);
+	describe(&segment, sar, len);
+	segment.flags |= SMR_SLOT_POOLED;
+	segment.detail.buffer = (uint8_t) (SMR_SWAP_MARK | number);
+	smr_command_write(smr_producer_slot(&conn->tx.ring), &segment, 0);
+	smr_producer_publish(&conn->tx.ring, 1);
+	SMR_FAULT("piece-published");
+}
+
+/*
+ * If so, they bring swap buffers or else end soon. The peer cannot be waiting
+ * for the same, since what we do not hold is with it, or on its way.
+ */
+static bool segments_are_coming(const struct smr_shm_conn *conn)
+{
+	return conn->swap.has_own && !dlist_empty(&conn->rx.rndvs) &&
+	       dlist_first(&conn->rx.rndvs, struct smr_rndv_rx, entry)
+		       ->by_segments;
+}
+
 static bool push(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 {
 	struct smr_buf_ref buf_ref;
@@ -94,6 +121,12 @@ static bool push(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 	if (sar->end - sar->offset <= SMR_SEGMENT_INLINE_MAX)
 		return push_inline(conn, sar);
 	if (!smr_producer_reserve(&conn->tx.ring, 1))
+		return false;
+	if (sar->swaps && conn->swap.held) {
+		push_swapped(conn, sar);
+		return true;
+	}
+	if (sar->swaps && segments_are_coming(conn))
 		return false;
 	if (smr_buf_ref_take(conn, &buf_ref, SMR_POOL_SAR,
 
@@ -157,6 +190,7 @@ bool smr_sar_reply_now(struct smr_shm_conn *conn, uint32_t id, const void *data,
 	struct iov_list payload;
 
 	segment.op = SMR_OP_REPLY;
+	segment.swaps = false;
 	segment.flags = SMR_SLOT_DETAIL;
 	segment.tag = segment.data = 0;
 	segment.detail = (struct smr_detail){.id = id, .len = len};

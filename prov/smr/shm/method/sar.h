@@ -29,6 +29,7 @@ struct smr_sar_tx {
 	size_t end;
 	uint32_t id;
 	uint8_t op; /* SMR_OP_DATA or SMR_OP_REPLY */
+	bool swaps; /* it prefers swap buffers to those of the pools */
 	bool non_temporal;
 	int error; /* the source is gone; sent in the last segment */
 	/* If not NULL, runs after the last segment or an abort. */

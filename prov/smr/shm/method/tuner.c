@@ -33,7 +33,7 @@
 #define EARLY_SAMPLES 5
 
 /* A loser rests until its trials cost about one part in this many. */
-#define TIMEOUT 128u
+#define TRIAL_SHARE 128u
 
 /* A trial that finds no idle moment goes ahead after this many payloads. */
 #define OVERDUE_MAX 256
@@ -163,7 +163,7 @@ enum smr_method smr_tuner_choose(struct smr_tuner *tuner, size_t len,
 		return sizes->best;
 	record = &sizes->methods[due];
 	*record = (struct smr_method_record){
-		.rest = TIMEOUT * trial_length(class),
+		.rest = TRIAL_SHARE * trial_length(class),
 		.warming = warming_for(due, len, input)};
 	sizes->overdue = 0;
 	sizes->trial = (uint8_t) due;
@@ -179,8 +179,8 @@ static void rest(struct smr_method_record *loser, uint32_t best_cost,
 	uint64_t lag = MIN(loser->cost, 16 * (uint64_t) best_cost) -
 		       MIN(loser->cost, best_cost) + best_cost / 4;
 
-	loser->rest =
-		(uint32_t) (lag * TIMEOUT * trial_length(class) / best_cost);
+	loser->rest = (uint32_t) (lag * TRIAL_SHARE * trial_length(class) /
+				  best_cost);
 }
 
 /*
@@ -223,13 +223,13 @@ static void watch_for_drift(struct smr_size_class *sizes)
 
 /* Whether even the best of a trial's first payloads shows it to be lost. */
 static bool is_hopeless(const struct smr_size_class *sizes,
-			enum smr_method method)
+			enum smr_method method, unsigned length)
 {
 	const struct smr_method_record *record = &sizes->methods[method];
 	uint32_t best_cost = sizes->methods[sizes->best].cost;
 
 	return sizes->trial_left && sizes->trial == method && best_cost &&
-	       record->samples == EARLY_SAMPLES &&
+	       record->samples == MIN(EARLY_SAMPLES, length / 2) &&
 	       record->least > best_cost + best_cost / 2;
 }
 
@@ -252,7 +252,7 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 		record->sum += cost;
 		record->worst = MAX(record->worst, cost);
 	}
-	if (is_hopeless(sizes, method)) {
+	if (is_hopeless(sizes, method, length)) {
 		sizes->trial_left = 0;
 		record->cost = record->least;
 	} else if (record->samples == length) {
@@ -274,7 +274,7 @@ void smr_tuner_record_failure(struct smr_tuner *tuner, size_t len)
 {
 	unsigned class = class_of(len);
 	struct smr_size_class *sizes = &tuner->classes[class];
-	struct smr_method_record failed = {.rest = 4 * TIMEOUT *
+	struct smr_method_record failed = {.rest = 4 * TRIAL_SHARE *
 						   trial_length(class)};
 
 	sizes->methods[SMR_METHOD_CMA] = failed;
