@@ -288,6 +288,8 @@ static bool find_swapped(struct smr_shm_conn *conn, struct smr_command *command)
 
 	command->payload =
 		smr_swap_bytes(conn, smr_swap_named(command->detail.buffer));
+	if (!command->payload)
+		return false;
 	/* The first lines travel while the message is matched. */
 	for (size_t at = 0; at < MIN(len, PREFETCHED); at += CACHE_LINE)
 		__builtin_prefetch(command->payload + at);

@@ -27,20 +27,20 @@
 /* In a command's buffer field, beside the sender's number for the buffer. */
 #define SMR_SWAP_MARK 0x80u
 
-/* Later peers start with none, which bounds the memory of a region. */
-#define SMR_SWAP_CHANNELS 32u
-
 /* After one exchange, so many more are expected. */
 #define SMR_SWAP_EXCHANGES 4
 
+/* NULL if that channel has none. */
 static inline uint8_t *smr_swap_bytes(struct smr_shm_conn *conn,
 				      unsigned number)
 {
-	struct smr_channel *channel = number < SMR_SWAP_BUFFERS ?
-					      conn->link.out.channel :
-					      conn->link.in;
+	const struct smr_link *link = &conn->link;
+	bool is_out = number < SMR_SWAP_BUFFERS;
 
-	return channel->swap[number % SMR_SWAP_BUFFERS];
+	if ((is_out ? link->out.index : link->index) >= SMR_SWAP_CHANNELS)
+		return NULL;
+	return (uint8_t *) (is_out ? link->out.channel : link->in) +
+	       SMR_CHANNEL_SIZE + number % SMR_SWAP_BUFFERS * SMR_SWAP_SIZE;
 }
 
 /* Our number for the buffer that the peer's command names. */

@@ -173,10 +173,6 @@ enum smr_rx_flag {
 #define SMR_RESPONSE_SLOTS 4368u
 #define SMR_COPY_CHUNKS 8
 
-/* Each channel has these for its pair of endpoints: see shm/swap.h. */
-#define SMR_SWAP_BUFFERS 2
-#define SMR_SWAP_SIZE ((size_t) 64 * 1024)
-
 /*
  * All that one sender gives the owner. The response queue grows down and the
  * command queue up from the page that holds the control lines, so a quiet
@@ -205,12 +201,15 @@ struct smr_channel {
 
 	struct smr_copy_chunk chunks[SMR_COPY_CHUNKS];
 	struct smr_slot slots[SMR_RING_SLOTS]; /* sender */
-
-	/* Whichever end holds one writes it. */
-	uint8_t swap[SMR_SWAP_BUFFERS][SMR_SWAP_SIZE];
 };
 
 #define SMR_CHANNEL_SIZE SMR_PART_SIZE(struct smr_channel)
+
+/* Each of a region's first channels is followed by these: see shm/swap.h. */
+#define SMR_SWAP_CHANNELS 16u
+#define SMR_SWAP_BUFFERS 2
+#define SMR_SWAP_SIZE ((size_t) 64 * 1024)
+#define SMR_SWAP_AREA (SMR_SWAP_BUFFERS * SMR_SWAP_SIZE)
 
 #define SMR_POOLS 2
 #define SMR_INJECT_BUFFERS 32

@@ -16,8 +16,10 @@
 #include "util/freestack.h"
 #include "util/topo.h"
 
-#define EXTENT_CHANNELS 32u
-#define EXTENT_SIZE (EXTENT_CHANNELS * SMR_CHANNEL_SIZE)
+#define EXTENT_CHANNELS 16u
+
+static_assert(SMR_SWAP_CHANNELS % EXTENT_CHANNELS == 0,
+	      "the channels of an extent have one size");
 
 /*
  * This many channels from SMR_TIER_LARGE on each cost the rings' budget a page.
@@ -28,7 +30,7 @@
  * Huge pages are all taken at once and cannot be counted on later. So they hold
  * the header, the pools and the first extent; the rest has small pages.
  */
-#define HUGE_SIZE (SMR_CHANNELS_OFFSET + EXTENT_SIZE)
+#define HUGE_SIZE channel_offset(EXTENT_CHANNELS)
 
 /* The owner maps channels a group at a time. */
 struct smr_extent {
@@ -38,7 +40,19 @@ struct smr_extent {
 
 static size_t channel_offset(uint32_t index)
 {
-	return SMR_CHANNELS_OFFSET + index * SMR_CHANNEL_SIZE;
+	return SMR_CHANNELS_OFFSET + index * SMR_CHANNEL_SIZE +
+	       MIN(index, SMR_SWAP_CHANNELS) * SMR_SWAP_AREA;
+}
+
+static size_t channel_size(uint32_t index)
+{
+	return SMR_CHANNEL_SIZE +
+	       (index < SMR_SWAP_CHANNELS ? SMR_SWAP_AREA : 0);
+}
+
+static size_t extent_size(uint32_t extent)
+{
+	return EXTENT_CHANNELS * channel_size(extent * EXTENT_CHANNELS);
 }
 
 static size_t in_file(size_t offset)
@@ -122,7 +136,7 @@ void smr_region_destroy(struct smr_region *region)
 {
 	for (uint32_t i = 0; i < region->extent_count; i++) {
 		if (!is_huge(region->huge_size, i * EXTENT_CHANNELS))
-			munmap(region->extents[i].channels, EXTENT_SIZE);
+			munmap(region->extents[i].channels, extent_size(i));
 		free(region->extents[i].unused);
 	}
 	free(region->extents);
@@ -136,6 +150,7 @@ void smr_region_destroy(struct smr_region *region)
 static int add_extent(struct smr_region *region)
 {
 	size_t offset = channel_offset(region->extent_count * EXTENT_CHANNELS);
+	size_t size = extent_size(region->extent_count);
 	struct smr_extent *extent;
 	int err;
 
@@ -146,7 +161,7 @@ static int add_extent(struct smr_region *region)
 	region->extents = extent;
 	extent += region->extent_count;
 
-	err = smr_memfd_grow(region->fd, in_file(offset + EXTENT_SIZE));
+	err = smr_memfd_grow(region->fd, in_file(offset + size));
 	if (err)
 		return err;
 	extent->unused = malloc(freestack_size(EXTENT_CHANNELS));
@@ -154,12 +169,12 @@ static int add_extent(struct smr_region *region)
 		return -ENOMEM;
 	extent->channels = region->huge_size && !region->extent_count ?
 				   start_of(region->header) + offset :
-				   map(region->fd, offset, EXTENT_SIZE);
+				   map(region->fd, offset, size);
 	if (!extent->channels) {
 		free(extent->unused);
 		return -ENOMEM;
 	}
-	place(region, extent->channels, EXTENT_SIZE);
+	place(region, extent->channels, size);
 	freestack_init(extent->unused, EXTENT_CHANNELS);
 	region->extent_count++;
 	return 0;
@@ -198,7 +213,8 @@ struct smr_channel *smr_region_channel(struct smr_region *region,
 {
 	char *channels = region->extents[index / EXTENT_CHANNELS].channels;
 
-	return (void *) (channels + index % EXTENT_CHANNELS * SMR_CHANNEL_SIZE);
+	return (void *) (channels +
+			 index % EXTENT_CHANNELS * channel_size(index));
 }
 
 void smr_region_remove_channel(struct smr_region *region, uint32_t index)
@@ -218,7 +234,7 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 		memory_order_relaxed);
 	if (is_huge(region->huge_size, index) ||
 	    !smr_memfd_decommit(region->fd, in_file(channel_offset(index)),
-				SMR_CHANNEL_SIZE))
+				channel_size(index)))
 		memset(channel, 0, sizeof(*channel));
 	freestack_push(region->extents[index / EXTENT_CHANNELS].unused,
 		       index % EXTENT_CHANNELS);
@@ -312,12 +328,12 @@ int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool half_pool)
 	char *front, *channel;
 
 	if (smr_memfd_size(fd, &size) ||
-	    size < in_file(channel_offset(index)) + SMR_CHANNEL_SIZE)
+	    size < in_file(channel_offset(index)) + channel_size(index))
 		return -EPROTO;
 	front = map(fd, SMR_HEADER_OFFSET - header_in_view(&made), front_size);
 	if (!front)
 		return -errno;
-	channel = map(fd, channel_offset(index), SMR_CHANNEL_SIZE);
+	channel = map(fd, channel_offset(index), channel_size(index));
 	if (!channel) {
 		munmap(front, front_size);
 		return -ENOMEM;
@@ -349,7 +365,7 @@ int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 	view->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
 	view->huge_size = size;
 	if (is_huge(size, index)) {
-		munmap(view->channel, SMR_CHANNEL_SIZE);
+		munmap(view->channel, channel_size(index));
 		view->channel = (void *) (base + channel_offset(index));
 	}
 	return 0;
@@ -362,5 +378,5 @@ void smr_view_unmap(struct smr_view *view)
 	else
 		unmap_front(view);
 	if (!is_huge(view->huge_size, view->index))
-		munmap(view->channel, SMR_CHANNEL_SIZE);
+		munmap(view->channel, channel_size(view->index));
 }
