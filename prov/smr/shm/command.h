@@ -132,8 +132,7 @@ static inline void smr_command_consume(struct smr_shm_conn *conn,
 				       const struct smr_command *command)
 {
 	if (smr_command_is_swapped(command))
-		smr_swap_keep(&conn->swap,
-			      smr_swap_named(command->detail.buffer));
+		smr_swap_keep(conn, smr_swap_named(command->detail.buffer));
 	else if (smr_command_frees_buffer(command))
 		smr_pool_free(&conn->rx.pool, command->detail.buffer);
 	if (command->op == SMR_OP_WRAP)

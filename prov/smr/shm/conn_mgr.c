@@ -212,8 +212,10 @@ static bool adopt(struct smr_shm *shm, struct smr_link *link)
 	smr_rx_flags_store(link->in, 0);
 	shm->by_channel[link->index] = conn;
 	if (link->index == SMR_TIER_LARGE)
-		smr_shm_foreach_conn(shm, each)
+		smr_shm_foreach_conn(shm, each) {
 			smr_pool_use_half(&each->tx.pool);
+			smr_swap_end(each);
+		}
 	ctx->local_peers += !link->is_own_process;
 	smr_idle_note_processes((long) ctx->local_peers + 1);
 	/* Its bell may have rung before we knew the channel. */

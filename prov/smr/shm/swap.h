@@ -49,10 +49,15 @@ static inline unsigned smr_swap_named(uint8_t buffer)
 	return (buffer + SMR_SWAP_BUFFERS) % (2 * SMR_SWAP_BUFFERS);
 }
 
-static inline void smr_swap_keep(struct smr_swap *swap, unsigned number)
+/* Frees the memory of the buffers that we hold, and of any that come later. */
+void smr_swap_end(struct smr_shm_conn *conn);
+
+static inline void smr_swap_keep(struct smr_shm_conn *conn, unsigned number)
 {
-	swap->held |= 1u << number;
-	swap->last = (uint8_t) number;
+	conn->swap.held |= 1u << number;
+	conn->swap.last = (uint8_t) number;
+	if (unlikely(conn->swap.has_ended))
+		smr_swap_end(conn);
 }
 
 /* One must be held. The one drained last is the likeliest to be in cache. */
@@ -90,7 +95,8 @@ static inline bool smr_swap_suits_exchange(struct smr_shm_conn *conn)
 {
 	if (conn->base.receiving)
 		smr_swap_note_exchange(conn);
-	if (!conn->swap.exchanges || conn->link.out.index >= SMR_SWAP_CHANNELS)
+	if (!conn->swap.exchanges || conn->swap.has_ended ||
+	    conn->link.out.index >= SMR_SWAP_CHANNELS)
 		return false;
 	conn->swap.exchanges--;
 	return true;
