@@ -35,11 +35,15 @@ static bool has_shared_mapping(const struct iovec *range)
 /* Peers map private heap buffers too, but apply only CPU atomics to them. */
 bool smr_range_is_shared(const struct iovec *range)
 {
-	struct smr_segment *segment =
-		smr_segment_hold(range->iov_base, range->iov_len);
-	bool shared = segment ? segment->flags & FI_SMR_SHARED :
-				has_shared_mapping(range);
+	struct smr_segment *segment;
+	bool shared;
 
+	if (&smr_preload_v1 &&
+	    smr_preload_v1.owns(range->iov_base, range->iov_len))
+		return false;
+	segment = smr_segment_hold(range->iov_base, range->iov_len);
+	shared = segment ? segment->flags & FI_SMR_SHARED :
+			   has_shared_mapping(range);
 	smr_segment_release(segment);
 	return shared;
 }

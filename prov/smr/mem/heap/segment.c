@@ -213,8 +213,11 @@ static void update_shadow(size_t from)
 
 		atomic_store_explicit(&extents[i].start, start,
 				      memory_order_relaxed);
-		atomic_store_explicit(&extents[i].end, start + segment->len,
-				      memory_order_relaxed);
+		/* Only the library knows which of its pages peers can map. */
+		atomic_store_explicit(
+			&extents[i].end,
+			segment->is_preloaded ? start : start + segment->len,
+			memory_order_relaxed);
 	}
 	atomic_store_explicit(&shadow.count, count(), memory_order_relaxed);
 	/* Release, to the first load of smr_segments_cover(). */
@@ -263,7 +266,7 @@ static void withdraw(struct smr_segment *segment)
 
 static void destroy(struct smr_segment *segment)
 {
-	if (segment->base)
+	if (segment->base && !segment->is_preloaded)
 		munmap(segment->base, segment->len);
 	smr_fd_close(segment->fd);
 	free(segment);
@@ -317,7 +320,7 @@ int smr_segment_create(size_t len, size_t align, uint64_t flags,
 	return fd < 0 ? fd : smr_segment_adopt(fd, len, align, flags, segment);
 }
 
-struct smr_segment *smr_segment_hold(const void *addr, size_t len)
+static struct smr_segment *hold(const void *addr, size_t len)
 {
 	struct smr_segment *segment;
 
@@ -329,6 +332,54 @@ struct smr_segment *smr_segment_hold(const void *addr, size_t len)
 		segment->refs++;
 	table_unlock();
 	return segment;
+}
+
+static bool preload_has(const void *addr, size_t len)
+{
+	return &smr_preload_v1 && smr_preload_v1.has(addr, len);
+}
+
+/* The segment's own reference is never released, as it lasts for good. */
+static void enter_preloaded(const void *addr)
+{
+	struct smr_segment *segment = calloc(1, sizeof(*segment));
+	struct iovec extent;
+	bool is_entered;
+	int fd;
+
+	if (!segment)
+		return;
+	fd = SMR_FD_OPEN(smr_preload_v1.open(addr, &extent));
+	*segment = (struct smr_segment){.base = extent.iov_base,
+					.len = extent.iov_len,
+					.page_size = (size_t) getpagesize(),
+					.fd = fd,
+					.refs = 1,
+					.is_preloaded = true};
+	is_entered = fd >= 0 && !open_segment_table();
+	if (is_entered) {
+		table_lock();
+		is_entered = !find(addr, 0) && !enter(segment);
+		table_unlock();
+	}
+	if (!is_entered)
+		destroy(segment);
+}
+
+struct smr_segment *smr_segment_hold(const void *addr, size_t len)
+{
+	struct smr_segment *segment = hold(addr, len);
+
+	if (preload_has(addr, len)) {
+		if (segment)
+			return segment;
+		enter_preloaded(addr);
+		return hold(addr, len);
+	}
+	if (!segment || !segment->is_preloaded)
+		return segment;
+	smr_segment_release(segment);
+	return NULL;
 }
 
 void smr_segment_release(struct smr_segment *segment)
@@ -375,15 +426,18 @@ bool smr_segments_cover(const struct iov_list *list)
 {
 	struct extent *extents = shadow_extents();
 
-	for (int tries = 0; extents && tries < SEARCH_TRIES; tries++) {
+	for (int tries = 0; tries < SEARCH_TRIES; tries++) {
 		/* Acquire, from update_shadow(). */
 		unsigned version = atomic_load_explicit(&shadow.version,
 							memory_order_acquire);
 		bool covered = true;
 
 		for (size_t i = 0; i < list->count && covered; i++)
-			covered = !list->iov[i].iov_len ||
-				  shadow_has(extents, &list->iov[i]);
+			covered =
+				!list->iov[i].iov_len ||
+				preload_has(list->iov[i].iov_base,
+					    list->iov[i].iov_len) ||
+				(extents && shadow_has(extents, &list->iov[i]));
 		acquire_fence();
 		if (!(version % 2) &&
 		    version == atomic_load_explicit(&shadow.version,

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "mem/heap/preload.h"
 #include "mem/iov.h"
 
 /* The segment table: a shared array of each slot's serial number, or 0. */
@@ -29,6 +30,7 @@ struct smr_segment {
 	uint64_t serial;
 	uint32_t slot;
 	int fd;
+	bool is_preloaded;	 /* mapped by the library of smr-heap(7) */
 	size_t refs;		 /* under the table's lock */
 	struct smr_arena *arena; /* under the allocator's */
 };
@@ -61,11 +63,12 @@ int smr_map_unforked(int fd, size_t len, size_t align, bool writable,
 extern _Atomic size_t smr_segment_count;
 bool smr_segments_cover(const struct iov_list *list);
 
-/* Whether each piece lies in a segment. One test in a process with none. */
+/* Whether each piece lies in a segment. Cheap in a process with none. */
 static inline bool smr_heap_has(const struct iov_list *list)
 {
 	/* Relaxed: the application orders an allocation before its use. */
-	return unlikely(atomic_load_explicit(&smr_segment_count,
+	return unlikely(&smr_preload_v1 ||
+			atomic_load_explicit(&smr_segment_count,
 					     memory_order_relaxed)) &&
 	       smr_segments_cover(list);
 }
