@@ -39,11 +39,13 @@ static pthread_mutex_t one_fork = PTHREAD_MUTEX_INITIALIZER;
 
 /* Under that lock. */
 static bool is_copied;
+static off_t next_hole;
 static struct range stack_in_use;
 static bool stack_is_private;
 
 static pid_t (*next_bare_fork)(void);
-static bool is_watching;
+static bool is_registered;
+static bool is_watching; /* never, if the library has stepped aside */
 
 static void copy_stack(void)
 {
@@ -78,7 +80,8 @@ static bool copy_to_snapshot(const struct range *range)
 	struct segment *segment = range->segment;
 
 	return pages_copy(range,
-			  segment->snapshot + (range->start - segment->base));
+			  segment->snapshot + (range->start - segment->base),
+			  &next_hole);
 }
 
 /* Even an empty segment has one, so that its address stays taken in a child. */
@@ -89,6 +92,7 @@ static bool take_snapshots(void)
 	for (size_t i = 0; (segment = segment_at(i)); i++) {
 		if (segment->is_inherited)
 			continue;
+		next_hole = 0;
 		segment->snapshot = map_blank(segment->len);
 		if (!segment->snapshot ||
 		    !runs_visit(segment, copy_to_snapshot))
@@ -101,6 +105,8 @@ static void before_fork(void)
 {
 	int saved = errno;
 
+	if (!is_watching)
+		return;
 	pthread_mutex_lock(&one_fork);
 	runs_pause(true);
 	is_copied = secure_stack() && take_snapshots();
@@ -111,6 +117,8 @@ static void in_parent(void)
 {
 	struct segment *segment;
 
+	if (!is_watching)
+		return;
 	for (size_t i = 0; (segment = segment_at(i)); i++) {
 		if (segment->snapshot)
 			syscall(SYS_munmap, segment->snapshot, segment->len);
@@ -138,6 +146,8 @@ static void in_child(void)
 	struct segment *segment;
 	int saved = errno;
 
+	if (!is_watching)
+		return;
 	for (size_t i = 0; is_copied && (segment = segment_at(i)); i++)
 		is_copied = segment->is_inherited || inherit(segment);
 	if (!is_copied) {
@@ -150,17 +160,21 @@ static void in_child(void)
 	errno = saved;
 }
 
+/* A sanitizer gets here as it starts, when it could not serve pthread_once. */
 static void register_handlers(void)
 {
-	is_watching = !next()->register_atfork(before_fork, in_parent, in_child,
-					       NULL);
+	static atomic_flag is_tried = ATOMIC_FLAG_INIT;
+
+	/* Relaxed: the first call is at the latest our constructor's. */
+	if (!atomic_flag_test_and_set_explicit(&is_tried, memory_order_relaxed))
+		is_registered = !next()->register_atfork(before_fork, in_parent,
+							 in_child, NULL);
 }
 
 bool fork_watch(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, register_handlers);
+	register_handlers();
+	is_watching = is_registered;
 	return is_watching;
 }
 
@@ -172,8 +186,16 @@ EXPORT pid_t _Fork(void);
 int __register_atfork(void (*prepare)(void), void (*parent)(void),
 		      void (*child)(void), void *library)
 {
-	fork_watch();
+	register_handlers();
 	return next()->register_atfork(prepare, parent, child, library);
+}
+
+/* Ahead of time, since _Fork is meant for signal handlers. */
+__attribute__((constructor)) static void find_bare_fork(void)
+{
+	next_bare_fork = dlsym(RTLD_NEXT, "_Fork");
+	if (!next_bare_fork)
+		dlerror();
 }
 
 /* The fork that runs no handlers, in glibc since 2.34. */
@@ -182,7 +204,7 @@ pid_t _Fork(void)
 	pid_t pid;
 
 	if (!next_bare_fork)
-		next_bare_fork = dlsym(RTLD_NEXT, "_Fork");
+		find_bare_fork();
 	before_fork();
 	pid = next_bare_fork();
 	if (pid)

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Registers the fork handlers, once. False if that failed. */
+/* Does so from now on. False if the fork handlers cannot be registered. */
 bool fork_watch(void);
 
 #endif

@@ -46,20 +46,22 @@ static bool read_fully(int fd, char *to, off_t from, off_t end)
 }
 
 /* Pages that were never touched stay that way, in the file and in the copy. */
-static bool copy_from_file(int fd, const struct range *range, char *copy)
+static bool copy_from_file(int fd, const struct range *range, char *copy,
+			   off_t *hole)
 {
 	off_t start = offset_of(range), end = start + (off_t) range_len(range);
-	off_t data, hole = start;
 
-	while (hole < end) {
-		data = lseek(fd, hole, SEEK_DATA);
-		if (data < 0)
-			return errno == ENXIO;
-		if (data >= end)
-			break;
-		hole = lseek(fd, data, SEEK_HOLE);
-		if (hole < 0 || !read_fully(fd, copy + (data - start), data,
-					    MIN(hole, end)))
+	for (off_t at = start; at < end; at = *hole) {
+		if (at >= *hole) {
+			at = lseek(fd, at, SEEK_DATA);
+			if (at < 0)
+				return errno == ENXIO;
+			if (at >= end)
+				break;
+			*hole = lseek(fd, at, SEEK_HOLE);
+		}
+		if (*hole < 0 ||
+		    !read_fully(fd, copy + (at - start), at, MIN(*hole, end)))
 			return false;
 	}
 	return true;
@@ -81,7 +83,7 @@ static bool copy_from_mapping(const struct range *range, char *copy)
 	return is_readable;
 }
 
-bool pages_copy(const struct range *range, char *copy)
+bool pages_copy(const struct range *range, char *copy, off_t *hole)
 {
 	int fd = segment_fd(range->segment);
 	struct range rest = *range, part;
@@ -92,7 +94,7 @@ bool pages_copy(const struct range *range, char *copy)
 		if (marks_split(&rest, &part) & MARK_PRIVATE)
 			continue;
 		if (!(fd < 0 ? copy_from_mapping(&part, to) :
-			       copy_from_file(fd, &part, to)))
+			       copy_from_file(fd, &part, to, hole)))
 			return false;
 	}
 	return true;
@@ -126,7 +128,7 @@ static bool make_part_private(const struct range *part)
 
 	if (!copy)
 		return false;
-	if (pages_copy(part, copy)) {
+	if (pages_copy(part, copy, &(off_t){0})) {
 		/* This loses no shared page, but tells the memory hooks. */
 		next()->madvise(part->start, range_len(part), MADV_DONTNEED);
 		if (pages_replace(part, copy)) {

@@ -10,7 +10,7 @@
 
 #include "segments.h"
 
-/* From now on, buffers of up to this length are served. 0 stops that. */
+/* From now on, buffers of up to this length are served. */
 void runs_serve(size_t longest);
 
 /* NULL if the usual allocator should serve. Align is 0 or a power of two. */

@@ -76,7 +76,7 @@ struct segment *segment_of(const void *addr);
 /* The descriptor, or -1 if its number no longer leads to the file. */
 int segment_fd(struct segment *segment);
 
-/* Maps the file over the range, with no protection and no marks. */
+/* Maps the file over the range, readable, writable and unmarked. */
 bool segment_remap(const struct range *range);
 
 /* Zeroed private memory that takes no room until it is touched, or NULL. */

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -32,21 +33,37 @@ static bool in_same_library(const void *one, const void *other)
 	       first.dli_fbase == second.dli_fbase;
 }
 
+/* A program that takes free's address lists it, without defining it. */
+static bool is_overridden(void)
+{
+	void *first = dlsym(RTLD_DEFAULT, "free");
+	const ElfW(Sym) *symbol = NULL;
+	Dl_info info;
+
+	return !in_same_library(first, next_find) &&
+	       dladdr1(first, &info, (void **) &symbol, RTLD_DL_SYMENT) &&
+	       symbol && symbol->st_shndx != SHN_UNDEF;
+}
+
 /* A checker must see every buffer, and another allocator may assume it does. */
 static bool has_other_allocator(void)
 {
 	const char *preloaded = getenv("LD_PRELOAD");
 
 	return (preloaded && strstr(preloaded, "/vgpreload_")) ||
+	       is_overridden() ||
 	       !in_same_library(next()->malloc, gnu_get_libc_version());
 }
 
-/* Segments are far longer than their buffers, and each peer maps them too. */
-static bool has_address_limit(void)
+/*
+ * Segments are far longer than their buffers, so they would use up RLIMIT_AS.
+ * They would escape RLIMIT_DATA.
+ */
+static bool is_limited(int resource)
 {
 	struct rlimit limit;
 
-	return !getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY;
+	return !getrlimit(resource, &limit) && limit.rlim_cur != RLIM_INFINITY;
 }
 
 /* A file's page is charged when it is touched, so a refusal would be SIGBUS. */
@@ -69,8 +86,8 @@ __attribute__((constructor)) static void start(void)
 
 	page_shift = (unsigned) __builtin_ctz((unsigned) getpagesize());
 	/* The kernel may refuse a longer request, which a file would hide. */
-	if (!has_other_allocator() && !has_address_limit() &&
-	    !forbids_overcommit() && fork_watch())
+	if (!has_other_allocator() && !is_limited(RLIMIT_AS) &&
+	    !is_limited(RLIMIT_DATA) && !forbids_overcommit() && fork_watch())
 		runs_serve((size_t) sysconf(_SC_PHYS_PAGES) << page_shift);
 	errno = saved;
 }

@@ -16,6 +16,9 @@
 
 #define REST SMR_SEC
 
+/* A mapping must be aligned to this to use transparent huge pages. */
+#define HUGE_PAGE ((size_t) 2 << 20)
+
 static struct smr_mapping *follow(struct smr_mapping *_Atomic *pointer)
 {
 	/* Acquire, from point(). */
@@ -99,7 +102,7 @@ int smr_mappings_add(struct smr_mappings *mappings,
 	if (err)
 		return err;
 	mapping = calloc(1, sizeof(*mapping));
-	err = mapping ? smr_map_unforked(fds->fd[0], desc->len, 0,
+	err = mapping ? smr_map_unforked(fds->fd[0], desc->len, HUGE_PAGE,
 					 desc->writable, &local) :
 			-ENOMEM;
 	if (err) {
@@ -107,6 +110,7 @@ int smr_mappings_add(struct smr_mappings *mappings,
 		return err;
 	}
 	madvise(local, desc->len, MADV_DONTDUMP);
+	madvise(local, desc->len, MADV_HUGEPAGE);
 	mapping->segment = *desc;
 	mapping->local = local;
 	mapping->fork_depth = smr_fork_depth();
