@@ -19,6 +19,7 @@
 
 #include "next.h"
 #include "pages.h"
+#include "stash.h"
 #include "util/list.h"
 
 /* The upper one is the most that glibc leaves at the top of its own heap. */
@@ -33,7 +34,7 @@ enum state {
 	CLEAN,
 	DIRTY,
 	USED,
-	LEAVING, /* freed, and being discarded without the lock */
+	LEAVING, /* freed, and being discarded or never to be reused */
 };
 
 /* The record of a run's first page. That of its last page has the length. */
@@ -55,14 +56,21 @@ static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 /* Relaxed: it orders nothing but page_shift, which is set before threads. */
 static _Atomic size_t longest_served;
 
+/* Relaxed: it changes under the lock, and is only a hint outside it. */
+static _Atomic bool paused;
+
 static struct heap {
 	struct bins free[DIRTY + 1];
 	struct dlist by_age; /* the dirty runs, oldest first */
 	size_t dirty;	     /* bytes, like the next two */
 	size_t allowance;
 	size_t discarded; /* and not yet needed again */
-	bool is_paused;
 } heap = {.by_age = {&heap.by_age, &heap.by_age}, .allowance = ALLOWANCE_MIN};
+
+static bool is_paused(void)
+{
+	return atomic_load_explicit(&paused, memory_order_relaxed);
+}
 
 static size_t pages_for(size_t len)
 {
@@ -256,7 +264,7 @@ static struct run *find_any(size_t pages)
 {
 	struct run *run;
 
-	if (heap.is_paused)
+	if (is_paused())
 		return NULL;
 	run = find(DIRTY, pages);
 	if (!run)
@@ -267,10 +275,14 @@ static struct run *find_any(size_t pages)
 void *runs_alloc(size_t len, size_t align, bool zeroed)
 {
 	struct run *run;
+	void *buf;
 
-	if (!is_served(len) || !is_served(align))
+	if (!is_served(len) || !is_served(align) || is_paused())
 		return NULL;
 	align = MAX(align, page_size());
+	if (len <= STASH_LONGEST && align == page_size() &&
+	    (buf = stash_take(pages_for(len))))
+		return zeroed ? memset(buf, 0, len) : buf;
 	pthread_mutex_lock(&mutex);
 	run = find_any(pages_for(len) + pages_for(align) - 1);
 	if (run) {
@@ -286,16 +298,20 @@ void *runs_alloc(size_t len, size_t align, bool zeroed)
 	return zeroed ? memset(start_of(run), 0, len) : start_of(run);
 }
 
+static _Noreturn void refuse_pointer(void)
+{
+	say("the program freed a buffer twice, or passed a pointer that malloc "
+	    "never gave; Valgrind can show where");
+	abort();
+}
+
 /* Needs no lock: only a buffer's owner changes the record of a used run. */
 static struct run *used_run(struct segment *segment, const void *buf)
 {
 	struct run *run = &segment->runs[page_index(segment, buf)];
 
-	if (run->state != USED) {
-		say("the program freed a buffer twice, or passed a pointer "
-		    "that malloc never gave; Valgrind can show where");
-		abort();
-	}
+	if (run->state != USED)
+		refuse_pointer();
 	return run;
 }
 
@@ -364,9 +380,9 @@ static void give_back(struct run *run)
 	discard_down_to(heap.allowance);
 }
 
-void runs_free(struct segment *segment, void *buf)
+static void release(void *buf)
 {
-	struct run *run = used_run(segment, buf);
+	struct run *run = used_run(segment_of(buf), buf);
 	struct range range = range_of(run);
 	bool is_reusable = is_plain(&range) || restore(&range);
 
@@ -378,13 +394,27 @@ void runs_free(struct segment *segment, void *buf)
 	pthread_mutex_unlock(&mutex);
 }
 
+void runs_free(struct segment *segment, void *buf)
+{
+	struct run *run = used_run(segment, buf);
+	struct range range = range_of(run);
+
+	if (len_of(run) <= STASH_LONGEST && is_plain(&range)) {
+		buf = stash_put(buf, run->pages);
+		if (buf == range.start)
+			refuse_pointer();
+	}
+	if (buf)
+		release(buf);
+}
+
 static bool grow(struct run *run, size_t pages)
 {
 	size_t room = run->pages;
 
 	for (struct run *after = run; room < pages; room += after->pages) {
 		after = run_after(after);
-		if (!after || after->state > DIRTY || heap.is_paused)
+		if (!after || after->state > DIRTY || is_paused())
 			return false;
 	}
 	while (run->pages < pages) {
@@ -419,6 +449,7 @@ bool runs_trim(void)
 {
 	bool had_any;
 
+	stash_empty(release);
 	pthread_mutex_lock(&mutex);
 	had_any = heap.dirty;
 	discard_down_to(0);
@@ -426,10 +457,10 @@ bool runs_trim(void)
 	return had_any;
 }
 
-void runs_pause(bool is_paused)
+void runs_pause(bool on)
 {
 	pthread_mutex_lock(&mutex);
-	heap.is_paused = is_paused;
+	atomic_store_explicit(&paused, on, memory_order_relaxed);
 	pthread_mutex_unlock(&mutex);
 }
 
@@ -469,10 +500,16 @@ struct range runs_around(struct segment *segment, char *addr, size_t reach)
 	return range;
 }
 
+static void forget(void *buf)
+{
+}
+
 /* Another thread may have been halfway through a change of the free runs. */
 void runs_start_over(void)
 {
 	mutex = (pthread_mutex_t) PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 	heap = (struct heap){.allowance = ALLOWANCE_MIN};
 	dlist_init(&heap.by_age);
+	stash_empty(forget);
+	runs_pause(false);
 }

@@ -27,7 +27,7 @@ bool runs_resize(struct segment *segment, void *buf, size_t len);
 bool runs_trim(void);
 
 /* While it is paused, the allocator hands out no memory and adds no segment. */
-void runs_pause(bool is_paused);
+void runs_pause(bool on);
 
 /* Calls visit for each stretch of live buffers. False as soon as a visit is. */
 bool runs_visit(struct segment *segment,

@@ -129,9 +129,9 @@ static void refusals(void)
 	FT_EQ(errno, EDOM);
 }
 
-static void free_twice(long unused)
+static void free_twice(long len)
 {
-	char *before = malloc(MIB), *volatile buf = malloc(MIB);
+	char *before = malloc(len), *volatile buf = malloc(len);
 
 	ft_limit(RLIMIT_CORE, 0);
 	signal(SIGABRT, SIG_DFL);
@@ -143,7 +143,8 @@ static void free_twice(long unused)
 
 static void double_free_aborts(void)
 {
-	ft_reap(ft_spawn(free_twice, 0), SIGABRT);
+	ft_reap(ft_spawn(free_twice, SHORTEST), SIGABRT);
+	ft_reap(ft_spawn(free_twice, MIB), SIGABRT);
 }
 
 /* Threads take buffers from these and leave others. Each knows its length. */
@@ -227,7 +228,7 @@ static void memory_returns(void)
 	FT_CHECK(held_kib() >= 200 * 256L);
 	for (size_t i = 0; i < FT_COUNT(bufs); i++)
 		free(bufs[i * 7 % FT_COUNT(bufs)]);
-	FT_CHECK(held_kib() <= 4096);
+	FT_CHECK(held_kib() <= 4096 + 256);
 	FT_EQ(malloc_trim(0), 1);
 	free(memset(malloc(80 * MIB), 1, 80 * MIB));
 	FT_EQ(held_kib(), 0);

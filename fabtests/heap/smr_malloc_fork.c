@@ -95,6 +95,7 @@ static void descend(long depth)
 {
 	char *inherited = buf;
 
+	free(served_payload(64 * KIB, 0));
 	ft_verify(inherited, LEN, depth);
 	FT_CHECK(malloc_usable_size(inherited) >= LEN);
 	buf = realloc(inherited, LEN + MIB);
@@ -109,6 +110,7 @@ static void descend(long depth)
 
 static void generations(void)
 {
+	free(served_payload(64 * KIB, 0));
 	buf = served_payload(LEN, 0);
 	ft_reap(ft_spawn(descend, 0), 0);
 	ft_verify(buf, LEN, 0);
