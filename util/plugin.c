@@ -34,27 +34,46 @@ static bool libdir_from_bindir(const char *bindir, char libdir[PATH_MAX])
 	return path_format(libdir, "%s/%s%s", bindir, up, lib + common);
 }
 
-static bool plugin_is_in(const char *parent, const char *child,
-			 char found[PATH_MAX])
+static bool is_in(const char *parent, const char *child, const char *name,
+		  char found[PATH_MAX])
 {
 	char file[PATH_MAX];
 
-	return path_format(file, "%s/%s/" PLUGIN_FILE, parent, child) &&
+	return path_format(file, "%s/%s/%s", parent, child, name) &&
 	       path_parent(file, found);
+}
+
+/* Finds the directory of a library: in a build tree, or under libdir/child. */
+static bool find_own(const char *child, const char *name, char found[PATH_MAX])
+{
+	char bindir[PATH_MAX], libdir[PATH_MAX];
+
+	if (path_parent("/proc/self/exe", bindir) &&
+	    (is_in(bindir, ".libs", name, found) ||
+	     (libdir_from_bindir(bindir, libdir) &&
+	      is_in(libdir, child, name, found)) ||
+	     (path_format(libdir, "%s/../lib", bindir) &&
+	      is_in(libdir, child, name, found))))
+		return true;
+	return is_in(SMR_LIBDIR, child, name, found);
 }
 
 const char *plugin_directory(void)
 {
 	static char found[PATH_MAX];
-	char bindir[PATH_MAX], libdir[PATH_MAX];
 
-	if (path_parent("/proc/self/exe", bindir) &&
-	    (plugin_is_in(bindir, ".libs", found) ||
-	     (libdir_from_bindir(bindir, libdir) &&
-	      plugin_is_in(libdir, "libfabric", found)) ||
-	     plugin_is_in(bindir, "../lib/libfabric", found)))
-		return found;
-	return plugin_is_in(SMR_LIBDIR, "libfabric", found) ? found : NULL;
+	return find_own("libfabric", PLUGIN_FILE, found) ? found : NULL;
+}
+
+const char *plugin_heap_library(void)
+{
+	static char file[PATH_MAX];
+	char directory[PATH_MAX];
+
+	if (!find_own("smr", PLUGIN_HEAP_FILE, directory) ||
+	    !path_format(file, "%s/" PLUGIN_HEAP_FILE, directory))
+		return NULL;
+	return file;
 }
 
 /* Replaces a part of a path with the first whole one that has it. */

@@ -6,9 +6,13 @@
 
 #define PLUGIN_PROVIDER "smr"
 #define PLUGIN_FILE "libsmr-fi.so"
+#define PLUGIN_HEAP_FILE "libsmr-heap.so"
 
 /* The directory of the plugin that belongs to this command, or NULL. */
 const char *plugin_directory(void);
+
+/* The path of the library for --heap that belongs to this command, or NULL. */
+const char *plugin_heap_library(void);
 
 /* The loaded library with this part in its path, or NULL. */
 const char *plugin_loaded_file(const char *part);

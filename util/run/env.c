@@ -9,7 +9,8 @@
 #include "run/environment.h"
 
 enum {
-	OPT_RMA = 256
+	OPT_RMA = 256,
+	OPT_HEAP,
 };
 
 static void print_for_shell(const char *name, int len, const char *value)
@@ -69,6 +70,7 @@ static int env_main(int argc, char **argv)
 	static const struct option table[] = {
 		{"modulefile", no_argument, NULL, 'm'},
 		{"rma", no_argument, NULL, OPT_RMA},
+		{"heap", no_argument, NULL, OPT_HEAP},
 		{"quiet", no_argument, NULL, 'q'},
 		{0},
 	};
@@ -80,6 +82,7 @@ static int env_main(int argc, char **argv)
 
 	while ((option = cli_next_option(argc, argv, table, true)) != -1) {
 		options.rma |= option == OPT_RMA;
+		options.heap |= option == OPT_HEAP;
 		options.quiet |= option == 'q';
 		as_module |= option == 'm';
 	}
@@ -104,6 +107,7 @@ const struct command env_command = {
 		"\n"
 		"Options:\n"
 		"  -m, --modulefile   print a modulefile instead\n"
+		"      --heap         as for smr run\n"
 		"      --rma          as for smr run\n"
 		"  -q, --quiet        as for smr run\n"
 		"\n"

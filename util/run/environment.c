@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "run/environment.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,9 +11,9 @@
 #include "cli.h"
 #include "path.h"
 #include "plugin.h"
+#include "run/hosts.h"
+#include "run/variable.h"
 #include "util/compiler.h"
-
-#define MCA "OMPI_MCA_"
 
 /* Variables in which the user's own value takes the messages away from smr. */
 static const struct choice {
@@ -60,20 +59,6 @@ static const char *chosen(const struct job *job, const char *name)
 	if (!value)
 		value = getenv(name);
 	return value && *value ? value : NULL;
-}
-
-static void set(const char *name, const char *value)
-{
-	if (setenv(name, value, 1))
-		exit(cli_error("cannot set %s: %s", name, strerror(errno)));
-}
-
-static void set_unless_set(const char *name, const char *value)
-{
-	const char *old = getenv(name);
-
-	if (!old || !*old)
-		set(name, value);
 }
 
 /* That PML sends over the BTLs, so the ofi BTL must be among them. */
@@ -159,20 +144,20 @@ static void exclude_ofi_btl(void)
 	const char *old = getenv(MCA "btl");
 
 	if (old && *old == '^' && list_admits(old, "ofi"))
-		set(MCA "btl", reason("%s,ofi", old));
-	set_unless_set(MCA "btl", "^ofi,openib,uct");
+		variable_set(MCA "btl", reason("%s,ofi", old));
+	variable_set_unless_set(MCA "btl", "^ofi,openib,uct");
 }
 
 static void use_ofi_btl(const struct job *job)
 {
 	/* Only osc/sm can serve MPI_Win_allocate_shared. */
-	set_unless_set(MCA "osc", "sm,rdma");
-	set_unless_set(MCA "btl", "ofi,self");
-	set_unless_set(MCA "osc_rdma_btls", "ofi");
+	variable_set_unless_set(MCA "osc", "sm,rdma");
+	variable_set_unless_set(MCA "btl", "ofi,self");
+	variable_set_unless_set(MCA "osc_rdma_btls", "ofi");
 	/* The BTL's atomics take every integer for unsigned. */
-	set_unless_set(MCA "osc_rdma_acc_use_amo", "0");
+	variable_set_unless_set(MCA "osc_rdma_acc_use_amo", "0");
 	if (uses_ob1(job))
-		set_unless_set(MCA "btl_ofi_mode", "2");
+		variable_set_unless_set(MCA "btl_ofi_mode", "2");
 }
 
 /* A list of providers to include aborts a job that has one to exclude. */
@@ -181,10 +166,10 @@ static bool needs_provider_list(const struct job *job)
 	if (chosen(job, MCA "mtl_ofi_provider_exclude") ||
 	    chosen(job, MCA "opal_common_ofi_provider_exclude") ||
 	    chosen(job, MCA "opal_common_ofi_provider_include") ||
-	    mpi_parameters_mention(&job->mpi, "provider_exclude"))
+	    mpi_parameter(&job->mpi, "provider_exclude"))
 		return false;
 	return strcmp(getenv("FI_PROVIDER"), PLUGIN_PROVIDER) ||
-	       mpi_parameters_mention(&job->mpi, "provider_include");
+	       mpi_parameter(&job->mpi, "provider_include");
 }
 
 /* Naming a component that is missing aborts the job; excluding one does not. */
@@ -193,12 +178,14 @@ static void prepare_open_mpi(const struct job *job,
 {
 	bool is_certain = job->evidence == JOB_CERTAIN;
 
-	set_unless_set(MCA "pml", is_certain ? "cm" : "^ucx,yalla");
-	set_unless_set(MCA "mtl", is_certain ? "ofi" : "^psm,psm2,portals4");
+	variable_set_unless_set(MCA "pml", is_certain ? "cm" : "^ucx,yalla");
+	variable_set_unless_set(MCA "mtl",
+				is_certain ? "ofi" : "^psm,psm2,portals4");
 	if (needs_provider_list(job))
-		set_unless_set(MCA "mtl_ofi_provider_include", PLUGIN_PROVIDER);
+		variable_set_unless_set(MCA "mtl_ofi_provider_include",
+					PLUGIN_PROVIDER);
 	/* These collectives bring a transport of their own. */
-	set_unless_set(MCA "coll", "^sm,xhc,ucc,hcoll");
+	variable_set_unless_set(MCA "coll", "^sm,xhc,ucc,hcoll");
 	if (uses_ofi_btl(job, options))
 		use_ofi_btl(job);
 	else
@@ -207,16 +194,16 @@ static void prepare_open_mpi(const struct job *job,
 
 static void prepare_mpich(void)
 {
-	set_unless_set("MPIR_CVAR_CH4_NETMOD", "ofi");
-	set_unless_set("MPIR_CVAR_NOLOCAL", "1");
+	variable_set_unless_set("MPIR_CVAR_CH4_NETMOD", "ofi");
+	variable_set_unless_set("MPIR_CVAR_NOLOCAL", "1");
 }
 
 static void prepare_intel_mpi(const struct mpi *mpi)
 {
-	set_unless_set("I_MPI_FABRICS", "ofi");
-	set_unless_set("I_MPI_OFI_PROVIDER", PLUGIN_PROVIDER);
+	variable_set_unless_set("I_MPI_FABRICS", "ofi");
+	variable_set_unless_set("I_MPI_OFI_PROVIDER", PLUGIN_PROVIDER);
 	if (mpi->family == MPI_FAMILY_INTEL)
-		set_unless_set("I_MPI_ROOT", mpi->prefix);
+		variable_set_unless_set("I_MPI_ROOT", mpi->prefix);
 }
 
 static void tell_losses(const struct job *job,
@@ -271,7 +258,22 @@ static void select_provider(const struct mpi *mpi)
 	/* smr answers only if it is named, so not being excluded is too little.
 	 */
 	if (!provider || !*provider || *provider == '^')
-		set("FI_PROVIDER", PLUGIN_PROVIDER);
+		variable_set("FI_PROVIDER", PLUGIN_PROVIDER);
+}
+
+static void preload_heap(void)
+{
+	const char *library = plugin_heap_library();
+
+	if (!library)
+		exit(cli_error("--heap needs " PLUGIN_HEAP_FILE ", which is "
+			       "not installed with this command; install it "
+			       "in " SMR_LIBDIR "/smr, or leave out --heap"));
+	if (strpbrk(library, ": "))
+		exit(cli_error("LD_PRELOAD cannot hold a path with ':' or a "
+			       "space in it: move %s",
+			       library));
+	variable_prepend("LD_PRELOAD", library, ':');
 }
 
 static bool may_be(const struct job *job, enum mpi_family family)
@@ -288,6 +290,8 @@ const char *environment_prepare(const struct job *job,
 		cli_warn("%s", obstacle);
 		return obstacle;
 	}
+	if (options->heap)
+		preload_heap();
 	warn_of_misspellings();
 	if (job->evidence != JOB_GUESSED && !options->quiet)
 		tell_losses(job, options);
@@ -298,5 +302,7 @@ const char *environment_prepare(const struct job *job,
 		prepare_mpich();
 	if (may_be(job, MPI_FAMILY_INTEL))
 		prepare_intel_mpi(&job->mpi);
+	if (may_be(job, MPI_FAMILY_OPEN_MPI))
+		hosts_forward(job, options->heap);
 	return NULL;
 }

@@ -12,6 +12,7 @@
 
 struct run_options {
 	bool rma;   /* one-sided calls use smr's RMA and atomics too */
+	bool heap;  /* large allocations come from the shared heap */
 	bool quiet; /* do not say what is lost */
 };
 

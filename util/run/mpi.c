@@ -167,31 +167,36 @@ bool mpi_of_program(const char *file, struct mpi *mpi)
 	return mpi->family;
 }
 
-static bool file_mentions(const char *file, const char *text)
+/* The value in a line "NAME = VALUE" whose name has this text, or NULL. */
+static const char *parameter_in(const char *file, const char *text)
 {
+	static char line[1024];
 	FILE *stream = fopen(file, "re");
-	bool found = false;
-	char line[1024];
+	char *value = NULL;
 
 	if (!stream)
-		return false;
-	while (!found && fgets(line, sizeof(line), stream))
-		found = strstr(line, text) && line[strspn(line, " \t")] != '#';
+		return NULL;
+	while (!value && fgets(line, sizeof(line), stream)) {
+		line[strcspn(line, "#\n")] = '\0';
+		value = strstr(line, text);
+		value = value ? strchr(value, '=') : NULL;
+	}
 	fclose(stream);
-	return found;
+	return value ? value + strspn(value, "= \t") : NULL;
 }
 
-bool mpi_parameters_mention(const struct mpi *mpi, const char *text)
+const char *mpi_parameter(const struct mpi *mpi, const char *text)
 {
-	const char *home = getenv("HOME");
+	const char *home = getenv("HOME"), *value;
 	char file[PATH_MAX];
 
 	if (home && path_format(file, "%s/.openmpi/mca-params.conf", home) &&
-	    file_mentions(file, text))
-		return true;
+	    (value = parameter_in(file, text)))
+		return value;
 	if (!strcmp(mpi->prefix, "/usr"))
-		return file_mentions("/etc/openmpi/openmpi-mca-params.conf",
-				     text);
-	return has_file(mpi, "etc/openmpi-mca-params.conf", file) &&
-	       file_mentions(file, text);
+		return parameter_in("/etc/openmpi/openmpi-mca-params.conf",
+				    text);
+	return has_file(mpi, "etc/openmpi-mca-params.conf", file) ?
+		       parameter_in(file, text) :
+		       NULL;
 }

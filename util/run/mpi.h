@@ -36,7 +36,10 @@ bool mpi_of_launcher(const char *program, struct mpi *mpi);
 /* False unless the file is a program that is linked with a known MPI. */
 bool mpi_of_program(const char *file, struct mpi *mpi);
 
-/* Whether one of Open MPI's parameter files has a line with this text. */
-bool mpi_parameters_mention(const struct mpi *mpi, const char *text);
+/*
+ * What Open MPI's parameter files give the first parameter with this text in
+ * its name, until the next call; or NULL.
+ */
+const char *mpi_parameter(const struct mpi *mpi, const char *text);
 
 #endif

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "cli.h"
 #include "run/environment.h"
+#include "run/hosts.h"
 #include "run/report.h"
 
 /* As a shell reports them. */
@@ -20,7 +21,9 @@
 
 enum {
 	OPT_RMA = 256,
+	OPT_HEAP,
 	OPT_REPORT,
+	OPT_AGENT,
 };
 
 /* Becoming the command leaves signals and the exit status to it. */
@@ -85,21 +88,31 @@ static int run_main(int argc, char **argv)
 	static const struct option table[] = {
 		{"rma", no_argument, NULL, OPT_RMA},
 		{"report", no_argument, NULL, OPT_REPORT},
+		{"heap", no_argument, NULL, OPT_HEAP},
 		{"quiet", no_argument, NULL, 'q'},
+		{HOSTS_AGENT_OPTION, required_argument, NULL, OPT_AGENT},
 		{0},
 	};
 	struct run_options options = {0};
 	static struct job job;
+	char *forwarded = NULL;
 	bool reports = false;
 	int option;
 
 	while ((option = cli_next_option(argc, argv, table, true)) != -1) {
 		options.rma |= option == OPT_RMA;
+		options.heap |= option == OPT_HEAP;
 		options.quiet |= option == 'q';
 		reports |= option == OPT_REPORT;
+		if (option == OPT_AGENT)
+			forwarded = optarg;
 	}
 	if (optind == argc)
 		cli_usage_error("the command to run is missing");
+	if (forwarded) {
+		hosts_take_variables(forwarded);
+		return become(argv + optind);
+	}
 	job_inspect(argv + optind, &job);
 	if (!environment_prepare(&job, &options))
 		setenv(SMR_RUN_MARK, "1", 1);
@@ -116,6 +129,9 @@ const struct command run_command = {
 		"it says so and runs the job as it is.\n"
 		"\n"
 		"Options:\n"
+		"      --heap     take large allocations from the shared "
+		"heap,\n"
+		"                 so that long messages need one copy\n"
 		"      --report   say at the end what smr carried, and how\n"
 		"      --rma      use smr's RMA and atomics for all windows\n"
 		"  -q, --quiet    do not say what the MPI loses over "
