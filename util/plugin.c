@@ -13,6 +13,7 @@
 #include "ask.h"
 #include "cli.h"
 #include "path.h"
+#include "util/compiler.h"
 
 #define PROVIDER_PATH "FI_PROVIDER_PATH"
 
@@ -74,6 +75,24 @@ const char *plugin_heap_library(void)
 	    !path_format(file, "%s/" PLUGIN_HEAP_FILE, directory))
 		return NULL;
 	return file;
+}
+
+/*
+ * smr finds a provider that FI_PROVIDER hides, but ofi_rxm does not. The entry
+ * "verbs;smr" names a layering that does not exist: it keeps verbs in sight of
+ * ofi_rxm, and yet lets no answer from either through to the program.
+ */
+const char *plugin_provider_list(const char *network)
+{
+	static char list[128];
+
+	if (network && !strcasecmp(network, "auto"))
+		network = "verbs;ofi_rxm";
+	if (!network || !strchr(network, ';'))
+		return PLUGIN_PROVIDER;
+	snprintf(list, sizeof(list), PLUGIN_PROVIDER ",%.*s;" PLUGIN_PROVIDER,
+		 (int) MIN(strcspn(network, ",;"), 64), network);
+	return list;
 }
 
 /* Replaces a part of a path with the first whole one that has it. */

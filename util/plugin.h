@@ -14,6 +14,12 @@ const char *plugin_directory(void);
 /* The path of the library for --heap that belongs to this command, or NULL. */
 const char *plugin_heap_library(void);
 
+/*
+ * The value of FI_PROVIDER under which programs see only smr, and smr can open
+ * the carrier that this value of FI_SMR_NETWORK asks for. That may be NULL.
+ */
+const char *plugin_provider_list(const char *network);
+
 /* The loaded library with this part in its path, or NULL. */
 const char *plugin_loaded_file(const char *part);
 

@@ -14,6 +14,7 @@
 
 enum {
 	OPT_MPI = 256,
+	OPT_NETWORK,
 	OPT_AS_RANK_OF,
 };
 
@@ -25,6 +26,7 @@ static const struct check {
 	{"plugin", check_plugin},
 	{"settings", check_settings},
 	{"transfer", check_transfer},
+	{"network", check_network},
 	{"cma", check_cma},
 	{"huge-pages", check_huge_pages},
 	{"limits", check_limits},
@@ -36,6 +38,7 @@ static const struct check {
 static const char *const verdict_names[] = {"ok", "warn", "fail"};
 
 const char *doctor_launcher;
+bool doctor_tries_network;
 
 static const struct check *running;
 static struct json json; /* its stream is NULL without --json */
@@ -109,6 +112,7 @@ static void options_parse(int argc, char **argv)
 	static const struct option options[] = {
 		{"json", no_argument, NULL, 'j'},
 		{"mpi", required_argument, NULL, OPT_MPI},
+		{"network", no_argument, NULL, OPT_NETWORK},
 		{"as-rank-of", required_argument, NULL, OPT_AS_RANK_OF},
 		{0},
 	};
@@ -119,6 +123,8 @@ static void options_parse(int argc, char **argv)
 			json.out = stdout;
 		else if (option == OPT_MPI)
 			doctor_launcher = optarg;
+		else if (option == OPT_NETWORK)
+			doctor_tries_network = true;
 		else
 			exit(cli_finish(doctor_be_rank(optarg)));
 	}
@@ -157,7 +163,7 @@ static int doctor_main(int argc, char **argv)
 const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "check that this machine is ready for smr",
-	.help = "Usage: smr doctor [--json] [--mpi LAUNCHER]\n"
+	.help = "Usage: smr doctor [--json] [--network] [--mpi LAUNCHER]\n"
 		"\n"
 		"Tries the plugin with a real transfer, and looks at what\n"
 		"could slow it down. Run it where, and as whom, the job runs.\n"
@@ -165,11 +171,13 @@ const struct command doctor_command = {
 		"\n"
 		"Options:\n"
 		"  -j, --json           print one JSON object\n"
+		"      --network        also try the way to other hosts\n"
 		"      --mpi LAUNCHER   also run a real job of two ranks\n"
 		"\n"
 		"Examples:\n"
 		"  smr doctor\n"
 		"  smr doctor --mpi mpirun\n"
+		"  smr doctor --mpi 'mpirun -H a,b'\n"
 		"  LD_LIBRARY_PATH=/opt/mpich/lib smr doctor   try that "
 		"libfabric\n",
 	.main = doctor_main,

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Checks libfabric, the plugin and the settings. */
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/settings.h"
@@ -16,9 +14,6 @@
 #include "path.h"
 #include "plugin.h"
 
-#define TIMEOUT_S 10
-#define LONGEST ((size_t) 1 << 20)
-
 /* What a child has learnt of the plugin. */
 struct sighting {
 	char file[PATH_MAX];
@@ -26,6 +21,11 @@ struct sighting {
 };
 
 static struct sighting sighting;
+
+bool doctor_has_plugin(void)
+{
+	return *sighting.file;
+}
 
 void check_libfabric(void)
 {
@@ -69,7 +69,7 @@ static void plugin_look(int rank, void *is_unaided)
 static bool plugin_sight(struct sighting *seen, bool is_unaided)
 {
 	struct team_job job = {.size = 1,
-			       .timeout_s = TIMEOUT_S,
+			       .timeout_s = DOCTOR_TIMEOUT_S,
 			       .main = plugin_look,
 			       .argument = &is_unaided,
 			       .result = seen,
@@ -156,94 +156,4 @@ void check_settings(void)
 	if (is_default)
 		finding_report(VERDICT_OK, NULL, "no FI_SMR_ variable is set");
 	check_journal_directory();
-}
-
-static void bounce(struct link *link, char *buffer, size_t size, int sender)
-{
-	struct fi_context2 context;
-
-	for (size_t i = 0; i < size; i++)
-		buffer[i] =
-			(char) (link->rank == sender ? (i + size) % 251 : 0);
-	if (link->rank == sender)
-		link_send(link, buffer, size, TAG_DATA, &context);
-	else
-		link_receive(link, buffer, size, TAG_DATA, &context);
-	for (link_poll(link); link->pending; link_poll(link))
-		sched_yield();
-	for (size_t i = 0; i < size; i++) {
-		if (buffer[i] != (char) ((i + size) % 251))
-			team_fail("byte %zu of %zu arrived wrong", i, size);
-	}
-	team_heartbeat();
-}
-
-static void transfer(int rank, void *log)
-{
-	const struct spec spec = {.test = TEST_LATENCY, .ranks = 2};
-	struct link link;
-	char *buffer;
-
-	/* A call that fails logs the cause and the remedy, among much else. */
-	if (!getenv("FI_LOG_LEVEL")) {
-		setenv("FI_LOG_LEVEL", "warn", 1);
-		dup2(*(int *) log, STDERR_FILENO);
-	}
-	/* This traffic does not belong among the job's journals. */
-	unsetenv("FI_SMR_JOURNAL_DIR");
-	setenv(SMR_RUN_MARK, "1", 1);
-	plugin_expose(NULL, false);
-	link_open(&link, PLUGIN_PROVIDER, &spec, rank);
-	link_greet(&link, spec.ranks);
-	buffer = link_buffer_alloc(&link, LONGEST);
-	for (size_t size = 1; size <= LONGEST; size *= 4) {
-		bounce(&link, buffer, size, 0);
-		bounce(&link, buffer, size, 1);
-	}
-	team_poll_until_all(link_progress, &link);
-	link_buffer_free(&link, buffer, LONGEST);
-	link_close(&link);
-}
-
-/* smr's own first warning in libfabric's log, or NULL. */
-static const char *first_warning(int log)
-{
-	static const char mark[] = "<warn> ";
-	static char text[1 << 16];
-	ssize_t len = pread(log, text, sizeof(text) - 1, 0);
-	char *line;
-
-	text[MAX(len, 0)] = '\0';
-	line = strstr(text, ":" PLUGIN_PROVIDER ":");
-	line = line ? strstr(line, mark) : NULL;
-	if (!line)
-		return NULL;
-	line[strcspn(line, "\n")] = '\0';
-	return line + strlen(mark);
-}
-
-void check_transfer(void)
-{
-	int log = memfd_create("log", 0);
-	struct team_job job = {.size = 2,
-			       .timeout_s = TIMEOUT_S,
-			       .main = transfer,
-			       .argument = &log};
-	const char *cause;
-
-	/* The ranks must not write over each other's lines. */
-	fcntl(log, F_SETFL, O_APPEND);
-	if (!*sighting.file)
-		finding_report(VERDICT_FAIL, NULL, "not tried, with no plugin");
-	else if (team_run(&job))
-		finding_report(VERDICT_OK, NULL,
-			       "two processes exchanged 1 B to 1 MiB intact");
-	else if ((cause = first_warning(log)))
-		finding_report(VERDICT_FAIL, NULL, "%s", cause);
-	else
-		finding_report(VERDICT_FAIL,
-			       "FI_LOG_LEVEL=info smr doctor shows more", "%s",
-			       job.error);
-	if (log >= 0)
-		close(log);
 }

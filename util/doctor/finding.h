@@ -6,6 +6,9 @@
 
 #include "cli.h"
 
+/* The longest that a child may take for one step. */
+#define DOCTOR_TIMEOUT_S 10
+
 enum verdict {
 	VERDICT_OK,
 	VERDICT_WARN, /* smr works, but not as well as it could */
@@ -25,6 +28,10 @@ void check_libfabric(void);
 void check_plugin(void);
 void check_settings(void);
 void check_transfer(void);
+void check_network(void);
+
+/* Whether check_plugin() found one. */
+bool doctor_has_plugin(void);
 
 void check_cma(void);
 
@@ -37,6 +44,9 @@ void check_job(void);
 
 /* The value of --mpi, or NULL. */
 extern const char *doctor_launcher;
+
+/* Whether --network was given. */
+extern bool doctor_tries_network;
 
 /* One rank of check_job()'s job. Returns the exit status. */
 int doctor_be_rank(const char *library);

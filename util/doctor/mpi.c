@@ -15,6 +15,7 @@
 
 #include "doctor/finding.h"
 #include "path.h"
+#include "run/hosts.h"
 #include "run/job.h"
 #include "run/report.h"
 #include "util/compiler.h"
@@ -190,6 +191,13 @@ static void judge_job(const struct mpi *mpi, char *output, int status,
 			VERDICT_WARN, NULL,
 			"a job of two ranks ran under %s, but not over smr. %s",
 			mpi->name, flatten(output));
+	else if (report->remote_messages)
+		finding_report(
+			VERDICT_OK, NULL,
+			"two ranks of %s exchanged 1 B to 1 MiB intact, "
+			"in %llu messages over smr and its carrier %s. %s",
+			mpi->name, (unsigned long long) report->remote_messages,
+			report->carrier, flatten(output));
 	else
 		finding_report(VERDICT_OK, NULL,
 			       "two ranks of %s exchanged 1 B to 1 MiB intact, "
@@ -218,7 +226,7 @@ void check_job(void)
 	}
 	job_inspect(words.we_wordv, &job);
 	if (*job.mpi.library) {
-		job_report_begin(&report);
+		job_report_begin(&report, hosts_include_others(&job));
 		output = run_job(&words, job.mpi.library, &status);
 		job_report_end(&report);
 		judge_job(&job.mpi, output, status, &report);

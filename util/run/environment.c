@@ -11,6 +11,7 @@
 #include "cli.h"
 #include "path.h"
 #include "plugin.h"
+#include "run/forward.h"
 #include "run/hosts.h"
 #include "run/variable.h"
 #include "util/compiler.h"
@@ -122,6 +123,7 @@ static const char *find_other_choice(const struct job *job)
 /* An Open MPI that was only guessed is set up so that it can fall back. */
 static const char *find_obstacle(const struct job *job)
 {
+	const char *network = chosen(job, "FI_SMR_NETWORK");
 	const struct mpi *mpi = &job->mpi;
 
 	if (mpi->obstacle &&
@@ -135,6 +137,9 @@ static const char *find_obstacle(const struct job *job)
 		return "Open MPI survives a rank's death only on its own "
 		       "transports, so this fault-tolerant job runs without "
 		       "smr";
+	if (network && !strcmp(network, "none") && hosts_include_others(job))
+		return "keeping your FI_SMR_NETWORK=none, so this job on "
+		       "several hosts runs without smr; unset it to use smr";
 	return find_other_choice(job);
 }
 
@@ -206,30 +211,57 @@ static void prepare_intel_mpi(const struct mpi *mpi)
 		variable_set_unless_set("I_MPI_ROOT", mpi->prefix);
 }
 
-static void tell_losses(const struct job *job,
-			const struct run_options *options)
+/* What the MPI loses over libfabric on any number of hosts, or NULL. */
+static const char *mpi_losses(const struct job *job,
+			      const struct run_options *options)
 {
 	bool is_old = job->mpi.major < 5;
 
-	if (job->mpi.family == MPI_FAMILY_OPEN_MPI && uses_ob1(job))
-		cli_warn(
+	if (job->mpi.family == MPI_FAMILY_MPICH)
+		return "MPICH now counts no rank as local: "
+		       "MPI_COMM_TYPE_SHARED holds one rank, "
+		       "MPI_Win_allocate_shared fails on more, and its "
+		       "shared-memory collectives are off";
+	if (job->mpi.family != MPI_FAMILY_OPEN_MPI)
+		return NULL;
+	if (uses_ob1(job))
+		return reason(
 			"with pml ob1, Open MPI takes a second longer to end%s",
 			is_old ? ", and MPI_Get_accumulate of strided data is "
 				 "wrong" :
 				 "");
-	else if (job->mpi.family == MPI_FAMILY_OPEN_MPI)
-		cli_warn("over libfabric, this Open MPI loses the data of an "
-			 "MPI_Mrecv into a non-contiguous datatype%s%s",
-			 is_old ? ", hangs if MPI_Mrecv takes an MPI_Ssend" :
-				  ", and ignores MPIX_Comm_revoke",
-			 is_old && uses_ofi_btl(job, options) ?
-				 ", gets a strided MPI_Get_accumulate wrong" :
-				 "");
-	else if (job->mpi.family == MPI_FAMILY_MPICH)
-		cli_warn("MPICH now counts no rank as local: "
-			 "MPI_COMM_TYPE_SHARED holds one rank, "
-			 "MPI_Win_allocate_shared fails on more, and its "
-			 "shared-memory collectives are off");
+	return reason("over libfabric, this Open MPI loses the data of an "
+		      "MPI_Mrecv into a non-contiguous datatype%s%s",
+		      is_old ? ", hangs if MPI_Mrecv takes an MPI_Ssend" :
+			       ", and ignores MPIX_Comm_revoke",
+		      is_old && uses_ofi_btl(job, options) ?
+			      ", gets a strided MPI_Get_accumulate wrong" :
+			      "");
+}
+
+/* What may be slower between hosts, or NULL. */
+static const char *network_losses(const struct job *job)
+{
+	if (!job->mpi.family || chosen(job, "FI_SMR_NETWORK") ||
+	    !hosts_include_others(job))
+		return NULL;
+	if (job->mpi.family == MPI_FAMILY_INTEL)
+		return "between hosts, smr uses EFA or TCP under Intel MPI, "
+		       "and "
+		       "not InfiniBand or Omni-Path";
+	return "between hosts, smr uses libfabric's cxi, efa, verbs or TCP in "
+	       "place of the MPI's own choice";
+}
+
+static void tell_losses(const struct job *job,
+			const struct run_options *options)
+{
+	const char *own = mpi_losses(job, options), *far = network_losses(job);
+
+	if (own && far)
+		cli_warn("%s; %s", own, far);
+	else if (own || far)
+		cli_warn("%s", own ? own : far);
 }
 
 static void warn_of_misspellings(void)
@@ -245,8 +277,21 @@ static void warn_of_misspellings(void)
 				 meant.text);
 }
 
-static void select_provider(const struct mpi *mpi)
+static const char *provider_list(const struct job *job)
 {
+	const char *network = chosen(job, "FI_SMR_NETWORK");
+
+	/* Intel's libfabric rejects the longer list. */
+	if (job->mpi.family == MPI_FAMILY_INTEL)
+		return PLUGIN_PROVIDER;
+	if (!network && hosts_include_others(job))
+		network = "auto";
+	return plugin_provider_list(network);
+}
+
+static void select_provider(const struct job *job)
+{
+	const struct mpi *mpi = &job->mpi;
 	const char *provider = getenv("FI_PROVIDER");
 
 	if (!plugin_directory())
@@ -257,8 +302,9 @@ static void select_provider(const struct mpi *mpi)
 		      mpi->family == MPI_FAMILY_INTEL);
 	/* smr answers only if it is named, so not being excluded is too little.
 	 */
-	if (!provider || !*provider || *provider == '^')
-		variable_set("FI_PROVIDER", PLUGIN_PROVIDER);
+	if (!provider || !*provider || *provider == '^' ||
+	    !strcmp(provider, PLUGIN_PROVIDER))
+		variable_set("FI_PROVIDER", provider_list(job));
 }
 
 static void preload_heap(void)
@@ -295,7 +341,7 @@ const char *environment_prepare(const struct job *job,
 	warn_of_misspellings();
 	if (job->evidence != JOB_GUESSED && !options->quiet)
 		tell_losses(job, options);
-	select_provider(&job->mpi);
+	select_provider(job);
 	if (may_be(job, MPI_FAMILY_OPEN_MPI))
 		prepare_open_mpi(job, options);
 	if (may_be(job, MPI_FAMILY_MPICH))
@@ -303,6 +349,6 @@ const char *environment_prepare(const struct job *job,
 	if (may_be(job, MPI_FAMILY_INTEL))
 		prepare_intel_mpi(&job->mpi);
 	if (may_be(job, MPI_FAMILY_OPEN_MPI))
-		hosts_forward(job, options->heap);
+		forward_variables(job, options->heap);
 	return NULL;
 }

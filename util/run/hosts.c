@@ -1,137 +1,144 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Forwards variables to the other hosts of an Open MPI job. */
+/* Reads the lists of hosts that launchers and batch systems have. */
 #include "run/hosts.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/settings.h"
-#include "cli.h"
+#include "path.h"
 #include "run/variable.h"
+#include "util/compiler.h"
 
-#define FORWARDED_BY_PMIX "PMIX_MCA_pmdl_ompi_include_envars"
-#define LAUNCH_AGENT MCA "orte_launch_agent"
-#define AGENT_WORDS " run --" HOSTS_AGENT_OPTION " "
-
-/* What a shell, and Open MPI's splitting of words, leave as it is. */
-static bool is_plain(char c)
+static bool starts_with_word(const char *text, const char *word)
 {
-	return isalnum((unsigned char) c) || (c && strchr("_-+./:=@", c));
+	size_t length = strlen(word);
+
+	return !strncasecmp(text, word, length) &&
+	       strchr(".:, \t\r\n", text[length]);
 }
 
-static bool is_plain_word(const char *word)
+/* The name may be followed by a domain, a count of ranks or another name. */
+static bool is_this_host(const char *name)
 {
-	while (is_plain(*word))
-		word++;
-	return !*word;
+	char own[HOST_NAME_MAX + 1] = "";
+
+	gethostname(own, HOST_NAME_MAX);
+	own[strcspn(own, ".")] = '\0';
+	return starts_with_word(name, own) ||
+	       starts_with_word(name, "localhost") ||
+	       starts_with_word(name, "127");
 }
 
-static bool is_forwarded(const char *entry, bool with_preload)
+static bool list_has_other(const char *list)
 {
-	return !strncmp(entry, "FI_", strlen("FI_")) ||
-	       (with_preload &&
-		!strncmp(entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")));
-}
-
-/* NAME=VALUE,NAME=VALUE with %XX for each other byte, as in a URL. */
-static void encode_variables(FILE *out, bool with_preload)
-{
-	fputs(SMR_RUN_MARK "=1", out);
-	for (char **entry = environ; *entry; entry++) {
-		if (!is_forwarded(*entry, with_preload))
-			continue;
-		fputc(',', out);
-		for (const char *c = *entry; *c; c++)
-			fprintf(out, is_plain(*c) ? "%c" : "%%%02x",
-				(unsigned char) *c);
+	for (; list; list = strchr(list, ',')) {
+		list += *list == ',';
+		if (*list && !is_this_host(list))
+			return true;
 	}
+	return false;
 }
 
-static bool decode(char *text)
+/* Every format has one host a line, with its name first. */
+static bool file_has_other(const char *file)
 {
-	char *out = text;
-
-	for (const char *in = text; *in; in++) {
-		if (*in != '%') {
-			*out++ = *in;
-			continue;
-		}
-		if (!isxdigit((unsigned char) in[1]) ||
-		    !isxdigit((unsigned char) in[2]))
-			return false;
-		*out++ = (char) strtol((char[]){in[1], in[2], 0}, NULL, 16);
-		in += 2;
-	}
-	*out = '\0';
-	return true;
-}
-
-void hosts_take_variables(char *encoded)
-{
-	for (char *entry; (entry = strsep(&encoded, ","));) {
-		char *value = decode(entry) ? strchr(entry, '=') : NULL;
-
-		if (!value)
-			cli_usage_error("--" HOSTS_AGENT_OPTION
-					" is only for Open MPI's launcher");
-		*value = '\0';
-		variable_set(entry, value + 1);
-	}
-}
-
-/* The site's command for the daemon, less what an outer smr run has added. */
-static const char *daemon_command(const struct job *job)
-{
-	const char *command = getenv(LAUNCH_AGENT), *ours;
-
-	if (!command || !*command)
-		command = mpi_parameter(&job->mpi, "orte_launch_agent");
-	if (!command)
-		return "orted";
-	ours = strstr(command, AGENT_WORDS);
-	ours = ours ? strchr(ours + strlen(AGENT_WORDS), ' ') : NULL;
-	return ours ? ours + 1 : command;
-}
-
-/*
- * Open MPI 4 has a list of variables to forward, mca_base_env_list, but aborts
- * any job that has both that list and an option -x. So this command goes in
- * front of the daemon on each other host, whose ranks inherit the variables.
- * A job on one machine starts no daemon.
- */
-static void wrap_daemon(const struct job *job, bool with_preload)
-{
-	char self[PATH_MAX], *agent;
-	bool is_usable =
-		realpath("/proc/self/exe", self) && is_plain_word(self);
+	/* What is read from a pipe here would be lost to the launcher. */
+	FILE *stream = file && path_is_file(file) ? fopen(file, "re") : NULL;
+	bool found = false;
+	char *line = NULL;
 	size_t size;
-	FILE *out = open_memstream(&agent, &size);
 
-	if (!out)
-		exit(cli_error("out of memory"));
-	fprintf(out, "%s" AGENT_WORDS, is_usable ? self : "smr");
-	encode_variables(out, with_preload);
-	fprintf(out, " %s", daemon_command(job));
-	if (fclose(out))
-		exit(cli_error("out of memory"));
-	variable_set(LAUNCH_AGENT, agent);
-	free(agent);
+	if (!stream)
+		return false;
+	while (!found && getline(&line, &size, stream) > 0) {
+		const char *name = line + strspn(line, " \t\r\n");
+
+		found = *name && *name != '#' && !is_this_host(name);
+	}
+	free(line);
+	fclose(stream);
+	return found;
 }
 
-void hosts_forward(const struct job *job, bool with_preload)
+static bool is_several(const char *count)
 {
-	bool is_certain = job->evidence == JOB_CERTAIN;
+	return count && strtol(count, NULL, 10) > 1;
+}
 
-	if (!is_certain || job->mpi.major < 5)
-		wrap_daemon(job, with_preload);
-	if (is_certain && job->mpi.major < 5)
-		return;
-	variable_set_unless_set(FORWARDED_BY_PMIX, "OMPI_*,OPAL_*");
-	variable_prepend(FORWARDED_BY_PMIX, "FI_*", ',');
-	variable_prepend(FORWARDED_BY_PMIX, SMR_RUN_MARK, ',');
-	if (with_preload)
-		variable_prepend(FORWARDED_BY_PMIX, "LD_PRELOAD", ',');
+/* The value of an option is the next word, also after "--option=". */
+static bool option_names_other(const char *option, const char *value,
+			       bool is_srun)
+{
+	const char *name = option + strspn(option, "-");
+	char plain[32];
+
+	if (name == option)
+		return false;
+	snprintf(plain, sizeof(plain), " %.*s ", (int) strcspn(name, "="),
+		 name);
+	if (is_srun)
+		return strstr(" N nodes ", plain) ?
+			       is_several(value) :
+			       *name == 'N' && is_several(name + 1);
+	if (strstr(" H host hosts ", plain))
+		return list_has_other(value);
+	return strstr(" f hostfile machinefile machine default-hostfile ",
+		      plain) &&
+	       file_has_other(value);
+}
+
+/* A launcher's options end at the program, whose own may look the same. */
+static bool is_job_program(const struct job *job, size_t index)
+{
+	const char *word = job->words[index];
+	char file[PATH_MAX];
+
+	return path_find_program(word, file) &&
+	       (*job->words[index - 1] != '-' || strchr(word, '/'));
+}
+
+static bool command_names_other(const struct job *job)
+{
+	bool in_options = false, is_srun = false;
+
+	for (size_t i = 0; i + 1 < job->word_count; i++) {
+		const char *word = job->words[i];
+
+		if (mpi_is_launcher_name(word) ||
+		    !strcmp(basename(word), "srun")) {
+			in_options = true;
+			is_srun = !mpi_is_launcher_name(word);
+		} else if (in_options && is_job_program(job, i)) {
+			in_options = false;
+		} else if (in_options) {
+			if (option_names_other(word, job->words[i + 1],
+					       is_srun))
+				return true;
+		} else {
+			/* The options of a further program follow a colon. */
+			in_options = i && !strcmp(word, ":");
+		}
+	}
+	return false;
+}
+
+bool hosts_include_others(const struct job *job)
+{
+	static const char *const files[] = {
+		"PBS_NODEFILE",
+		"PE_HOSTFILE",
+		"LSB_DJOB_HOSTFILE",
+		"HYDRA_HOST_FILE",
+		"I_MPI_HYDRA_HOST_FILE",
+		MCA "orte_default_hostfile",
+		"PRTE_MCA_prte_default_hostfile",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		if (file_has_other(getenv(files[i])))
+			return true;
+	return is_several(getenv("SLURM_JOB_NUM_NODES")) ||
+	       command_names_other(job);
 }

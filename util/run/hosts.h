@@ -2,20 +2,15 @@
 #ifndef SMR_RUN_HOSTS_H
 #define SMR_RUN_HOSTS_H
 
-/*
- * Takes a job's variables to its other hosts. The launchers of MPICH, Intel MPI
- * and Slurm copy the whole environment; Open MPI's copies only its own part.
- */
+/* Tells, before a job starts, whether it spans machines. */
 
 #include "run/job.h"
 
-/* The option of "smr run" by which Open MPI 4 starts a daemon elsewhere. */
-#define HOSTS_AGENT_OPTION "as-launch-agent"
-
-/* Makes Open MPI forward every FI_ variable, and LD_PRELOAD if asked to. */
-void hosts_forward(const struct job *job, bool with_preload);
-
-/* On another host: sets the variables from the value of that option. */
-void hosts_take_variables(char *encoded);
+/*
+ * Whether the launcher's options, a host file or a batch system name a host
+ * other than this one. A job can also learn its hosts in ways that are not
+ * seen here, so its settings must be right for any number of hosts.
+ */
+bool hosts_include_others(const struct job *job);
 
 #endif

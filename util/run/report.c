@@ -10,23 +10,34 @@
 
 #include "cli.h"
 #include "path.h"
+#include "run/variable.h"
 #include "util/compiler.h"
 
-void job_report_begin(struct job_report *report)
+static bool create_in(struct job_report *report, const char *directory)
+{
+	int fd = -1;
+
+	if (path_format(report->file, "%s/smr-report-XXXXXX", directory))
+		fd = mkstemp(report->file);
+	return fd >= 0 && !close(fd);
+}
+
+void job_report_begin(struct job_report *report, bool spans_hosts)
 {
 	const char *directory = getenv("TMPDIR");
-	int fd = -1;
+	char here[PATH_MAX];
 
 	*report = (struct job_report){0};
 	if (!directory || *directory != '/')
 		directory = P_tmpdir;
-	if (path_format(report->file, "%s/smr-report-XXXXXX", directory))
-		fd = mkstemp(report->file);
-	if (fd < 0 || setenv("FI_SMR_REPORT_FILE", report->file, 1))
+	/* Each host has its own TMPDIR, but a job's directory is common. */
+	report->is_common = spans_hosts && getcwd(here, sizeof(here)) &&
+			    create_in(report, here);
+	if (!report->is_common && !create_in(report, directory))
 		exit(cli_error("cannot make a report in %s: %s; set TMPDIR to "
 			       "a directory that you can write",
 			       directory, strerror(errno)));
-	close(fd);
+	variable_set("FI_SMR_REPORT_FILE", report->file);
 }
 
 static void add_to_method(struct report_method *method,
@@ -47,6 +58,8 @@ static void add_sent(struct job_report *report,
 		method++;
 	add_to_method(method, sent);
 	add_to_method(&report->total, sent);
+	if (!strcmp(sent->name, "network"))
+		report->remote_messages += sent->messages;
 }
 
 static void add_line(struct job_report *report, const char *line)
@@ -64,6 +77,8 @@ static void add_line(struct job_report *report, const char *line)
 	} else if (sscanf(line, "sent %15s %" SCNu64 " %" SCNu64, sent.name,
 			  &sent.messages, &sent.bytes) == 3) {
 		add_sent(report, &sent);
+	} else if (sscanf(line, "carrier %63s", report->carrier) == 1) {
+		report->with_carrier++;
 	} else if (!strncmp(line, "note ", strlen("note ")) &&
 		   report->note_count++ < REPORT_NOTES_MAX) {
 		line += strlen("note ");
@@ -83,6 +98,7 @@ void job_report_end(struct job_report *report)
 	if (stream)
 		fclose(stream);
 	unlink(report->file);
+	unsetenv("FI_SMR_REPORT_FILE");
 }
 
 static void print_traffic(const struct job_report *report)
@@ -106,6 +122,14 @@ void job_report_print(const struct job_report *report)
 			 "it");
 	if (report->closed)
 		print_traffic(report);
+	if (report->with_carrier)
+		cli_warn("%" PRIu64
+			 " endpoints reached the network through %s%s",
+			 report->with_carrier, report->carrier,
+			 report->is_common ?
+				 "" :
+				 "; other hosts are counted only if "
+				 "they share TMPDIR");
 	if (report->opened > report->closed)
 		cli_warn("%" PRIu64 " endpoints of smr were never closed, so "
 			 "their traffic is not known",

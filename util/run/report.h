@@ -19,8 +19,12 @@ struct report_method {
 
 struct job_report {
 	char file[PATH_MAX];
+	bool is_common;	 /* it lies where other hosts are likely to reach it */
 	uint64_t opened; /* endpoints */
 	uint64_t closed;
+	uint64_t with_carrier;
+	char carrier[64];
+	uint64_t remote_messages;
 	uint64_t accesses;
 	uint64_t fallbacks;
 	struct report_method total;
@@ -30,9 +34,9 @@ struct job_report {
 };
 
 /* Makes the file, and names it in the environment. */
-void job_report_begin(struct job_report *report);
+void job_report_begin(struct job_report *report, bool spans_hosts);
 
-/* Reads and removes the file. */
+/* Reads the file, and removes it and its name. */
 void job_report_end(struct job_report *report);
 
 void job_report_print(const struct job_report *report);

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "cli.h"
 #include "run/environment.h"
+#include "run/forward.h"
 #include "run/hosts.h"
 #include "run/report.h"
 
@@ -50,7 +51,7 @@ static int await_child(pid_t child, const sigset_t *signals)
 	return status;
 }
 
-static int run_and_report(char **command)
+static int run_and_report(char **command, bool spans_hosts)
 {
 	static const int caught[] = {SIGCHLD, SIGHUP,  SIGINT, SIGQUIT,
 				     SIGTERM, SIGUSR1, SIGUSR2};
@@ -64,7 +65,7 @@ static int run_and_report(char **command)
 		sigaddset(&signals, caught[i]);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, &before);
-	job_report_begin(&report);
+	job_report_begin(&report, spans_hosts);
 	child = fork();
 	if (!child) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -90,7 +91,7 @@ static int run_main(int argc, char **argv)
 		{"report", no_argument, NULL, OPT_REPORT},
 		{"heap", no_argument, NULL, OPT_HEAP},
 		{"quiet", no_argument, NULL, 'q'},
-		{HOSTS_AGENT_OPTION, required_argument, NULL, OPT_AGENT},
+		{FORWARD_AGENT_OPTION, required_argument, NULL, OPT_AGENT},
 		{0},
 	};
 	struct run_options options = {0};
@@ -110,13 +111,16 @@ static int run_main(int argc, char **argv)
 	if (optind == argc)
 		cli_usage_error("the command to run is missing");
 	if (forwarded) {
-		hosts_take_variables(forwarded);
+		forward_receive(forwarded);
 		return become(argv + optind);
 	}
 	job_inspect(argv + optind, &job);
 	if (!environment_prepare(&job, &options))
 		setenv(SMR_RUN_MARK, "1", 1);
-	return reports ? run_and_report(argv + optind) : become(argv + optind);
+	if (reports)
+		return run_and_report(argv + optind,
+				      hosts_include_others(&job));
+	return become(argv + optind);
 }
 
 const struct command run_command = {
@@ -139,6 +143,7 @@ const struct command run_command = {
 		"\n"
 		"Examples:\n"
 		"  smr run mpirun -n 4 ./app\n"
+		"  smr run mpirun -H a:4,b:4 ./app\n"
 		"  smr run --report srun -n 4 ./app\n"
 		"  smr run fi_info\n",
 	.main = run_main,
