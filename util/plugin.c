@@ -13,6 +13,7 @@
 #include "ask.h"
 #include "cli.h"
 #include "path.h"
+#include "util/compiler.h"
 
 #define PROVIDER_PATH "FI_PROVIDER_PATH"
 
@@ -34,27 +35,64 @@ static bool libdir_from_bindir(const char *bindir, char libdir[PATH_MAX])
 	return path_format(libdir, "%s/%s%s", bindir, up, lib + common);
 }
 
-static bool plugin_is_in(const char *parent, const char *child,
-			 char found[PATH_MAX])
+static bool is_in(const char *parent, const char *child, const char *name,
+		  char found[PATH_MAX])
 {
 	char file[PATH_MAX];
 
-	return path_format(file, "%s/%s/" PLUGIN_FILE, parent, child) &&
+	return path_format(file, "%s/%s/%s", parent, child, name) &&
 	       path_parent(file, found);
+}
+
+/* Finds the directory of a library: in a build tree, or under libdir/child. */
+static bool find_own(const char *child, const char *name, char found[PATH_MAX])
+{
+	char bindir[PATH_MAX], libdir[PATH_MAX];
+
+	if (path_parent("/proc/self/exe", bindir) &&
+	    (is_in(bindir, ".libs", name, found) ||
+	     (libdir_from_bindir(bindir, libdir) &&
+	      is_in(libdir, child, name, found)) ||
+	     (path_format(libdir, "%s/../lib", bindir) &&
+	      is_in(libdir, child, name, found))))
+		return true;
+	return is_in(SMR_LIBDIR, child, name, found);
 }
 
 const char *plugin_directory(void)
 {
 	static char found[PATH_MAX];
-	char bindir[PATH_MAX], libdir[PATH_MAX];
 
-	if (path_parent("/proc/self/exe", bindir) &&
-	    (plugin_is_in(bindir, ".libs", found) ||
-	     (libdir_from_bindir(bindir, libdir) &&
-	      plugin_is_in(libdir, "libfabric", found)) ||
-	     plugin_is_in(bindir, "../lib/libfabric", found)))
-		return found;
-	return plugin_is_in(SMR_LIBDIR, "libfabric", found) ? found : NULL;
+	return find_own("libfabric", PLUGIN_FILE, found) ? found : NULL;
+}
+
+const char *plugin_heap_library(void)
+{
+	static char file[PATH_MAX];
+	char directory[PATH_MAX];
+
+	if (!find_own("smr", PLUGIN_HEAP_FILE, directory) ||
+	    !path_format(file, "%s/" PLUGIN_HEAP_FILE, directory))
+		return NULL;
+	return file;
+}
+
+/*
+ * smr finds a provider that FI_PROVIDER hides, but ofi_rxm does not. The entry
+ * "verbs;smr" names a layering that does not exist: it keeps verbs in sight of
+ * ofi_rxm, and yet lets no answer from either through to the program.
+ */
+const char *plugin_provider_list(const char *network)
+{
+	static char list[128];
+
+	if (network && !strcasecmp(network, "auto"))
+		network = "verbs;ofi_rxm";
+	if (!network || !strchr(network, ';'))
+		return PLUGIN_PROVIDER;
+	snprintf(list, sizeof(list), PLUGIN_PROVIDER ",%.*s;" PLUGIN_PROVIDER,
+		 (int) MIN(strcspn(network, ",;"), 64), network);
+	return list;
 }
 
 /* Replaces a part of a path with the first whole one that has it. */

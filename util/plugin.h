@@ -6,9 +6,19 @@
 
 #define PLUGIN_PROVIDER "smr"
 #define PLUGIN_FILE "libsmr-fi.so"
+#define PLUGIN_HEAP_FILE "libsmr-heap.so"
 
 /* The directory of the plugin that belongs to this command, or NULL. */
 const char *plugin_directory(void);
+
+/* The path of the library for --heap that belongs to this command, or NULL. */
+const char *plugin_heap_library(void);
+
+/*
+ * The value of FI_PROVIDER under which programs see only smr, and smr can open
+ * the carrier that this value of FI_SMR_NETWORK asks for. That may be NULL.
+ */
+const char *plugin_provider_list(const char *network);
 
 /* The loaded library with this part in its path, or NULL. */
 const char *plugin_loaded_file(const char *part);

@@ -11,6 +11,8 @@
 #include "base/settings.h"
 #include "cli.h"
 #include "run/environment.h"
+#include "run/forward.h"
+#include "run/hosts.h"
 #include "run/report.h"
 
 /* As a shell reports them. */
@@ -20,7 +22,9 @@
 
 enum {
 	OPT_RMA = 256,
+	OPT_HEAP,
 	OPT_REPORT,
+	OPT_AGENT,
 };
 
 /* Becoming the command leaves signals and the exit status to it. */
@@ -47,7 +51,7 @@ static int await_child(pid_t child, const sigset_t *signals)
 	return status;
 }
 
-static int run_and_report(char **command)
+static int run_and_report(char **command, bool spans_hosts)
 {
 	static const int caught[] = {SIGCHLD, SIGHUP,  SIGINT, SIGQUIT,
 				     SIGTERM, SIGUSR1, SIGUSR2};
@@ -61,7 +65,7 @@ static int run_and_report(char **command)
 		sigaddset(&signals, caught[i]);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, &before);
-	job_report_begin(&report);
+	job_report_begin(&report, spans_hosts);
 	child = fork();
 	if (!child) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -85,25 +89,38 @@ static int run_main(int argc, char **argv)
 	static const struct option table[] = {
 		{"rma", no_argument, NULL, OPT_RMA},
 		{"report", no_argument, NULL, OPT_REPORT},
+		{"heap", no_argument, NULL, OPT_HEAP},
 		{"quiet", no_argument, NULL, 'q'},
+		{FORWARD_AGENT_OPTION, required_argument, NULL, OPT_AGENT},
 		{0},
 	};
 	struct run_options options = {0};
 	static struct job job;
+	char *forwarded = NULL;
 	bool reports = false;
 	int option;
 
 	while ((option = cli_next_option(argc, argv, table, true)) != -1) {
 		options.rma |= option == OPT_RMA;
+		options.heap |= option == OPT_HEAP;
 		options.quiet |= option == 'q';
 		reports |= option == OPT_REPORT;
+		if (option == OPT_AGENT)
+			forwarded = optarg;
 	}
 	if (optind == argc)
 		cli_usage_error("the command to run is missing");
+	if (forwarded) {
+		forward_receive(forwarded);
+		return become(argv + optind);
+	}
 	job_inspect(argv + optind, &job);
 	if (!environment_prepare(&job, &options))
 		setenv(SMR_RUN_MARK, "1", 1);
-	return reports ? run_and_report(argv + optind) : become(argv + optind);
+	if (reports)
+		return run_and_report(argv + optind,
+				      hosts_include_others(&job));
+	return become(argv + optind);
 }
 
 const struct command run_command = {
@@ -116,6 +133,9 @@ const struct command run_command = {
 		"it says so and runs the job as it is.\n"
 		"\n"
 		"Options:\n"
+		"      --heap     take large allocations from the shared "
+		"heap,\n"
+		"                 so that long messages need one copy\n"
 		"      --report   say at the end what smr carried, and how\n"
 		"      --rma      use smr's RMA and atomics for all windows\n"
 		"  -q, --quiet    do not say what the MPI loses over "
@@ -123,6 +143,7 @@ const struct command run_command = {
 		"\n"
 		"Examples:\n"
 		"  smr run mpirun -n 4 ./app\n"
+		"  smr run mpirun -H a:4,b:4 ./app\n"
 		"  smr run --report srun -n 4 ./app\n"
 		"  smr run fi_info\n",
 	.main = run_main,
