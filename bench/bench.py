@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: BSD-2-Clause
-"""Measures smr against its rivals, and regenerates the performance page.
+"""Measures smr against its rivals, and writes the figures into the docs.
 
-Each measuring part saves JSON in BUILD/bench/results, and the page part draws on
-all that it finds there. MPI_PREFIXES lists the MPIs to compare, separated by
-colons; the default is the MPI on PATH. LIBFABRIC_PREFIX picks the libfabric,
-and so the shm provider, for the table and the sweeps.
+Each measuring part saves JSON in BUILD/bench/results. The page part writes all
+that it finds there into docs/performance.md and README.md, and leaves the other
+parts' tables as they are. MPI_PREFIXES lists the MPIs to compare, separated by
+colons; the default is those on PATH and in CI's cache. LIBFABRIC_PREFIX picks
+the libfabric, and so the shm provider, for the table and the sweeps.
 """
 
 import argparse
@@ -15,11 +16,15 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+import apps
 import jobs
 import mpis
 import page
+import patterns
+import speedups
 from figures import size_text
 
 FABRIC_PARTS: dict[str, list[str]] = {
@@ -28,7 +33,18 @@ FABRIC_PARTS: dict[str, list[str]] = {
     "sweep": ["--sweep"],
     "sweep-no-cma": ["--sweep", "--no-cma"],
 }
-MPI_PARTS = {"mpi": mpis.measure, "jobs": jobs.measure}
+MPI_PARTS: dict[str, Callable[[Path, list[str], int, Path], page.Json]] = {
+    "patterns": patterns.measure,
+    "apps": apps.measure,
+    "mpi": mpis.measure,
+    "jobs": jobs.measure,
+}
+# What the README shows of a part.
+HEADLINES = {
+    "apps": speedups.apps_headline,
+    "patterns": speedups.patterns_headline,
+    "table": page.table_headline,
+}
 PARTS = [*FABRIC_PARTS, *MPI_PARTS, "page"]
 
 
@@ -45,7 +61,7 @@ def hardware() -> dict[str, str]:
     return {
         "Processor": f"{model[1] if model else platform.machine()}, {os.cpu_count()} {cores}",
         "Data caches": ", ".join(caches),
-        "Memory": f"{memory / (1 << 30):.0f} GiB",
+        "Memory": f"{memory / (1 << 30):.0f} GiB of memory",
         "System": f"Linux {platform.release().partition('-')[0]}, {' '.join(platform.libc_ver())}",
     }
 
@@ -70,6 +86,10 @@ def section_of(part: str, data: page.Json) -> tuple[str, dict[str, str]]:
     """The text, and the plots by name."""
     if part in ("table", "heap"):
         return page.table_section(data), {}
+    if part == "patterns":
+        return speedups.patterns_section(data), {}
+    if part == "apps":
+        return speedups.apps_section(data), {}
     if part == "jobs":
         return page.jobs_section(data), {}
     if part == "mpi":
@@ -84,20 +104,37 @@ def write_page(results: Path, docs: Path) -> None:
         raise mpis.Failure(f"{results} is empty; run a measuring part first")
     target = docs / "performance.md"
     content = target.read_text() if target.exists() else "# Performance\n"
-    machine = next(iter(found.values()))["hardware"]
-    content = page.splice(content, "hardware", page.hardware_section(machine))
-    outputs: dict[Path, str] = {}
+    readme = docs.parent / "README.md"
+    outputs: dict[Path, str] = {readme: readme.read_text()} if readme.exists() else {}
     for part, data in found.items():
         words, plots = section_of(part, data)
         images = [f"![{name} against message size](plots/{name}.svg)" for name in plots]
-        content = page.splice(content, part, "\n\n".join([*images, words]))
+        machine = page.hardware_line(data["hardware"])
+        content = page.splice(content, part, "\n\n".join([*images, words, machine]))
         outputs |= {docs / f"plots/{name}.svg": svg for name, svg in plots.items()}
+        if part in HEADLINES and f"<!-- bench:{part} -->" in outputs.get(readme, ""):
+            outputs[readme] = page.splice(outputs[readme], part, HEADLINES[part](data))
     for file, text in (outputs | {target: content}).items():
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_name(file.name + "~")
         draft.write_text(text)
         draft.replace(file)
         print(f"wrote {file}")
+
+
+def has_figures(data: page.Json) -> bool:
+    rows = [row for row in data.get("rows", []) if not row.get("error")]
+    return bool(rows or data.get("runs") or data.get("turns"))
+
+
+def with_earlier_turns(data: page.Json, file: Path) -> page.Json:
+    """Keeps the MPIs or applications that this machine measured before, and not now."""
+    earlier = json.loads(file.read_text()) if file.exists() else {}
+    if "turns" not in data or any(earlier.get(k) != data.get(k) for k in ("hardware", "mpi")):
+        return data
+    kept = tuple(earlier["turns"].keys() - data["turns"].keys())
+    errors = [error for error in earlier["errors"] if error.startswith(kept)]
+    return data | {"turns": earlier["turns"] | data["turns"], "errors": errors + data["errors"]}
 
 
 def run_part(part: str, arguments: argparse.Namespace) -> list[str]:
@@ -112,8 +149,12 @@ def run_part(part: str, arguments: argparse.Namespace) -> list[str]:
         data = MPI_PARTS[part](arguments.build / "smr", prefixes, arguments.pairs, results)
     else:
         data = measure_fabric(part, arguments)
-    (results / f"{part}.json").write_text(json.dumps(data | {"hardware": hardware()}))
-    print(section_of(part, data)[0], end="\n\n", flush=True)
+    if not has_figures(data):
+        return [*data["errors"], "nothing was measured, so the earlier figures stay"]
+    file = results / f"{part}.json"
+    saved = with_earlier_turns(data | {"hardware": hardware()}, file)
+    file.write_text(json.dumps(saved))
+    print(section_of(part, saved)[0], end="\n\n", flush=True)
     return list(data["errors"])
 
 

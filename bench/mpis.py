@@ -24,9 +24,12 @@ VERSIONS = {
     "Intel MPI": r"Intel\(R\) MPI .*Version (\d+\.\d+)",
     "MPICH": r"HYDRA build details:\s+Version:\s+(\d+\.\d+)",
 }
+# Debian installs several MPIs side by side, and CI keeps more in its cache.
+LAUNCHERS = ["mpiexec", "mpiexec.openmpi", "mpiexec.mpich"]
+CACHED = ["ompi5", "mpich", "impi"]
 HYDRA = ["-localhost", "127.0.0.1"]
 LAUNCH_OPTIONS = {
-    "Open MPI": ["--bind-to", "none"],
+    "Open MPI": [],
     "Intel MPI": ["-bootstrap", "fork", *HYDRA],
     "MPICH": HYDRA,
 }
@@ -36,6 +39,7 @@ ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
     "PRTE_MCA_if_include": "lo",
     "I_MPI_PIN": "0",
 }
@@ -66,14 +70,24 @@ class Mpi:
     def prefix(self) -> Path:
         return self.launcher.parent.parent
 
+    def tool(self, name: str) -> str:
+        """Such as the mpicc.openmpi beside an mpiexec.openmpi."""
+        return str(self.launcher.with_name(name + self.launcher.suffix))
+
+    def launch(self, binding: str) -> list[str]:
+        bind = [] if self.family == "Intel MPI" else ["--bind-to", binding]
+        return [str(self.launcher), *LAUNCH_OPTIONS[self.family], *bind, "-n", "2"]
+
     def job(self, program: Path) -> list[str]:
-        return [str(self.launcher), *LAUNCH_OPTIONS[self.family], "-n", "2", str(program)]
+        return [*self.launch("none"), str(program)]
 
 
-def output_of(command: list[str], env: dict[str, str]) -> subprocess.CompletedProcess[str]:
+def output_of(
+    command: list[str], env: dict[str, str], limit_s: int = 60
+) -> subprocess.CompletedProcess[str]:
     # timeout(1) asks first, so that a launcher takes its ranks with it.
     done = subprocess.run(
-        ["timeout", "-k", "5", "60", *command],
+        ["timeout", "-k", "5", str(limit_s), *command],
         env=os.environ | ENVIRONMENT | env,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -94,11 +108,17 @@ def identify(launcher: Path) -> Mpi:
     raise Failure(f"{launcher} belongs to none of: {', '.join(VERSIONS)}")
 
 
+def installed() -> list[Path]:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    cache = Path(os.environ.get("SMR_CI_CACHE") or Path(home, "smr"))
+    on_path = [Path(found) for name in LAUNCHERS if (found := shutil.which(name))]
+    cached = [cache / name / "bin/mpiexec" for name in CACHED]
+    return [launcher for launcher in on_path + cached if launcher.exists()]
+
+
 def find(prefixes: list[str]) -> list[Mpi]:
-    """The MPIs under the prefixes, or else the one on PATH."""
-    launchers = [Path(prefix).absolute() / "bin/mpiexec" for prefix in prefixes]
-    if not launchers and (on_path := shutil.which("mpiexec")):
-        launchers = [Path(on_path)]
+    """The MPIs under the prefixes, or else all that are installed."""
+    launchers = [Path(prefix).absolute() / "bin/mpiexec" for prefix in prefixes] or installed()
     if not launchers:
         raise Failure("found no mpiexec; install an MPI, or name some in MPI_PREFIXES")
     return list({mpi.name: mpi for mpi in map(identify, launchers)}.values())
@@ -108,12 +128,13 @@ def compiler_for(mpi: Mpi, everyone: list[Mpi]) -> list[str]:
     compiler = shlex.split(os.environ.get("CC", "cc"))
     lib = mpi.prefix / "lib"
     if mpi.family != "Intel MPI":
-        return [str(mpi.prefix / "bin/mpicc"), f"-Wl,-rpath,{lib}"]
+        return [mpi.tool("mpicc"), f"-Wl,-rpath,{lib}"]
     # Intel's runtime may come without a header, but has MPICH's binary interface.
-    for owner in [mpi, *(other for other in everyone if other.family == "MPICH")]:
-        if (owner.prefix / "include/mpi.h").exists():
+    mpichs = [other.prefix for other in everyone if other.family == "MPICH"]
+    for prefix in [mpi.prefix, *mpichs, mpi.prefix.with_name("mpich")]:
+        if (prefix / "include/mpi.h").exists():
             libraries = [f"-L{lib}", f"-Wl,-rpath,{lib},--no-as-needed", "-lmpi"]
-            return [*compiler, f"-I{owner.prefix}/include", *libraries]
+            return [*compiler, f"-I{prefix}/include", *libraries]
     raise Failure(f"{mpi.name} has no mpi.h; add an MPICH to MPI_PREFIXES, whose header fits")
 
 

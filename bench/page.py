@@ -15,6 +15,12 @@ TITLES = {
     "bandwidth": "Bandwidth (higher is better)",
     "fresh": "One-way time of fresh data (lower is better)",
 }
+HEADLINE_ROWS = {
+    "latency 8 B": "Latency, 8 bytes",
+    "rate 8 B": "Message rate, 8 bytes",
+    "bandwidth 1 MiB": "Bandwidth, 1 MiB",
+    "fresh 16 KiB": "Newly written 16 KiB, one way",
+}
 
 
 def table(head: list[str], rows: list[list[str]]) -> str:
@@ -34,17 +40,8 @@ def splice(page: str, name: str, content: str) -> str:
     return f"{before}{begin}\n\n{content}\n\n{end}{rest.partition(end)[2]}"
 
 
-def hardware_section(hardware: dict[str, str]) -> str:
-    return table(["Part", "Measured on"], [list(item) for item in hardware.items()])
-
-
-def target_text(row: Json, found: Json) -> str:
-    if row["target"] is None:
-        return ""
-    words = f"{'≥' if higher_is_better(row['test']) else '≤'} {row['target']:g}x"
-    if "target_over_floor_ns" in row:
-        words += f", floor + {row['target_over_floor_ns']:g} ns"
-    return words + (": met" if found["met"] else ": **missed**")
+def hardware_line(hardware: dict[str, str]) -> str:
+    return f"Measured on: {'; '.join(hardware.values())}."
 
 
 def ratio_table(data: Json, lines: list[tuple[Json, str]]) -> str:
@@ -53,10 +50,10 @@ def ratio_table(data: Json, lines: list[tuple[Json, str]]) -> str:
         found = row["placements"][placement]
         floor = "" if found["floor_ns"] is None else value_text("latency", found["floor_ns"])
         values = [value_text(row["test"], found[key]) for key in ("value", "rival_value")]
-        verdict = [ratio_text(found["ratio"]), target_text(row, found)]
-        rows.append([row["label"], placement, str(found["pairs"]), floor, *values, *verdict])
+        ratio = ratio_text(found["ratio"])
+        rows.append([row["label"], placement, str(found["pairs"]), floor, *values, ratio])
     rival = f"{data['rival']} {data['libfabric']}"
-    head = ["Test", "Cores", "Pairs", "Floor", data["provider"], rival, "Ratio", "Target"]
+    head = ["Test", "Cores", "Pairs", "Floor", data["provider"], rival, "Ratio"]
     return table(head, rows)
 
 
@@ -73,9 +70,25 @@ def table_section(data: Json) -> str:
     return ratio_table(data, lines_of(data)) + failures_of(data)
 
 
+def table_headline(data: Json) -> str:
+    """Each row shows the placement that has the most pairs."""
+    rows = []
+    for row in data["rows"]:
+        if (title := HEADLINE_ROWS.get(row["label"])) and (places := row["placements"]):
+            place = max(places, key=lambda name: places[name]["pairs"])
+            values = [value_text(row["test"], places[place][k]) for k in ("value", "rival_value")]
+            rows.append([title, place, *values])
+    return table(["Test", "Cores", data["provider"], f"{data['rival']} {data['libfabric']}"], rows)
+
+
+def is_lost(row: Json, placement: str) -> bool:
+    ratio = float(row["placements"][placement]["ratio"])
+    return ratio < 1 if higher_is_better(row["test"]) else ratio > 1
+
+
 def sweep_section(data: Json) -> str:
     lines = lines_of(data)
-    lost = [(row, place) for row, place in lines if not row["placements"][place]["met"]]
+    lost = [(row, place) for row, place in lines if is_lost(row, place)]
     cma = "With CMA off on both sides" if data["no_cma"] else "With default settings"
     words = f"{cma}, {data['rival']} is ahead at {len(lost)} of the sweep's {len(lines)} points"
     return words + (f":\n\n{ratio_table(data, lost)}" if lost else ".") + failures_of(data)
