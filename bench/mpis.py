@@ -28,7 +28,7 @@ VERSIONS = {
 LAUNCHERS = ["mpiexec", "mpiexec.openmpi", "mpiexec.mpich"]
 CACHED = ["ompi5", "mpich", "impi"]
 HYDRA = ["-localhost", "127.0.0.1"]
-LAUNCH_OPTIONS = {
+LAUNCH_OPTIONS: dict[str, list[str]] = {
     "Open MPI": [],
     "Intel MPI": ["-bootstrap", "fork", *HYDRA],
     "MPICH": HYDRA,
@@ -157,10 +157,12 @@ def transports(mpi: Mpi) -> dict[str, dict[str, str]]:
         return {"smr": root, "own": root | {"I_MPI_FABRICS": "shm"}}
     if mpi.family == "MPICH":
         return {"smr": {}, "own": {"UCX_TLS": UCX["UCX_TLS"]}}
-    shared_memory = "vader" if int(mpi.version.split(".")[0]) < 5 else "sm"
-    own = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": f"{shared_memory},self"}
-    found = {"smr": {}, "own": own}
-    if "mca:pml:ucx:" in output_of([str(mpi.prefix / "bin/ompi_info"), "--parsable"], {}).stdout:
+    if int(mpi.version.split(".")[0]) < 5:
+        # No UCX here: with the settings above, 4.1 cannot create a window.
+        return {"smr": {}, "own": {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "vader,self"}}
+    found: dict[str, dict[str, str]] = {"smr": {}}
+    found["own"] = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "sm,self"}
+    if "mca:pml:ucx:" in output_of([mpi.tool("ompi_info"), "--parsable"], {}).stdout:
         found["UCX"] = UCX
     return found
 
