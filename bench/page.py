@@ -75,7 +75,7 @@ def table_headline(data: Json) -> str:
     rows = []
     for row in data["rows"]:
         if (title := HEADLINE_ROWS.get(row["label"])) and (places := row["placements"]):
-            place = max(places, key=lambda name: places[name]["pairs"])
+            place = max(places, key=lambda name: int(places[name]["pairs"]))
             values = [value_text(row["test"], places[place][k]) for k in ("value", "rival_value")]
             rows.append([title, place, *values])
     return table(["Test", "Cores", data["provider"], f"{data['rival']} {data['libfabric']}"], rows)
@@ -112,7 +112,7 @@ def jobs_section(data: Json) -> str:
         [row["label"], row["mpi"]]
         + [value_text(row["test"], row[key]) for key in ("value", "rival_value")]
         + [ratio_text(row["ratio"])]
-        for row in sorted(data["rows"], key=lambda row: row["label"])
+        for row in sorted(data["rows"], key=lambda row: str(row["label"]))
     ]
     return table(["Job", "MPI", "With smr run", "Without", "Ratio"], rows)
 
