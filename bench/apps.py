@@ -27,7 +27,7 @@ HPCC_INPUT = [
     *("0", "0", "1", "8"),  # transposition, equilibration and alignment
     *("", "0", "0", "0", "0"),  # no further sizes for PTRANS
 ]
-HPCC_ORDER = 1400
+HPCC_ORDER = 2000
 # Our name for a figure, hpcc's, and whether it is a rate rather than a time.
 HPCC_FIGURES = [
     ("HPL", "HPL_Tflops", True),
@@ -98,7 +98,7 @@ def hpcc() -> App:
     return App("hpcc", ["hpcc"], "hpccinf.txt", text, read_hpcc)
 
 
-APPS = [hpcc(), lammps(cells=4, steps=10000), lammps(cells=20, steps=100)]
+APPS = [hpcc(), lammps(cells=4, steps=24000), lammps(cells=20, steps=200)]
 
 
 def contest_of(smr: Path, mpi: mpis.Mpi, app: App, directory: Path) -> turns.Contest:
