@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* smr bench: runs each row until it has its pairs, and reports it. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "bench/cpus.h"
+#include "bench/plot.h"
 #include "bench/report.h"
 #include "cli.h"
 
@@ -98,8 +101,37 @@ static void row_run(const struct plan *plan, const char *title,
 				      "--far; move that limit");
 }
 
+/* After every row, so that a run which is cut short leaves a plot. */
+static int plot_save(const struct plot *plot, const char *path)
+{
+	FILE *out = fopen(path, "we");
+
+	if (out) {
+		bool failed;
+
+		plot_write(plot, out);
+		failed = ferror(out);
+		if (!fclose(out) && !failed)
+			return EXIT_SUCCESS;
+	}
+	return cli_error("cannot write %s: %s; give --svg another file", path,
+			 strerror(errno));
+}
+
+static int plot_add(struct plot *plot, const char *path,
+		    const struct result *result)
+{
+	const double *values = result->summaries[0].values;
+
+	if (!path || *result->error || !spec_is_scaling(&result->row->spec))
+		return EXIT_SUCCESS;
+	plot->points[plot->count++] =
+		(struct plot_point){&result->row->spec, {values[0], values[1]}};
+	return plot_save(plot, path);
+}
+
 static int rows_run(const struct plan *plan, const struct row *rows,
-		    size_t count)
+		    size_t count, struct plot *plot)
 {
 	int status = EXIT_SUCCESS;
 	struct report report;
@@ -116,34 +148,57 @@ static int rows_run(const struct plan *plan, const struct row *rows,
 		if (*result.error)
 			status = cli_error("%s: %s", label, result.error);
 		report_result(&report, &result);
+		if (plot_add(plot, plan->svg, &result))
+			status = EXIT_FAILURE;
 	}
 	report_end(&report);
 	return status;
 }
 
-static int bench_main(int argc, char **argv)
+static int plan_run(const struct plan *plan, const struct rows *rows)
 {
-	static struct row rows[PLAN_MAX_ROWS];
+	struct plot plot = {.providers = plan->providers};
 	struct trial trial;
-	struct plan plan;
-	size_t count;
+	int status;
 
-	plan_parse(&plan, argc, argv);
-	if (plan.base.cpus[0] < 0 && !cpus_choose(plan.base.cpus))
-		return cli_error("needs two CPUs, and may run on only one");
-	count = plan_rows(&plan, rows);
-	if (!count)
+	if (!rows->count && plan->sweep)
 		cli_usage_error("no size of the sweep lies between --from and "
 				"--to");
-	if (plan.no_cma) {
+	if (!rows->count)
+		return cli_error("nothing is left to run; --spread unpinned "
+				 "takes any number of ranks");
+	if (plan->no_cma) {
 		setenv("FI_SMR_DISABLE_CMA", "1", 1);
 		setenv("FI_SHM_DISABLE_CMA", "1", 1);
 	}
-	for (int side = 0; side < plan_sides(&plan); side++) {
-		if (!trial_probe(&plan.base, plan.providers[side], &trial))
+	for (int side = 0; side < plan_sides(plan); side++) {
+		if (!trial_probe(&plan->base, plan->providers[side], &trial))
 			return cli_error("%s", trial.error);
 	}
-	return rows_run(&plan, rows, count);
+	if (plan->svg && plot_save(&plot, plan->svg))
+		return EXIT_FAILURE;
+	plot.points = calloc(rows->count, sizeof(*plot.points));
+	if (!plot.points)
+		return cli_error("out of memory");
+	status = rows_run(plan, rows->each, rows->count, &plot);
+	free(plot.points);
+	return status;
+}
+
+static int bench_main(int argc, char **argv)
+{
+	struct plan plan;
+	struct rows rows;
+	int status;
+
+	plan_parse(&plan, argc, argv);
+	if (plan_has_tests(&plan, false) && plan.base.cpus[0] < 0 &&
+	    !cpus_choose(plan.base.cpus))
+		return cli_error("needs two CPUs, and may run on only one");
+	rows = plan_rows(&plan);
+	status = plan_run(&plan, &rows);
+	free(rows.each);
+	return status;
 }
 
 const struct command bench_command = {

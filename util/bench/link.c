@@ -25,9 +25,6 @@ struct greeting {
 	int64_t rank;
 };
 
-/* While ranks outnumber cores, one that cannot go on must make way. */
-static bool crowded;
-
 void link_check(const char *call, ssize_t ret)
 {
 	if (ret)
@@ -53,7 +50,7 @@ void link_retry(struct link *link, const char *call, ssize_t ret)
 	if (ret != -FI_EAGAIN)
 		link_check(call, ret);
 	link_poll(link);
-	if (crowded)
+	if (link->crowded)
 		sched_yield();
 }
 
@@ -147,6 +144,15 @@ void link_close(struct link *link)
 	fi_freeinfo(link->info);
 }
 
+fi_addr_t link_address(struct link *link, int rank)
+{
+	fi_addr_t address;
+
+	if (fi_av_insert(link->av, team_name(rank), 1, &address, 0, NULL) != 1)
+		team_fail("fi_av_insert refused rank %d", rank);
+	return address;
+}
+
 static void greetings_exchange(struct link *link, struct greeting *greetings,
 			       int count)
 {
@@ -158,9 +164,7 @@ static void greetings_exchange(struct link *link, struct greeting *greetings,
 		from->rank = -1;
 		if (rank == self)
 			continue;
-		if (fi_av_insert(link->av, team_name(rank), 1, &from->address,
-				 0, NULL) != 1)
-			team_fail("fi_av_insert refused rank %d", rank);
+		from->address = link_address(link, rank);
 		link->peer = from->address;
 		link_receive(link, &from->rank, sizeof(from->rank),
 			     TAG_GREETING, &from->contexts[0]);
@@ -187,9 +191,9 @@ void link_greet(struct link *link, int count)
 	if (!greetings)
 		team_fail("out of memory");
 	team_sleep_until_all();
-	crowded = true;
+	link->crowded = true;
 	greetings_exchange(link, greetings, count);
-	crowded = false;
+	link->crowded = false;
 	for (int rank = 0; rank < count; rank++) {
 		if (rank != link->rank && greetings[rank].rank != rank)
 			team_fail("wrong data in the message from rank %d",

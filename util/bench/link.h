@@ -30,6 +30,7 @@ struct link {
 	struct fi_cq_tagged_entry entries[SPEC_WINDOW];
 
 	int rank;
+	bool crowded; /* ranks outnumber cores: one that waits must make way */
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
@@ -43,6 +44,9 @@ void link_start_library(const char *provider);
 void link_open(struct link *link, const char *provider, const struct spec *spec,
 	       int rank);
 void link_close(struct link *link);
+
+/* Inserts the address of a rank that has opened its link. */
+fi_addr_t link_address(struct link *link, int rank);
 
 /*
  * Every rank of the team calls this, to exchange one message with each rank

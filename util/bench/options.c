@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bench/cpus.h"
@@ -27,6 +28,11 @@ const char plan_help[] =
 	"  put, fetch-add        one 8-byte operation at a time\n"
 	"  footprint, start-up   many ranks each send every other one message\n"
 	"\n"
+	"Tests of scaling (only when named), with all ranks sending at once:\n"
+	"  multi-pair, ring      to one partner each, or to the next rank\n"
+	"  many-to-one, all-to-all\n"
+	"                        to rank 0, or to every other rank\n"
+	"\n"
 	"What to measure:\n"
 	"  -p, --provider NAME   the provider (smr)\n"
 	"  -a, --against NAME    run this rival in turn, and print ratios\n"
@@ -41,7 +47,11 @@ const char plan_help[] =
 	"      --depth N         queued receives or messages (1000)\n"
 	"      --ignore-mask     receives ignore a tag bit, as an MPI's do\n"
 	"      --idle-peers N    more peers make contact, then sleep\n"
-	"      --ranks N         ranks for footprint and start-up (64)\n"
+	"      --ranks LIST      ranks for footprint and start-up (64), or "
+	"for\n"
+	"                        scaling (2, 4, 8 and so on, up to the cores)\n"
+	"      --spread LIST     where those of scaling run: same-cache,\n"
+	"                        same-socket, cross-socket or unpinned\n"
 	"      --heap            take smr's buffers from its shared heap\n"
 	"      --no-cma          turn CMA off in smr and shm\n"
 	"\n"
@@ -55,12 +65,14 @@ const char plan_help[] =
 	"      --cpus A,B        where to pin the two processes\n"
 	"      --timeout SECONDS give up on a run that makes no progress (10)\n"
 	"      --json            print JSON\n"
+	"      --svg FILE        also plot the tests of scaling\n"
 	"\n"
 	"Examples:\n"
 	"  smr bench --against shm\n"
 	"  smr bench --against shm latency rate --size 8,256\n"
 	"  smr bench --against shm --sweep --no-cma fresh\n"
-	"  smr bench depth --depth 100000 --ignore-mask\n";
+	"  smr bench depth --depth 100000 --ignore-mask\n"
+	"  smr bench --against shm --svg scaling.svg ring all-to-all\n";
 
 enum {
 	OPT_SWEEP = 256,
@@ -81,6 +93,8 @@ enum {
 	OPT_CPUS,
 	OPT_TIMEOUT,
 	OPT_JSON,
+	OPT_SPREAD,
+	OPT_SVG,
 };
 
 static const struct option options[] = {
@@ -107,6 +121,8 @@ static const struct option options[] = {
 	{"cpus", required_argument, NULL, OPT_CPUS},
 	{"timeout", required_argument, NULL, OPT_TIMEOUT},
 	{"json", no_argument, NULL, OPT_JSON},
+	{"spread", required_argument, NULL, OPT_SPREAD},
+	{"svg", required_argument, NULL, OPT_SVG},
 	{0},
 };
 
@@ -118,6 +134,41 @@ static void parse_sizes(struct plan *plan, char *list)
 					PLAN_MAX_SIZES);
 		plan->sizes[plan->size_count++] = cli_size_argument(
 			"--size", strsep(&list, ","), SPEC_MAX_SIZE);
+	}
+}
+
+static int compare_ints(const void *left, const void *right)
+{
+	return *(const int *) left - *(const int *) right;
+}
+
+static void parse_ranks(struct plan *plan, char *list)
+{
+	for (plan->rank_count = 0; list; plan->rank_count++) {
+		if (plan->rank_count == PLAN_MAX_RANK_COUNTS)
+			cli_usage_error("--ranks: more than %d numbers",
+					PLAN_MAX_RANK_COUNTS);
+		plan->ranks[plan->rank_count] = (int) cli_number_argument(
+			"--ranks", strsep(&list, ","), 2, SPEC_MAX_RANKS);
+	}
+	qsort(plan->ranks, plan->rank_count, sizeof(int), compare_ints);
+	plan->base.ranks = plan->ranks[0];
+}
+
+static void parse_spreads(bool spreads[SPREAD_COUNT], char *list)
+{
+	while (list) {
+		const char *name = strsep(&list, ",");
+		int spread = 0;
+
+		while (spread < SPREAD_COUNT &&
+		       strcmp(name, spread_names[spread]))
+			spread++;
+		if (spread == SPREAD_COUNT)
+			cli_usage_error("--spread: '%s' is not same-cache, "
+					"same-socket, cross-socket or unpinned",
+					name);
+		spreads[spread] = true;
 	}
 }
 
@@ -165,10 +216,6 @@ static void spec_take_option(struct spec *spec, int option)
 	case OPT_IDLE_PEERS:
 		spec->idle_peers = (int) cli_number_argument("--idle-peers",
 							     optarg, 0, 1022);
-		break;
-	case OPT_RANKS:
-		spec->ranks =
-			(int) cli_number_argument("--ranks", optarg, 2, 1024);
 		break;
 	case 't':
 		spec->time_ms = cli_number_argument("--time", optarg, 1, 60000);
@@ -219,6 +266,15 @@ static void plan_take_option(struct plan *plan, int option)
 	case OPT_PLACEMENT:
 		parse_placement(plan->awaited, optarg);
 		break;
+	case OPT_RANKS:
+		parse_ranks(plan, optarg);
+		break;
+	case OPT_SPREAD:
+		parse_spreads(plan->spreads, optarg);
+		break;
+	case OPT_SVG:
+		plan->svg = optarg;
+		break;
 	default:
 		spec_take_option(&plan->base, option);
 	}
@@ -241,6 +297,8 @@ static const char *option_against(const struct plan *plan, enum test test)
 		return "--both-ways";
 	if (plan->base.misaligned)
 		return "--misalign";
+	if (test_is_scaling(test))
+		return plan->base.cpus[0] < 0 ? NULL : "--cpus";
 	/* The other tests always carry 8 bytes. */
 	if (plan->size_count > 1 || (plan->size_count && plan->sizes[0] != 8))
 		return "--size";
@@ -251,7 +309,7 @@ static void select_tests(struct plan *plan, char **names)
 {
 	for (enum test test = 0; !*names && test < TEST_COUNT; test++)
 		plan->tests[test] =
-			!option_against(plan, test) &&
+			!test_is_scaling(test) && !option_against(plan, test) &&
 			(test_infos[test].sized || !plan->size_count) &&
 			!(plan->sweep && test == TEST_RATE);
 
@@ -265,6 +323,15 @@ static void select_tests(struct plan *plan, char **names)
 					option_against(plan, test), *names);
 		plan->tests[test] = true;
 	}
+}
+
+bool plan_has_tests(const struct plan *plan, bool scaling)
+{
+	for (enum test test = 0; test < TEST_COUNT; test++) {
+		if (plan->tests[test] && test_is_scaling(test) == scaling)
+			return true;
+	}
+	return false;
 }
 
 void plan_parse(struct plan *plan, int argc, char **argv)
@@ -289,4 +356,9 @@ void plan_parse(struct plan *plan, int argc, char **argv)
 		plan->base.time_ms =
 			plan->sweep ? SWEEP_TIME_MS : TABLE_TIME_MS;
 	select_tests(plan, argv + optind);
+	if ((plan->svg || plan_names_spreads(plan)) &&
+	    !plan_has_tests(plan, true))
+		cli_usage_error("%s needs a test of scaling: name multi-pair, "
+				"many-to-one, ring or all-to-all",
+				plan->svg ? "--svg" : "--spread");
 }

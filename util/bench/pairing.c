@@ -58,6 +58,6 @@ bool summary_meets_target(const struct summary *summary, const struct row *row)
 	if (row->target_over_floor_ns &&
 	    summary->over_floor_ns > row->target_over_floor_ns)
 		return false;
-	return spec_streams(&row->spec) ? summary->ratio >= row->target :
-					  summary->ratio <= row->target;
+	return spec_gives_rate(&row->spec) ? summary->ratio >= row->target :
+					     summary->ratio <= row->target;
 }

@@ -5,6 +5,7 @@
 #include "bench/duet.h"
 
 #define PLAN_MAX_SIZES 64
+#define PLAN_MAX_RANK_COUNTS 32
 #define PLAN_MAX_PAIRS 100
 #define PLAN_DEPTH 1000
 #define PLAN_RANKS 64
@@ -19,6 +20,10 @@ struct plan {
 	bool tests[TEST_COUNT];
 	size_t sizes[PLAN_MAX_SIZES];
 	size_t size_count;
+	int ranks[PLAN_MAX_RANK_COUNTS]; /* ascending */
+	size_t rank_count;
+	bool spreads[SPREAD_COUNT]; /* none: all that differ on this machine */
+	const char *svg;
 	bool sweep;
 	size_t sweep_from;
 	size_t sweep_to;
@@ -34,15 +39,30 @@ struct row {
 	double target_over_floor_ns; /* 0 if there is none */
 };
 
-/* No plan has more rows. */
-#define PLAN_MAX_ROWS (TEST_COUNT * PLAN_MAX_SIZES)
+struct rows {
+	struct row *each;
+	size_t count;
+};
 
 /* Exits with a usage error if the arguments are bad. */
 void plan_parse(struct plan *plan, int argc, char **argv);
 
-size_t plan_rows(const struct plan *plan, struct row rows[PLAN_MAX_ROWS]);
+/* Says what this machine makes it leave out. The caller frees each. */
+struct rows plan_rows(const struct plan *plan);
+
+/* Whether it has a test of scaling, or with false, a test of another kind. */
+bool plan_has_tests(const struct plan *plan, bool scaling);
 
 extern const char plan_help[];
+
+static inline bool plan_names_spreads(const struct plan *plan)
+{
+	for (int spread = 0; spread < SPREAD_COUNT; spread++) {
+		if (plan->spreads[spread])
+			return true;
+	}
+	return false;
+}
 
 static inline int plan_sides(const struct plan *plan)
 {

@@ -18,6 +18,14 @@ char *report_label(const struct spec *spec, char label[REPORT_LABEL_SIZE])
 {
 	char detail[CLI_SIZE_TEXT];
 
+	if (spec_is_scaling(spec)) {
+		snprintf(label, REPORT_LABEL_SIZE,
+			 "%.11s %.12s, %d ranks, %.12s",
+			 test_infos[spec->test].name,
+			 cli_size_format(spec->size, detail), spec->ranks,
+			 spread_names[spec->spread]);
+		return label;
+	}
 	if (spec->test == TEST_DEPTH || spec->test == TEST_UNEXPECTED)
 		snprintf(detail, sizeof(detail), "%zu", spec->depth);
 	else if (test_infos[spec->test].crowd)
@@ -62,15 +70,30 @@ static const char *cell_value(char cell[CELL], double value, enum unit unit)
 	}
 }
 
+static void table_heading(const struct plan *plan, bool scaling)
+{
+	const char *runs = plan->providers[1] ? "pairs" : "runs";
+	char name[CELL];
+
+	if (scaling)
+		printf("%-20s %-12s %5s %5s", "test", "spread", "ranks", runs);
+	else
+		printf("%-20s %-5s %5s %8s", "test", "cores", runs, "floor");
+	for (int side = 0; side < plan_sides(plan); side++)
+		printf(" %10s", escape_text(name, CELL, plan->providers[side],
+					    strlen(plan->providers[side])));
+	puts(plan->providers[1] ? "  ratio  range        target" : "");
+}
+
 static void table_begin(const struct plan *plan)
 {
 	const struct spec *base = &plan->base;
 	uint32_t version = fi_version();
-	char name[CELL];
 
-	printf("libfabric %u.%u, CPUs %d and %d%s%s%s%s%s%s%s",
-	       FI_MAJOR(version), FI_MINOR(version), base->cpus[0],
-	       base->cpus[1], base->p99 ? ", 99th percentile" : "",
+	printf("libfabric %u.%u", FI_MAJOR(version), FI_MINOR(version));
+	if (plan_has_tests(plan, false))
+		printf(", CPUs %d and %d", base->cpus[0], base->cpus[1]);
+	printf("%s%s%s%s%s%s%s", base->p99 ? ", 99th percentile" : "",
 	       base->both_ways ? ", both ways" : "",
 	       base->misaligned ? ", misaligned" : "",
 	       base->thread_safe ? ", FI_THREAD_SAFE" : "",
@@ -79,35 +102,47 @@ static void table_begin(const struct plan *plan)
 	       plan->no_cma ? ", no CMA" : "");
 	if (base->idle_peers)
 		printf(", %d idle peers", base->idle_peers);
-	printf("\n%-20s %-5s %5s %8s", "test", "cores",
-	       plan->providers[1] ? "pairs" : "runs", "floor");
-	for (int side = 0; side < plan_sides(plan); side++)
-		printf(" %10s", escape_text(name, CELL, plan->providers[side],
-					    strlen(plan->providers[side])));
-	puts(plan->providers[1] ? "  ratio  range        target" : "");
+	putchar('\n');
+	if (plan_has_tests(plan, false))
+		table_heading(plan, false);
 }
 
 static void table_target(const struct row *row, const struct summary *summary)
 {
 	printf(" %s %gx %s",
-	       spec_streams(&row->spec) ? ">=" : "<=", row->target,
+	       spec_gives_rate(&row->spec) ? ">=" : "<=", row->target,
 	       summary_meets_target(summary, row) ? "ok" : "MISSED");
 	if (row->target_over_floor_ns)
 		printf(" (floor %+.0f ns, at most %+.0f)",
 		       summary->over_floor_ns, row->target_over_floor_ns);
 }
 
-static void table_line(const struct plan *plan, const struct row *row,
-		       const struct summary *summary, int place)
+static void table_line_begin(const struct spec *spec,
+			     const struct summary *summary, int place)
 {
 	char label[REPORT_LABEL_SIZE], cell[CELL];
 
-	printf("%-20s %-5s %5zu %8s", report_label(&row->spec, label),
-	       placement_name(&row->spec, place), summary->pairs,
-	       cell_value(cell, summary->floor_ns, UNIT_NS));
+	if (!spec_is_scaling(spec)) {
+		printf("%-20s %-5s %5zu %8s", report_label(spec, label),
+		       placement_name(spec, place), summary->pairs,
+		       cell_value(cell, summary->floor_ns, UNIT_NS));
+		return;
+	}
+	snprintf(label, sizeof(label), "%s %s", test_infos[spec->test].name,
+		 cli_size_format(spec->size, cell));
+	printf("%-20s %-12s %5d %5zu", label, spread_names[spec->spread],
+	       spec->ranks, summary->pairs);
+}
+
+static void table_line(const struct plan *plan, const struct row *row,
+		       const struct summary *summary, int place)
+{
+	char cell[CELL];
+
+	table_line_begin(&row->spec, summary, place);
 	for (int side = 0; side < plan_sides(plan); side++)
 		printf(" %10s", cell_value(cell, summary->values[side],
-					   test_infos[row->spec.test].unit));
+					   spec_unit(&row->spec)));
 	if (plan->providers[1] && !isnan(summary->ratio)) {
 		snprintf(cell, CELL, "%.2f-%.2f", summary->ratio_min,
 			 summary->ratio_max);
@@ -186,6 +221,16 @@ static void json_memory(struct json *json, const char *key, const double *bytes)
 	json_object_end(json);
 }
 
+static void json_scaling(struct json *json, const struct spec *spec)
+{
+	json_int(json, "ranks", spec->ranks);
+	json_string(json, "spread", spread_names[spec->spread]);
+	json_array_begin(json, "cpus");
+	for (int rank = 0; spec->rank_cpus && rank < spec->ranks; rank++)
+		json_int(json, NULL, spec->rank_cpus[rank]);
+	json_array_end(json);
+}
+
 static void json_result(struct json *json, const struct plan *plan,
 			const struct result *result)
 {
@@ -202,7 +247,9 @@ static void json_result(struct json *json, const struct plan *plan,
 	json_string(json, "test", info->name);
 	json_uint(json, "size", row->spec.size);
 	json_bool(json, "misaligned", row->spec.misaligned);
-	json_string(json, "unit", units[info->unit]);
+	json_string(json, "unit", units[spec_unit(&row->spec)]);
+	if (spec_is_scaling(&row->spec))
+		json_scaling(json, &row->spec);
 	json_number(json, "target", row->target ? row->target : NAN);
 	if (row->target_over_floor_ns)
 		json_number(json, "target_over_floor_ns",
@@ -225,7 +272,7 @@ static void json_result(struct json *json, const struct plan *plan,
 
 void report_begin(struct report *report, const struct plan *plan)
 {
-	*report = (struct report){plan, {.out = stdout}};
+	*report = (struct report){.plan = plan, .json.out = stdout};
 	if (plan->json)
 		json_begin(&report->json, plan);
 	else
@@ -234,6 +281,11 @@ void report_begin(struct report *report, const struct plan *plan)
 
 void report_result(struct report *report, const struct result *result)
 {
+	if (!report->plan->json && !report->in_scaling &&
+	    spec_is_scaling(&result->row->spec)) {
+		report->in_scaling = true;
+		table_heading(report->plan, true);
+	}
 	if (report->plan->json)
 		json_result(&report->json, report->plan, result);
 	else

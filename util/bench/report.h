@@ -19,13 +19,14 @@ struct result {
 struct report {
 	const struct plan *plan;
 	struct json json;
+	bool in_scaling; /* the table has come to those rows */
 };
 
 void report_begin(struct report *report, const struct plan *plan);
 void report_result(struct report *report, const struct result *result);
 void report_end(struct report *report);
 
-/* Such as "latency 4 KiB" or "depth 1000". Returns label. */
+/* Such as "latency 4 KiB" or "ring 8 B, 4 ranks, same-cache". Returns label. */
 char *report_label(const struct spec *spec, char label[REPORT_LABEL_SIZE]);
 
 #endif

@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Turns a plan into the rows to measure, each with its target. */
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "bench/plan.h"
+#include "bench/seating.h"
+#include "bench/traffic.h"
+#include "cli.h"
 #include "util/compiler.h"
 
 #define KIB ((size_t) 1 << 10)
@@ -48,6 +54,7 @@ static void row_set_target(const struct plan *plan, struct row *row)
 	if (!rival || strcmp(rival, PLAN_TARGET_RIVAL))
 		return;
 	row->target = 1;
+	row->target_over_floor_ns = 0;
 	if (!is_as_in_table(plan, &row->spec))
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
@@ -102,9 +109,14 @@ static size_t test_sizes(const struct plan *plan, enum test test, size_t *sizes)
 
 	if (test_infos[test].sized && plan->sweep)
 		return sweep_sizes(plan, sizes);
-	if (test_infos[test].sized && plan->size_count) {
+	if ((test_infos[test].sized || test_is_scaling(test)) &&
+	    plan->size_count) {
 		memcpy(sizes, plan->sizes, sizeof(plan->sizes));
 		return plan->size_count;
+	}
+	if (test_is_scaling(test)) {
+		sizes[count++] = 8;
+		sizes[count++] = 64 * KIB;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
 		if (table[i].test == test)
@@ -113,17 +125,88 @@ static size_t test_sizes(const struct plan *plan, enum test test, size_t *sizes)
 	return count;
 }
 
-size_t plan_rows(const struct plan *plan, struct row rows[PLAN_MAX_ROWS])
+static void rows_add(struct rows *rows, struct row row)
 {
-	size_t count = 0;
+	rows->each = reallocarray(rows->each, rows->count + 1, sizeof(row));
+	if (!rows->each)
+		exit(cli_error("out of memory"));
+	rows->each[rows->count++] = row;
+}
 
+static void add_plain_rows(const struct plan *plan, struct row row,
+			   struct rows *rows)
+{
+	if (!test_infos[row.spec.test].crowd || !plan->rank_count) {
+		rows_add(rows, row);
+		return;
+	}
+	for (size_t i = 0; i < plan->rank_count; i++) {
+		row.spec.ranks = plan->ranks[i];
+		row_set_target(plan, &row);
+		rows_add(rows, row);
+	}
+}
+
+/* Each flow has a buffer, and so has each rank. */
+static bool fits_memory(const struct spec *spec)
+{
+	size_t buffers = traffic_flow_count(spec) + (size_t) spec->ranks;
+	size_t memory =
+		(size_t) sysconf(_SC_PHYS_PAGES) * (size_t) getpagesize();
+	char size[CLI_SIZE_TEXT];
+
+	if (buffers * spec->size <= memory / 4)
+		return true;
+	cli_warn("skipping %s %s with %d ranks: its buffers would take over a "
+		 "quarter of the memory",
+		 test_infos[spec->test].name, cli_size_format(spec->size, size),
+		 spec->ranks);
+	return false;
+}
+
+static void add_scaling_rows(const struct seating *seating, struct row row,
+			     struct rows *rows)
+{
+	for (enum spread spread = 0; spread < SPREAD_COUNT; spread++) {
+		int last = 0;
+
+		row.spec.spread = spread;
+		row.spec.rank_cpus = spread == SPREAD_UNPINNED ?
+					     NULL :
+					     seating->cores[spread].cpus;
+		for (const int *ranks = seating->ranks[spread]; *ranks;
+		     ranks++) {
+			row.spec.ranks = *ranks;
+			if (row.spec.test == TEST_MULTI_PAIR)
+				row.spec.ranks -= *ranks % 2;
+			if (row.spec.ranks != last && fits_memory(&row.spec))
+				rows_add(rows, row);
+			last = row.spec.ranks;
+		}
+	}
+}
+
+struct rows plan_rows(const struct plan *plan)
+{
+	/* Static, since the rows point into it. */
+	static struct seating seating;
+	struct rows rows = {0};
+
+	if (plan_has_tests(plan, true))
+		seating_plan(&seating, plan);
 	for (enum test test = 0; test < TEST_COUNT; test++) {
 		size_t sizes[PLAN_MAX_SIZES];
 		size_t size_count =
 			plan->tests[test] ? test_sizes(plan, test, sizes) : 0;
 
-		for (size_t i = 0; i < size_count; i++)
-			rows[count++] = row_make(plan, test, sizes[i]);
+		for (size_t i = 0; i < size_count; i++) {
+			struct row row = row_make(plan, test, sizes[i]);
+
+			if (test_is_scaling(test))
+				add_scaling_rows(&seating, row, &rows);
+			else
+				add_plain_rows(plan, row, &rows);
+		}
 	}
-	return count;
+	return rows;
 }

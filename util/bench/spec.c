@@ -7,6 +7,9 @@
 
 #define SWEEP_WINDOW_BYTES ((size_t) 64 << 20)
 
+/* From this size, a test of scaling counts bytes and not messages. */
+#define SCALING_BYTES_FROM 1024
+
 const struct test_info test_infos[TEST_COUNT] = {
 	[TEST_LATENCY] = {"latency", UNIT_NS, .sized = true},
 	[TEST_RATE] = {"rate", UNIT_MESSAGES, .sized = true},
@@ -18,7 +21,14 @@ const struct test_info test_infos[TEST_COUNT] = {
 	[TEST_FETCH_ADD] = {"fetch-add", UNIT_NS, .sized = false},
 	[TEST_FOOTPRINT] = {"footprint", UNIT_BYTES, .crowd = true},
 	[TEST_START_UP] = {"start-up", UNIT_NS, .crowd = true},
+	[TEST_MULTI_PAIR] = {"multi-pair", UNIT_MESSAGES, .crowd = true},
+	[TEST_MANY_TO_ONE] = {"many-to-one", UNIT_MESSAGES, .crowd = true},
+	[TEST_RING] = {"ring", UNIT_MESSAGES, .crowd = true},
+	[TEST_ALL_TO_ALL] = {"all-to-all", UNIT_MESSAGES, .crowd = true},
 };
+
+const char *const spread_names[SPREAD_COUNT] = {"same-cache", "same-socket",
+						"cross-socket", "unpinned"};
 
 enum test test_find(const char *name)
 {
@@ -27,6 +37,13 @@ enum test test_find(const char *name)
 	while (test < TEST_COUNT && strcmp(name, test_infos[test].name))
 		test++;
 	return test;
+}
+
+enum unit spec_unit(const struct spec *spec)
+{
+	if (spec_is_scaling(spec) && spec->size >= SCALING_BYTES_FROM)
+		return UNIT_BYTES_PER_S;
+	return test_infos[spec->test].unit;
 }
 
 double spec_value(const struct spec *spec, double round_ns)

@@ -7,6 +7,7 @@
 
 #define SPEC_WINDOW 64
 #define SPEC_FAR_NS 160
+#define SPEC_MAX_RANKS 1024
 #define SPEC_MAX_SIZE ((size_t) 1 << 30)
 
 enum test {
@@ -20,8 +21,23 @@ enum test {
 	TEST_FETCH_ADD,
 	TEST_FOOTPRINT,
 	TEST_START_UP,
+	TEST_MULTI_PAIR,
+	TEST_MANY_TO_ONE,
+	TEST_RING,
+	TEST_ALL_TO_ALL,
 	TEST_COUNT,
 };
+
+/* Where the ranks of a test of scaling run. */
+enum spread {
+	SPREAD_SAME_CACHE,
+	SPREAD_SAME_SOCKET,
+	SPREAD_CROSS_SOCKET,
+	SPREAD_UNPINNED,
+	SPREAD_COUNT
+};
+
+extern const char *const spread_names[SPREAD_COUNT];
 
 enum unit {
 	UNIT_NS,
@@ -54,6 +70,8 @@ struct spec {
 	bool ignore_mask;
 	bool heap;
 	int cpus[2];
+	enum spread spread;
+	const int *rank_cpus; /* of a test of scaling; NULL if unpinned */
 	long time_ms;
 	long far_ns;
 	long timeout_s;
@@ -61,6 +79,12 @@ struct spec {
 
 /* TEST_COUNT if there is no such test. */
 enum test test_find(const char *name);
+
+/* A crowd whose ranks all send at once, for a time. */
+static inline bool test_is_scaling(enum test test)
+{
+	return test >= TEST_MULTI_PAIR && test <= TEST_ALL_TO_ALL;
+}
 
 static inline bool spec_streams(const struct spec *spec)
 {
@@ -71,6 +95,19 @@ static inline bool spec_is_one_sided(const struct spec *spec)
 {
 	return spec->test == TEST_PUT || spec->test == TEST_FETCH_ADD;
 }
+
+static inline bool spec_is_scaling(const struct spec *spec)
+{
+	return test_is_scaling(spec->test);
+}
+
+/* Whether more is better. */
+static inline bool spec_gives_rate(const struct spec *spec)
+{
+	return spec_is_scaling(spec) || spec_streams(spec);
+}
+
+enum unit spec_unit(const struct spec *spec);
 
 /* Turns the duration of one round into the test's unit. */
 double spec_value(const struct spec *spec, double round_ns);

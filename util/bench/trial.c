@@ -9,6 +9,7 @@
 
 #include "bench/cpus.h"
 #include "bench/player.h"
+#include "bench/scaling.h"
 #include "bench/stats.h"
 
 struct task {
@@ -20,6 +21,7 @@ struct task {
 struct outcome {
 	struct duet_shared duet;
 	struct player_window window;
+	struct scaling_board scaling;
 	struct reading readings[PLACEMENT_COUNT];
 	_Atomic int64_t memory_sums[MEMORY_KINDS];
 };
@@ -50,6 +52,32 @@ static void play(struct player *player, const struct spec *spec)
 		two_sided_play(player, outcome->readings);
 }
 
+static void pin(int cpu)
+{
+	if (!cpus_pin(cpu))
+		team_fail("cannot run on CPU %d: %s", cpu, strerror(errno));
+}
+
+/* Pinning comes first, so that a rank's memory lands on its own NUMA node. */
+static void scaling_main(int rank, void *argument)
+{
+	struct outcome *outcome = team_result();
+	const struct task *task = argument;
+	struct link link;
+	double value;
+
+	if (task->spec.rank_cpus)
+		pin(task->spec.rank_cpus[rank]);
+	link_open(&link, task->provider, &task->spec, rank);
+	value = scaling_play(&link, &task->spec, &outcome->scaling);
+	if (!rank) {
+		outcome->readings[0] = (struct reading){value, NAN};
+		outcome->readings[1] = (struct reading){NAN, NAN};
+	}
+	team_sleep_until_all();
+	link_close(&link);
+}
+
 /* Ranks 0 and 1 are timed. The idle peers greet them, then sleep. */
 static void pair_main(int rank, void *argument)
 {
@@ -58,9 +86,8 @@ static void pair_main(int rank, void *argument)
 	const struct spec *spec = &task->spec;
 	bool timed = rank < 2;
 
-	if (timed && !cpus_pin(spec->cpus[rank]))
-		team_fail("cannot run on CPU %d: %s", spec->cpus[rank],
-			  strerror(errno));
+	if (timed)
+		pin(spec->cpus[rank]);
 	link_open(&player.link, task->provider, spec, rank);
 	link_greet(&player.link, timed ? spec->ranks : 2);
 	team_sleep_until_all();
@@ -172,10 +199,12 @@ bool trial_run(const struct spec *spec, const char *provider,
 	struct outcome outcome;
 
 	memset(trial, 0, sizeof(*trial));
-	if (test_infos[spec->test].crowd)
+	if (!test_infos[spec->test].crowd)
+		task.spec.ranks = 2 + spec->idle_peers;
+	else if (!spec_is_scaling(spec))
 		return crowd_run(&task, trial);
-	task.spec.ranks = 2 + spec->idle_peers;
-	if (!task_run(&task, pair_main, &outcome, trial))
+	if (!task_run(&task, spec_is_scaling(spec) ? scaling_main : pair_main,
+		      &outcome, trial))
 		return false;
 	memcpy(trial->readings, outcome.readings, sizeof(outcome.readings));
 	return true;
