@@ -2,9 +2,11 @@
 /* A region and what lies in it, through the owner's and senders' mappings. */
 #include <criterion/criterion.h>
 #include <errno.h>
+#include <linux/mempolicy.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "fault.h"
@@ -13,6 +15,7 @@
 #include "shm/wire/pool.h"
 #include "shm/wire/region.h"
 #include "shm/wire/ring.h"
+#include "util/topo.h"
 
 /* The first and the last share a pool. */
 #define SENDERS (SMR_POOLS + 1)
@@ -136,6 +139,34 @@ Test(region, can_grow_again_after_running_out_of_memory)
 		cr_assert_eq(got, -ENOMEM);
 	}
 	cr_expect_eq(smr_region_add_channel(&region), next);
+}
+
+static int policy_at(void *at)
+{
+	int policy = -1;
+
+	syscall(SYS_get_mempolicy, &policy, NULL, 0UL, at,
+		(unsigned long) MPOL_F_ADDR);
+	return policy;
+}
+
+/* On a machine with one node, the region would not choose one by itself. */
+Test(region, what_comes_later_prefers_the_owners_node)
+{
+	struct smr_view view;
+	int last = 0;
+
+	region.node = topo_local_node();
+	if (region.node < 0)
+		cr_skip_test("this system or its user refuses placement");
+	while (region.extent_count < 2)
+		cr_assert_geq(last = smr_region_add_channel(&region), 0);
+	cr_assert_eq(smr_view_map(&view, region.fd, last, false), 0);
+	cr_expect_eq(policy_at(view.channel), MPOL_PREFERRED);
+	smr_view_unmap(&view);
+	cr_assert_eq(smr_region_open_bulk(&region), 0);
+	cr_assert_eq(smr_bulk_pool_map(&senders[0].pool.bulk, region.fd), 0);
+	cr_expect_eq(policy_at(senders[0].pool.bulk), MPOL_PREFERRED);
 }
 
 Test(pool, a_narrow_sender_keeps_to_the_half_that_it_maps)

@@ -112,6 +112,22 @@ Test(topo, loading_leaves_the_process_as_it_was)
 	cr_assert_null(getenv("HWLOC_PLUGINS_PATH"));
 }
 
+Test(topo, the_local_node_needs_no_hwloc_and_yields_to_the_user)
+{
+	unsigned long nodes[16] = {0};
+	int node;
+
+	if (syscall(SYS_set_mempolicy, MPOL_DEFAULT, NULL, 0UL))
+		cr_skip_test("this system refuses memory policies");
+	node = topo_local_node();
+	cr_assert_geq(node, 0);
+	if (!topo_has_several_nodes())
+		cr_assert_not(topo_is_loaded());
+	nodes[node / 64] = 1UL << node % 64;
+	cr_assert(!syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, nodes, 1024UL));
+	cr_assert_eq(topo_local_node(), -1);
+}
+
 static void *page_map(int fd)
 {
 	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -127,10 +143,6 @@ Test(topo, placement_holds_for_every_mapping)
 
 	cr_assert_eq(ftruncate(fd, 1), 0);
 	page = page_map(fd);
-	topo_place_here(page, 1);
-	if (access("/sys/devices/system/node/node1", F_OK))
-		cr_assert_not(topo_is_loaded());
-
 	cr_assert_eq(topo_place(page, 1, -1), -EINVAL);
 	ret = topo_place(page, 1, topo_node_of(sched_getcpu()));
 	if (ret == -ENOSYS || ret == -EPERM)

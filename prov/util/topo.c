@@ -186,7 +186,7 @@ int topo_place(void *addr, size_t len, int node)
 }
 
 /* The file holds a list, such as "0" or "0-3" or "0,8". */
-static bool machine_has_several_nodes(void)
+bool topo_has_several_nodes(void)
 {
 	DEFER_CANCEL();
 	int fd = open("/sys/devices/system/node/online", O_RDONLY | O_CLOEXEC);
@@ -200,10 +200,27 @@ static bool machine_has_several_nodes(void)
 	return len > 0 && strpbrk(list, ",-");
 }
 
-void topo_place_here(void *addr, size_t len)
+/*
+ * The kernel is asked first. hwloc reads files for every CPU, which all the
+ * ranks of a job would do at once as they start. It is needed only where the
+ * CPU's own node has no memory for us.
+ */
+int topo_local_node(void)
 {
-	if (machine_has_several_nodes())
-		(void) topo_place(addr, len, topo_node_of(sched_getcpu()));
+	unsigned long allowed[NODE_LIMIT / LONG_BITS] = {0};
+	int policy = MPOL_DEFAULT;
+	unsigned cpu, node;
+
+	if (syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL) ||
+	    (policy != MPOL_DEFAULT && policy != MPOL_LOCAL) ||
+	    syscall(SYS_getcpu, &cpu, &node, NULL) ||
+	    syscall(SYS_get_mempolicy, NULL, allowed, NODE_LIMIT + 1UL, NULL,
+		    (unsigned long) MPOL_F_MEMS_ALLOWED))
+		return -1;
+	if (node < NODE_LIMIT &&
+	    allowed[node / LONG_BITS] >> node % LONG_BITS & 1)
+		return (int) node;
+	return topo_node_of((int) cpu);
 }
 
 bool topo_is_loaded(void)

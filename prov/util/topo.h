@@ -21,11 +21,13 @@ int topo_node_of(int cpu);
  */
 int topo_place(void *addr, size_t len, int node);
 
+bool topo_has_several_nodes(void);
+
 /*
- * Does so for the calling thread's node, if it can. On a machine with one
- * node it does nothing, and leaves hwloc unloaded.
+ * The node for the calling thread's memory. -1 if that is unknown, or if the
+ * user has chosen nodes, as with numactl: topo_place() would overrule that.
  */
-void topo_place_here(void *addr, size_t len);
+int topo_local_node(void);
 
 bool topo_is_loaded(void);
 

@@ -85,6 +85,16 @@ static char *start_of(struct smr_header *header)
 	return (char *) header - SMR_HEADER_OFFSET;
 }
 
+/*
+ * Every page goes to the node that the owner was on at first. Left alone, it
+ * would go wherever a sender or the service thread ran when it touched it.
+ */
+static void place(const struct smr_region *region, void *at, size_t size)
+{
+	if (region->node >= 0)
+		(void) topo_place(at, size, region->node);
+}
+
 int smr_region_create(struct smr_region *region)
 {
 	int fd = smr_memfd_create("smr-region", in_file(SMR_CHANNELS_OFFSET));
@@ -100,7 +110,8 @@ int smr_region_create(struct smr_region *region)
 		smr_fd_close(fd);
 		return -ENOMEM;
 	}
-	topo_place_here(base, SMR_CHANNELS_OFFSET);
+	region->node = topo_has_several_nodes() ? topo_local_node() : -1;
+	place(region, base, SMR_CHANNELS_OFFSET);
 	region->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
 	region->header->version = SMR_LAYOUT_VERSION;
 	smr_header_set_cpu(region->header, sched_getcpu());
@@ -148,7 +159,7 @@ static int add_extent(struct smr_region *region)
 		free(extent->unused);
 		return -ENOMEM;
 	}
-	topo_place_here(extent->channels, EXTENT_SIZE);
+	place(region, extent->channels, EXTENT_SIZE);
 	freestack_init(extent->unused, EXTENT_CHANNELS);
 	region->extent_count++;
 	return 0;
@@ -236,6 +247,18 @@ void smr_bulk_pool_unmap(struct smr_bulk_pool *bulk)
 		munmap(bulk, SMR_BULK_SIZE);
 }
 
+/* The file keeps the placement, which must come before the pages do. */
+static void place_bulk(const struct smr_region *region)
+{
+	char *at = region->node < 0 ? NULL :
+				      map_file(region->fd, 0, SMR_BULK_SIZE);
+
+	if (!at)
+		return;
+	place(region, at, SMR_BULK_SIZE);
+	munmap(at, SMR_BULK_SIZE);
+}
+
 int smr_region_open_bulk(struct smr_region *region)
 {
 	struct smr_bulk_pool *bulk = smr_region_bulk(region);
@@ -243,6 +266,8 @@ int smr_region_open_bulk(struct smr_region *region)
 
 	if (region->has_many_peers)
 		return -ENOSPC;
+	if (!bulk)
+		place_bulk(region);
 	err = bulk ? 0 : smr_bulk_pool_map(&bulk, smr_fd_own(region->fd));
 	if (!err)
 		/* Release, to smr_region_bulk(). */

@@ -16,6 +16,7 @@ struct smr_region {
 	int fd;
 	int huge_fd; /* stands in for the start of fd; usually -1 */
 	size_t huge_size;
+	int node; /* the NUMA node for all its pages, or -1 for any */
 	struct smr_extent *extents;
 	uint32_t extent_count;
 	bool has_many_peers; /* now or earlier: no bulk pool */
