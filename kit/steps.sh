@@ -67,9 +67,12 @@ step_judge() {
 	fi
 }
 
+# With no PATH, it does not try this machine's MPI with the kit's libraries.
 step_doctor() {
+	local launch=(env PATH= "${launch[@]:1}")
+
 	step_run doctor "$1" bin/smr doctor || return
-	step_judge doctor "$(grep -m1 -o 'libfabric [0-9].*' "$log")"
+	step_judge doctor "libfabric $(grep -m1 -o 'version [0-9.]*' "$log")"
 }
 
 # Reads the list of cases and then the log, and gives the lines of the report.
@@ -135,25 +138,17 @@ steps_test() {
 	done <"$kit/share/tests"
 }
 
-has_gpu() {
-	[[ -e /dev/nvidiactl || -e /dev/dxg ]]
-}
-
-# The tests find out by themselves whether the driver works. The figures get
-# the last third of the time.
+# Both programs skip with a reason where the driver or the GPU is missing. The
+# figures get the last third of the time.
 steps_device() {
-	local launch=(env FT_REAL_CUDA=1 "${launch[@]}")
+	local launch=(env FT_REAL_CUDA=1 "${launch[@]:1}")
 
 	if [[ ! -e $kit/device/smr_hmem ]]; then
 		report_add skipped 'device tests and figures' 'the kit lacks them'
 		return
 	fi
 	step_cases $(($1 - ($1 - SECONDS) / 3)) device/smr_hmem
-	if ! has_gpu; then
-		report_add skipped smr_hmem_speed 'no NVIDIA GPU (/dev/nvidiactl)'
-	elif step_run smr_hmem_speed "$1" device/smr_hmem_speed; then
-		step_judge smr_hmem_speed 'its output has the figures'
-	fi
+	step_cases "$1" device/smr_hmem_speed
 }
 
 # step_bench NAME DEADLINE ARGUMENT...
