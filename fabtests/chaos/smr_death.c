@@ -12,7 +12,6 @@
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_FENCE)
 #define KEY 1
 #define PROMISE_MS 1000
-#define FALL_ASLEEP_MS 50
 #define PAST_EVERY_TIMER_MS 900
 #define TRANSMITS 7
 
@@ -92,7 +91,8 @@ static void kill_sleepers_peer(void)
 	double died;
 
 	ft_barrier_idle();
-	ft_sleep_ms(FALL_ASLEEP_MS);
+	if (ft_arg != POLLING)
+		ft_await_asleep(SURVIVOR);
 	ft_kill(VICTIM);
 	died = ft_now_ms();
 	ft_tell(SURVIVOR, &died, sizeof(died));

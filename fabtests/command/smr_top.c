@@ -160,7 +160,7 @@ static void sleeping(void)
 {
 	enter_private_dir();
 	ft_drive(ft_open(.progress = FI_PROGRESS_AUTO), false);
-	ft_sleep_ms(20);
+	ft_await_asleep(ft_rank);
 	FT_EQ(top(PATIENT, NULL), 0);
 	SHOWS("polling");
 	leave_private_dir();

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "side.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -165,6 +166,51 @@ void ft_allow_death(int rank)
 void ft_await_exit(int rank)
 {
 	wait_until(is_set, &ft_board->rank[rank].reaped, FT_IDLE);
+}
+
+static bool thread_is_awake(const char *stat_path)
+{
+	FILE *file = fopen(stat_path, "re");
+	const char *name_end = NULL;
+	char line[128];
+
+	if (!file)
+		return false;
+	if (fgets(line, sizeof(line), file))
+		name_end = strrchr(line, ')');
+	fclose(file);
+	return name_end && (name_end[2] == 'R' || name_end[2] == 'D');
+}
+
+static bool is_asleep(int rank)
+{
+	char pattern[64] = "/proc/self/task/*/stat";
+	struct ft_rank_state *state = &ft_board->rank[rank];
+	bool is_mine = rank == ft_rank;
+	glob_t threads;
+	int awake = 0;
+
+	if (LOAD(state->reaped) || LOAD(state->barriers) == UINT_MAX)
+		return true;
+	if (!is_mine)
+		snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/stat",
+			 (int) ft_pid(rank));
+	/* Without /proc, the caller's pause is all that can be done. */
+	if (glob(pattern, 0, NULL, &threads))
+		return true;
+	for (size_t i = 0; i < threads.gl_pathc; i++)
+		awake += thread_is_awake(threads.gl_pathv[i]);
+	globfree(&threads);
+	return awake <= (is_mine ? 1 : 0);
+}
+
+void ft_side_await_asleep(int rank)
+{
+	/* A rank that still sleeps in a finished barrier must not count. */
+	ft_board_changed();
+	do
+		ft_sleep_ms(1);
+	while (!is_asleep(rank));
 }
 
 void ft_kill(int rank)

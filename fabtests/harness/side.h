@@ -49,6 +49,13 @@ void ft_allow_death(int rank);
 /* Sleeps until that rank's process has exited and been reaped. */
 void ft_await_exit(int rank);
 
+/*
+ * Waits until every thread of that rank, other than the caller, is asleep in
+ * the kernel, or the rank has finished. A thread that spins keeps it waiting.
+ */
+#define ft_await_asleep(rank) FT_AT(ft_side_await_asleep(rank))
+void ft_side_await_asleep(int rank);
+
 /* Sends SIGKILL to a rank, and waits for its exit. */
 void ft_kill(int rank);
 

@@ -2,6 +2,7 @@
 /* Namespaces, a useless /dev/shm, FI_SMR_DIR, and sandboxes that refuse CMA. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -220,18 +221,30 @@ static void leave_shared_dir(void)
 	ft_remove_shared_dir();
 }
 
-/* Rank 1 says when it is about to block, and rank 0 then sends. */
+/* Rank 0 may have another /proc, so rank 1 watches itself. */
+static void *tell_when_asleep(void *unused)
+{
+	ft_await_asleep(ft_rank);
+	ft_tell(0, NULL, 0);
+	return NULL;
+}
+
+/* Rank 0 sends once rank 1 has blocked. */
 static void wake_sleeper(struct ft_ep *ep)
 {
 	struct fi_cq_tagged_entry entry;
+	pthread_t watcher;
 
 	if (ft_rank == 1)
 		ft_recv(ep, &entry, 0, 0);
 	ft_barrier();
-	if (ft_rank == 1)
+	if (ft_rank == 1) {
+		FT_OK(pthread_create(&watcher, NULL, tell_when_asleep, NULL));
 		FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, -1), 1);
+		FT_OK(pthread_join(watcher, NULL));
+	}
 	if (ft_rank == 0) {
-		ft_sleep_ms(20);
+		ft_hear_idle(1, NULL, 0);
 		ft_send_checked(ep, 1, 0, 0);
 	}
 	ft_barrier_idle();

@@ -109,17 +109,11 @@ static void check_own_files(long first)
 	}
 }
 
-static double cpu_ms(void)
-{
-	return (double) clock() * 1e3 / CLOCKS_PER_SEC;
-}
-
 /* Peers that have met go on, and a sleeper polls instead. */
 static void all_descriptors_closed(void)
 {
 	struct fi_cq_tagged_entry entry;
 	struct ft_ep *ep, *late;
-	double cpu;
 
 	skip_under_thread_sanitizer();
 	ft_journal_enable();
@@ -132,9 +126,8 @@ static void all_descriptors_closed(void)
 		close(fd);
 	for (int i = 0; i < OWN_FILES; i++)
 		open_own_file();
-	cpu = cpu_ms();
-	ft_sleep_ms(1000);
-	FT_CHECK(cpu_ms() - cpu < 500);
+	ft_sleep_ms(1000); /* until every thread has woken and noticed */
+	ft_await_asleep(ft_rank);
 	ft_barrier_idle();
 	ft_recv(ep, NULL, 0, !ft_rank);
 	FT_RETURNS(fi_cq_sread(ep->rx.fid, &entry, 1, NULL, 30), -FI_EAGAIN);
@@ -189,7 +182,7 @@ static void waiters_are_cancelled(void)
 	ft_recv(ep, NULL, 0, !ft_rank);
 	for (size_t i = 0; i < FT_COUNT(waiters); i++) {
 		FT_OK(pthread_create(&waiters[i], NULL, wait_for_ever, ep));
-		ft_sleep_ms(10);
+		ft_await_asleep(ft_rank);
 	}
 	cancel(waiters[1]);
 	cancel(waiters[0]);

@@ -126,9 +126,9 @@ static void arithmetic(void)
 
 static void *add_later(void *cntr)
 {
-	ft_sleep_ms(10);
+	ft_await_asleep(ft_rank);
 	FT_OK(fi_cntr_add(cntr, 1));
-	ft_sleep_ms(10);
+	ft_await_asleep(ft_rank);
 	FT_OK(fi_cntr_set(cntr, 5));
 	return NULL;
 }
@@ -160,7 +160,7 @@ static void wait_drives_transfers(void)
 		void *buf = ft_payload(len, ft_rank);
 
 		if (count % 2 == (uint64_t) ft_rank)
-			ft_sleep_ms(2);
+			ft_await_asleep(!ft_rank);
 		FT_POST((ft_rank ? ft_try_recv : ft_try_send)(
 			ep, FT_OP(buf, len, !ft_rank,
 				  ft_rank ? 0 : FI_MATCH_COMPLETE)));
@@ -177,7 +177,7 @@ static void error_ends_wait(void)
 
 	if (ft_rank == TARGET) {
 		ft_barrier_idle();
-		ft_sleep_ms(10);
+		ft_await_asleep(!ft_rank);
 		return;
 	}
 	ft_read(ep, &word, sizeof(word), TARGET, .key = KEY);

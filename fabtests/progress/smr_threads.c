@@ -217,7 +217,8 @@ static void receive_from_dead_peer_beside_sleeper(void)
 	ft_kill(1);
 	ft_await_error(&ep->rx, &byte, FI_ECONNRESET);
 	FT_OK(pthread_create(&sleeper, NULL, sleep_until_error, ep->rx.fid));
-	ft_sleep_ms(500);
+	ft_sleep_ms(500); /* until no timer of that death is left */
+	ft_await_asleep(ft_rank);
 	FT_OK(fi_trecv(ep->fid, &byte, 1, NULL, 1, 0, 0, &byte));
 	FT_OK(pthread_join(sleeper, NULL));
 	ft_await_error(&ep->rx, &byte, FI_ECONNRESET);

@@ -109,7 +109,7 @@ static void relay(void)
 
 	if (ft_rank) {
 		ft_barrier_idle();
-		ft_sleep_ms(5);
+		ft_await_asleep(0);
 		ft_send_checked(ep, 0, FT_LONG, 1);
 		ft_recv_checked(ep, 0, FT_LONG, 1);
 		ft_barrier_idle();

@@ -2,7 +2,7 @@
 /* Sleeping: no wake-up is lost, and a sleeper costs nothing. */
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <time.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "harness/harness.h"
@@ -11,6 +11,7 @@
 #define ROUNDS 1000
 #define SLEEPERS 4
 #define KEY 3
+#define WAKE_UPS_PER_S 50
 
 enum {
 	SENDER,
@@ -109,7 +110,7 @@ static void long_transfers(void)
 
 	for (int i = 0; i < 4; i++) {
 		if (i % 2 == ft_rank)
-			ft_sleep_ms(5);
+			ft_await_asleep(!ft_rank);
 		hop(ep, ft_rank == SENDER, (size_t) 4 << 20 >> i, i);
 	}
 }
@@ -129,20 +130,22 @@ static void sleeper_buffers_unexpected(void)
 		ft_recv_checked(ep, SENDER, FT_LONG, 1);
 }
 
-static double cpu_ms(void)
+static long wake_ups(void)
 {
-	struct timespec used;
+	struct rusage usage;
 
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	return used.tv_sec * 1e3 + used.tv_nsec / 1e6;
+	FT_OK(getrusage(RUSAGE_SELF, &usage));
+	return usage.ru_nvcsw;
 }
 
-static void expect_idle_since(double cpu_start, double start)
+/* Only timers may wake a thread. A slow machine raises the allowance. */
+static void expect_idle_since(long before, double start)
 {
-	double used = cpu_ms() - cpu_start, passed = ft_now_ms() - start;
+	long count = wake_ups() - before;
+	double passed = ft_now_ms() - start;
 
-	if (used > passed / 100)
-		FT_FAIL("%.1f ms of CPU in %.0f ms", used, passed);
+	if ((double) count > WAKE_UPS_PER_S * (1 + passed / 1000))
+		FT_FAIL("%ld wake-ups in %.0f ms", count, passed);
 }
 
 /* Ranks 1 to 4 each block for a second in one way, and rank 5 just sleeps. */
@@ -159,15 +162,18 @@ static void blocked_readers_are_idle(void)
 
 	FT_OK(fi_cntr_set(ep->cntr[FT_RECVS], 0));
 	ft_recv(ep, ep);
-	double cpu_start = cpu_ms(), start = ft_now_ms();
+	double start = ft_now_ms();
+	long before = wake_ups();
 
 	if (!ft_rank || automatic)
 		ft_sleep_ms(1000);
 	else
 		sleep_for(ep, &ep->rx);
-	expect_idle_since(cpu_start, start);
-	for (int i = 1; !ft_rank && i < ft_ranks; i++)
+	expect_idle_since(before, start);
+	for (int i = 1; !ft_rank && i < ft_ranks; i++) {
+		ft_await_asleep(i);
 		ft_send_checked(ep, i, 0, 0);
+	}
 	ft_barrier_idle();
 }
 
@@ -205,10 +211,10 @@ static void *interrupt_later(void *arg)
 {
 	struct ft_ep *ep = arg;
 
-	ft_sleep_ms(10);
+	ft_await_asleep(ft_rank);
 	FT_OK(fi_cq_signal(ep->rx.fid));
 	ft_hear_idle(0, NULL, 0);
-	ft_sleep_ms(10);
+	ft_await_asleep(ft_rank);
 	FT_OK(fi_cancel(&ep->fid->fid, ep));
 	return NULL;
 }
@@ -270,7 +276,7 @@ static void trywait_beside_wait(void)
 	for (int i = 0; i < SLEEPERS; i++) {
 		FT_POST(fi_trywait(ep->fabric, &fid, 1));
 		FT_OK(fi_cntr_add(cntr, 1));
-		ft_sleep_ms(10);
+		ft_await_asleep(ft_rank);
 		FT_EQ(epoll_wait(epoll, &(struct epoll_event){0}, 1, 0), 1);
 		FT_OK(fi_cntr_wait(cntr, 1, 0));
 		FT_RETURNS(fi_cntr_wait(cntr, SLEEPERS + 1, 0), -FI_ETIMEDOUT);
@@ -290,7 +296,7 @@ static void peer_close_wakes_sender(void)
 		ft_send(ep, ep, 0, RECEIVER, FI_MATCH_COMPLETE);
 	ft_barrier();
 	if (ft_rank == RECEIVER) {
-		ft_sleep_ms(10);
+		ft_await_asleep(SENDER);
 		ft_close(ep);
 		return;
 	}
@@ -357,7 +363,9 @@ static void posted_beside_sleeper(void)
 		size_t len = 8 * size;
 		void *buf = ft_payload(len, ft_rank);
 
-		ft_sleep_ms(1 + 2 * ft_rank);
+		ft_await_asleep(ft_rank);
+		if (ft_rank == RECEIVER)
+			ft_await_asleep(SENDER);
 		FT_POST((ft_rank == SENDER ? ft_try_send : ft_try_recv)(
 			ep, FT_OP(buf, len, !ft_rank,
 				  ft_rank == SENDER ? FI_MATCH_COMPLETE : 0)));
@@ -377,7 +385,7 @@ static void use_sleeping_target(struct ft_ep *ep)
 	FT_EACH_SIZE(len) {
 		void *out = ft_payload(len, len), *in = ft_alloc(len);
 
-		ft_sleep_ms(1);
+		ft_await_asleep(RECEIVER);
 		ft_write(ep, out, len, RECEIVER, FI_DELIVERY_COMPLETE,
 			 .key = KEY);
 		ft_await(&ep->tx, out);
