@@ -67,9 +67,12 @@ step_judge() {
 	fi
 }
 
+# With no PATH, it does not try this machine's MPI with the kit's libraries.
 step_doctor() {
+	local launch=(env PATH= "${launch[@]:1}")
+
 	step_run doctor "$1" bin/smr doctor || return
-	step_judge doctor "$(grep -m1 -o 'libfabric [0-9].*' "$log")"
+	step_judge doctor "libfabric $(grep -m1 -o 'version [0-9.]*' "$log")"
 }
 
 # Reads the list of cases and then the log, and gives the lines of the report.
@@ -142,7 +145,7 @@ has_gpu() {
 # The tests find out by themselves whether the driver works. The figures get
 # the last third of the time.
 steps_device() {
-	local launch=(env FT_REAL_CUDA=1 "${launch[@]}")
+	local launch=(env FT_REAL_CUDA=1 "${launch[@]:1}")
 
 	if [[ ! -e $kit/device/smr_hmem ]]; then
 		report_add skipped 'device tests and figures' 'the kit lacks them'
