@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "bench/cpus.h"
+#include "bench/link.h"
 #include "bench/plot.h"
 #include "bench/report.h"
 #include "cli.h"
@@ -80,6 +81,21 @@ static void rest_for_placement(const struct plan *plan,
 		usleep(REST_US);
 }
 
+/*
+ * Spares each rank a tenth of a second. The rows of scaling come last, so the
+ * ranks of start-up and footprint still load the providers themselves.
+ */
+static void providers_load(const struct plan *plan)
+{
+	char *names;
+
+	if (asprintf(&names, "%s,%s", plan->providers[0],
+		     plan->providers[plan_sides(plan) - 1]) < 0)
+		return;
+	link_start_library(names);
+	free(names);
+}
+
 static void row_run(const struct plan *plan, const char *title,
 		    struct result *result)
 {
@@ -143,6 +159,8 @@ static int rows_run(const struct plan *plan, const struct row *rows,
 
 		snprintf(title, sizeof(title), "[%zu/%zu] %s", i + 1, count,
 			 report_label(&rows[i].spec, label));
+		if (spec_is_scaling(&rows[i].spec))
+			providers_load(plan);
 		row_run(plan, title, &result);
 		progress_clear();
 		if (*result.error)
