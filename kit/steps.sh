@@ -138,12 +138,8 @@ steps_test() {
 	done <"$kit/share/tests"
 }
 
-has_gpu() {
-	[[ -e /dev/nvidiactl || -e /dev/dxg ]]
-}
-
-# The tests find out by themselves whether the driver works. The figures get
-# the last third of the time.
+# Both programs skip with a reason where the driver or the GPU is missing. The
+# figures get the last third of the time.
 steps_device() {
 	local launch=(env FT_REAL_CUDA=1 "${launch[@]:1}")
 
@@ -152,11 +148,7 @@ steps_device() {
 		return
 	fi
 	step_cases $(($1 - ($1 - SECONDS) / 3)) device/smr_hmem
-	if ! has_gpu; then
-		report_add skipped smr_hmem_speed 'no NVIDIA GPU (/dev/nvidiactl)'
-	elif step_run smr_hmem_speed "$1" device/smr_hmem_speed; then
-		step_judge smr_hmem_speed 'its output has the figures'
-	fi
+	step_cases "$1" device/smr_hmem_speed
 }
 
 # step_bench NAME DEADLINE ARGUMENT...
