@@ -151,27 +151,42 @@ steps_device() {
 	step_cases "$1" device/smr_hmem_speed
 }
 
-# step_bench NAME DEADLINE ARGUMENT...
-step_bench() {
-	local name=$1 reason rows effort=(--pairs 1 --time 5)
+# Prints what smr bench said of the rows that failed.
+bench_errors() {
+	sed -n '/^smr bench: skipping /d; s/^smr bench: //p' "$log"
+}
 
-	((seconds < thorough_seconds)) || effort=(--pairs 3 --time 20)
-	step_run "$name" "$2" bin/smr bench --against shm "${effort[@]}" \
-		"${@:3}" || return
+bench_judge() {
+	local reason errors
+
 	while read -r reason; do
 		grep -qxF "smr bench: $reason" "$work/skipped" ||
 			report_add skipped 'smr bench' "$reason"
 	done < <(sed -n 's/^smr bench: skipping //p' "$log")
-	rows=$(grep -c '[0-9]x ' "$log")
-	# A row that failed is a failure, even if the time ran out later.
-	if $was_cut && grep '^smr bench: ' "$log" | grep -qv ': skipping '; then
-		report_add failed "$name" 'a row failed; see its output'
-	fi
-	if ! $was_cut && grep -qE 'nothing is left to run|needs two CPUs' "$log"; then
-		report_add skipped "$name" 'it needs two cores'
+	errors=$(bench_errors)
+	if [[ $errors =~ 'nothing is left to run'|'needs two CPUs' ]]; then
+		report_add skipped "$1" 'it needs two cores'
+	elif [[ -n $errors ]]; then
+		report_add failed "$1" "${errors%%$'\n'*}"
 	else
-		step_judge "$name" "$rows rows measured"
+		step_judge "$1" "$(grep -cE '[0-9] ([num]s|[MG]B?/s)' "$log") rows measured"
 	fi
+}
+
+# step_bench NAME DEADLINE ARGUMENT...: shm fails where /dev/shm is small, as in
+# many containers. That is no failure of smr, which is then measured alone.
+step_bench() {
+	local name=$1 errors bench=(bin/smr bench --pairs 1 --time 5 "${@:3}")
+
+	((seconds < thorough_seconds)) || bench+=(--pairs 3 --time 20)
+	step_run "$name" "$2" "${bench[@]}" --against shm || return
+	errors=$(bench_errors)
+	if [[ -n $errors ]] && ! grep -qvE ": shm: |provider 'shm'" <<<"$errors"; then
+		report_add skipped "$name beside shm" "${errors%%$'\n'*}"
+		name+=-alone
+		step_run "$name" "$2" "${bench[@]}" || return
+	fi
+	bench_judge "$name"
 }
 
 # The benchmarks share what time is left evenly.
