@@ -132,7 +132,7 @@ Test(interleave, the_tick_finds_what_a_stopped_sender_did_not_ring_for)
 
 Test(interleave, a_demoted_sender_is_polled_for_one_more_period)
 {
-	struct rig others[SMR_HOT_MAX / 2];
+	struct rig others[SMR_HOT_USUAL / 2];
 	struct rig_route route;
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
@@ -369,6 +369,36 @@ Test(interleave, a_hub_asks_only_its_first_peers_for_their_bulk_pools)
 	}
 	cr_assert_null(
 		smr_region_bulk(&crowd[SMR_TIER_COMPACT].shm->ep.region));
+	dismiss_crowd(crowd);
+}
+
+/* Each of the crowd sends that many before the owner looks. */
+static void crowd_sends(struct rig *crowd, fi_addr_t to, int burst)
+{
+	for (size_t i = 0; i < CROWD; i++) {
+		for (int sent = 0; sent < burst; sent++)
+			send_number(&crowd[i], to, 1);
+	}
+	for (int i = 0; i < CROWD * burst; i++)
+		cr_assert_eq(receive_number(&owner), 1);
+}
+
+Test(interleave, many_senders_are_polled_only_while_they_send_in_bursts)
+{
+	struct rig crowd[CROWD];
+	fi_addr_t to;
+
+	gather_crowd(crowd);
+	to = rig_insert(&sender, &owner.name);
+	crowd_sends(crowd, to, 1);
+	cr_assert_leq(owner.shm->hot_count, SMR_HOT_USUAL);
+	/* A tick may read some bursts before their bells are answered. */
+	crowd_sends(crowd, to, 4);
+	cr_assert_gt(owner.shm->hot_count, SMR_HOT_USUAL);
+	for (int i = 0; i < 2048; i++)
+		rig_progress(&owner);
+	cr_assert_leq(owner.shm->hot_count, SMR_HOT_USUAL);
+	crowd_sends(crowd, to, 1);
 	dismiss_crowd(crowd);
 }
 

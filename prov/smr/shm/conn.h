@@ -13,7 +13,9 @@
 /* CMA copies up to this long are batched, as the system call costs the most. */
 #define SMR_CMA_BATCHED ((size_t) 128 * 1024)
 
-#define SMR_HOT_MAX 16
+/* Connections that a poll looks at: any, and those that send in bursts. */
+#define SMR_HOT_USUAL 16
+#define SMR_HOT_MAX 128
 
 struct smr_rndv_rx;
 struct smr_tuner;

@@ -26,18 +26,35 @@
 #define REVIEW_POLLS 16384
 #define HOT_KEPT 3
 
-static void heat(struct smr_shm_conn *conn)
+/*
+ * All who ring share the doorbell's cache line, and together get no more
+ * messages through than that line makes trips. So a sender that one visit finds
+ * with this many slots filled is polled even beyond SMR_HOT_USUAL. Those polls
+ * are slow, so the review then comes sooner.
+ */
+#define BURST_SLOTS 4
+#define REVIEW_POLLS_CROWDED 512
+
+static void hasten_review_if_crowded(struct smr_shm *shm)
+{
+	if (shm->hot_count > SMR_HOT_USUAL)
+		shm->polls_to_review =
+			MIN(shm->polls_to_review, REVIEW_POLLS_CROWDED);
+}
+
+static void heat(struct smr_shm_conn *conn, uint32_t limit)
 {
 	struct smr_shm *shm = conn->shm;
 	bool fenced = conn->link.peer.has_fences && smr_service_has_fences();
 
 	if (smr_shm_ep_sleeps(&shm->ep) ||
-	    (!conn->hot && shm->hot_count == SMR_HOT_MAX))
+	    (!conn->hot && shm->hot_count >= limit))
 		return;
 	if (!conn->hot)
 		shm->hot[shm->hot_count++] = conn;
 	conn->hot = true;
 	shm->unfenced = true;
+	hasten_review_if_crowded(shm);
 	smr_shm_set_rx_flags(
 		conn, SMR_RX_FLAG_POLLED | (fenced ? 0 : SMR_RX_FLAG_FENCE), 0);
 }
@@ -92,11 +109,13 @@ static void review(struct smr_shm *shm)
 			polled--;
 		}
 	}
+	hasten_review_if_crowded(shm);
 }
 
 static void answer_channel(struct smr_shm *shm, size_t channel)
 {
 	struct smr_shm_conn *conn = shm->by_channel[channel];
+	uint32_t before;
 
 	if (!conn || conn->base.is_closed)
 		return;
@@ -104,8 +123,11 @@ static void answer_channel(struct smr_shm *shm, size_t channel)
 		smr_conn_mgr_close(conn);
 		return;
 	}
-	heat(conn);
+	heat(conn, SMR_HOT_USUAL);
+	before = conn->rx.ring.pos;
 	smr_progress_visit(conn);
+	if (!conn->hot && conn->rx.ring.pos - before >= BURST_SLOTS)
+		heat(conn, SMR_HOT_MAX);
 	smr_shm_notify_room(conn);
 }
 
