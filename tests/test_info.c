@@ -131,7 +131,7 @@ static void expect_refusal(const char *reason)
 
 Test(info, each_refusal_names_the_field)
 {
-	REFUSED(caps, FI_MSG | FI_HMEM);
+	REFUSED(caps, FI_MSG | FI_COLLECTIVE);
 	REFUSED(addr_format, FI_SOCKADDR_IB);
 	REFUSED(ep_attr->type, FI_EP_SOCK_STREAM);
 	REFUSED(ep_attr->protocol, FI_PROTO_SHM);
@@ -300,4 +300,20 @@ Test(info, only_a_serial_manual_domain_goes_without_locks)
 	cr_expect(domain_locks(FI_THREAD_DOMAIN, FI_PROGRESS_AUTO));
 	cr_expect(domain_locks(FI_THREAD_COMPLETION, FI_PROGRESS_MANUAL));
 	cr_expect(domain_locks(FI_THREAD_UNSPEC, FI_PROGRESS_MANUAL));
+}
+
+Test(info, hmem_is_given_only_to_who_asks_and_passes_descriptors)
+{
+	hints->caps = 0;
+	hints->domain_attr->mr_mode = FI_MR_HMEM | FI_MR_LOCAL;
+	cr_assert_eq(ask(), 0);
+	cr_expect_not(answer->caps & FI_HMEM);
+	cr_expect_eq(answer->domain_attr->mr_mode, 0);
+	hints->caps = FI_TAGGED | FI_HMEM;
+	cr_assert_eq(ask(), 0);
+	cr_expect(answer->caps & answer->tx_attr->caps & answer->rx_attr->caps &
+		  FI_HMEM);
+	cr_expect_eq(answer->domain_attr->mr_mode, FI_MR_HMEM);
+	hints->domain_attr->mr_mode = FI_MR_LOCAL;
+	expect_refusal("needs FI_MR_HMEM");
 }

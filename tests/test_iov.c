@@ -93,3 +93,21 @@ Test(iov, ranges_agree_with_a_bytewise_model)
 		check_range(&list, SIZE_MAX, SIZE_MAX);
 	}
 }
+
+Test(iov, a_slice_keeps_the_device_of_each_piece)
+{
+	const struct iovec iov[] = {
+		{memory, 2}, {memory, 0}, {memory, 4}, {memory, 8}};
+	struct iov_list list, slice;
+
+	cr_assert(iov_list_init(&list, iov, 4) && iov_is_host(&list));
+	list.devices[2] = 7;
+	iov_slice(&slice, &list, 1, 6);
+	cr_expect(slice.count == 3 && !iov_is_host(&slice));
+	cr_expect(!slice.devices[0] && slice.devices[1] == 7 &&
+		  !slice.devices[2]);
+	iov_slice(&slice, &list, 6, 8);
+	cr_expect(iov_is_host(&slice));
+	iov_list_single(&list, memory, 1);
+	cr_expect(iov_is_host(&list));
+}

@@ -46,13 +46,11 @@ static bool take_vector(struct iov_list *list, struct vector vector,
 {
 	if (vector.count > SMR_IOV_LIMIT || (vector.count && !vector.iov))
 		return false;
-	list->count = vector.count;
-	list->len = 0;
-	for (size_t i = 0; i < vector.count; i++) {
-		list->iov[i] = (struct iovec){
-			vector.iov[i].addr, bytes(vector.iov[i].count, width)};
-		list->len += list->iov[i].iov_len;
-	}
+	iov_list_empty(list);
+	for (size_t i = 0; i < vector.count; i++)
+		iov_list_append(list, (struct iovec){vector.iov[i].addr,
+						     bytes(vector.iov[i].count,
+							   width)});
 	return true;
 }
 

@@ -82,20 +82,62 @@ static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags,
 	return 0;
 }
 
+static int domain_ops_set(struct fid *fid, const char *name, uint64_t flags,
+			  void *ops, void *context)
+{
+	struct smr_domain *domain = owner_of(fid, struct smr_domain, fid.fid);
+
+	if (!name || strcmp(name, FI_SET_OPS_HMEM_OVERRIDE) != 0)
+		return -FI_ENOSYS;
+	if (!smr_domain_hmem(domain)) {
+		SMR_WARN(DOMAIN, "copy functions need a domain with FI_HMEM; "
+				 "ask fi_getinfo for that capability\n");
+		return -FI_ENOSYS;
+	}
+	return flags ? -FI_EBADFLAGS :
+		       smr_hmem_set_override(&domain->hmem, ops);
+}
+
+/* The domain decides whether descriptors are read, for all its endpoints. */
+static bool serves(struct fid_domain *fid, const struct fi_info *info)
+{
+	if (!info || !(info->caps & FI_HMEM) ||
+	    smr_domain_hmem(owner_of(fid, struct smr_domain, fid)))
+		return true;
+	SMR_WARN(EP_CTRL, "the endpoint has FI_HMEM and its domain has not; "
+			  "open both with the same info\n");
+	return false;
+}
+
+static int open_ep(struct fid_domain *domain, struct fi_info *info,
+		   struct fid_ep **ep, void *context)
+{
+	return serves(domain, info) ? smr_ep_open(domain, info, ep, context) :
+				      -FI_EINVAL;
+}
+
+static int open_sep(struct fid_domain *domain, struct fi_info *info,
+		    struct fid_ep **sep, void *context)
+{
+	return serves(domain, info) ? smr_sep_open(domain, info, sep, context) :
+				      -FI_EINVAL;
+}
+
 static struct fi_ops domain_fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = domain_close,
 	.bind = domain_bind,
 	.control = domain_control,
 	.ops_open = domain_ops_open,
+	.ops_set = domain_ops_set,
 };
 
 static SMR_WITH_SPARE(fi_ops_domain) domain_ops = {
 	.ops.size = sizeof(struct fi_ops_domain),
 	.ops.av_open = smr_av_open,
 	.ops.cq_open = smr_cq_open,
-	.ops.endpoint = smr_ep_open,
-	.ops.scalable_ep = smr_sep_open,
+	.ops.endpoint = open_ep,
+	.ops.scalable_ep = open_sep,
 	.ops.cntr_open = smr_cntr_open,
 	.ops.poll_open = no_poll_open,
 	.ops.stx_ctx = smr_stx_open,

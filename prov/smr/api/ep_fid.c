@@ -53,10 +53,12 @@ void smr_ep_fid_configure(struct smr_ep_fid *ep_fid)
 						SMR_CALLS_UNLOCKED;
 	bool counted = ctx->counters[SMR_CNTR_TYPE_SEND];
 
-	ep_fid->fid.msg = &smr_msg_ops[calls];
-	ep_fid->fid.tagged = &smr_tagged_ops[calls];
-	ep_fid->fid.rma = &smr_rma_ops;
-	ep_fid->fid.atomic = &smr_atomic_ops;
+	ep_fid->calls = calls;
+	ep_fid->fid.msg = &(ctx->hmem ? smr_hmem_msg_ops : smr_msg_ops)[calls];
+	ep_fid->fid.tagged =
+		&(ctx->hmem ? smr_hmem_tagged_ops : smr_tagged_ops)[calls];
+	ep_fid->fid.rma = ctx->hmem ? &smr_hmem_rma_ops : &smr_rma_ops;
+	ep_fid->fid.atomic = ctx->hmem ? &smr_hmem_atomic_ops : &smr_atomic_ops;
 	ep_fid->fid.collective = &smr_no_collective_ops;
 
 	/* Only a counter can show at which level an inject completes. */

@@ -26,6 +26,7 @@ struct smr_ep_fid {
 	size_t fast_inject_limit;
 	size_t fast_send_limit;
 	bool fast_recvs;
+	uint8_t calls; /* enum smr_call_table */
 	uint64_t inject_flags;
 	uint64_t slowpaths; /* directions that need submit.c's checks */
 
@@ -82,5 +83,12 @@ extern struct fi_ops_msg smr_msg_ops[SMR_CALL_TABLES];
 extern struct fi_ops_tagged smr_tagged_ops[SMR_CALL_TABLES];
 extern struct fi_ops_rma smr_rma_ops;
 extern struct fi_ops_atomic smr_atomic_ops;
+
+/* With FI_HMEM: these read descriptors, and pass host buffers to those above.
+ */
+extern struct fi_ops_msg smr_hmem_msg_ops[SMR_CALL_TABLES];
+extern struct fi_ops_tagged smr_hmem_tagged_ops[SMR_CALL_TABLES];
+extern struct fi_ops_rma smr_hmem_rma_ops;
+extern struct fi_ops_atomic smr_hmem_atomic_ops;
 
 #endif

@@ -10,6 +10,7 @@
 #include "api/nosys.h"
 #include "core/mpich.h"
 #include "core/trigger.h"
+#include "mem/hmem/device.h"
 
 /* False if the option is not a size. */
 static bool size_option(const struct smr_ep_ctx *ctx, int name, size_t *size)
@@ -80,6 +81,17 @@ static int set_size(struct smr_ep_ctx *ctx, int name, size_t size, size_t limit)
 	return 0;
 }
 
+/* The driver is smr's only way to a GPU, unless the application copies. */
+static int permit_cuda(const struct smr_ep_ctx *ctx, bool is_permitted)
+{
+	if (is_permitted || !ctx->hmem || !smr_hmem_uses_cuda(ctx->hmem))
+		return 0;
+	SMR_WARN(EP_CTRL,
+		 "smr reaches a GPU through the CUDA API; to forbid that, "
+		 "first give the domain FI_SET_OPS_HMEM_OVERRIDE\n");
+	return -FI_EOPNOTSUPP;
+}
+
 int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
 		  size_t len)
 {
@@ -88,9 +100,8 @@ int smr_ep_setopt(struct fid *fid, int level, int name, const void *value,
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
-	/* smr calls no CUDA function, and is nothing but shared memory. */
 	if (name == SMR_OPT_CUDA_API_PERMITTED && len == sizeof(bool))
-		return 0;
+		return permit_cuda(ctx, *(const bool *) value);
 	if (name == SMR_OPT_SHARED_MEMORY_PERMITTED && len == sizeof(bool))
 		return *(const bool *) value ? 0 : -FI_EOPNOTSUPP;
 	if (!size_option(ctx, name, &limit))

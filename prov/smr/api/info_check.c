@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Checks hints, and infos from the application, against info_offer.c. Zero asks
- * for nothing. Mode bits never fail, as smr needs none; nor do sizes and counts
- * that only memory limits, or a larger key size.
+ * for nothing. Mode bits never fail, but for FI_MR_HMEM; nor do sizes and
+ * counts that only memory limits, or a larger key size.
  */
 #include <inttypes.h>
+#include <link.h>
 #include <rdma/fi_errno.h>
 #include <string.h>
 
@@ -136,6 +137,36 @@ static bool fits_shared_rx(const struct fi_info *asked, enum fi_log_level level)
 	return false;
 }
 
+static int is_open_mpi(struct dl_phdr_info *library, size_t size, void *arg)
+{
+	return strstr(library->dlpi_name, "/libopen-pal.") != NULL;
+}
+
+/*
+ * Open MPI always asks for FI_HMEM, and sets no copy functions. Refused, it
+ * copies device buffers itself; granted, it would fail at the first of them.
+ */
+static bool fits_hmem(const struct fi_info *asked, enum fi_log_level level)
+{
+	uint64_t caps = asked->caps |
+			(asked->tx_attr ? asked->tx_attr->caps : 0) |
+			(asked->rx_attr ? asked->rx_attr->caps : 0);
+
+	if (!(caps & FI_HMEM))
+		return true;
+	if (!asked->domain_attr ||
+	    !(asked->domain_attr->mr_mode & FI_MR_HMEM)) {
+		REFUSE(level, "caps has FI_HMEM, which needs FI_MR_HMEM in "
+			      "domain_attr->mr_mode\n");
+		return false;
+	}
+	if (smr_settings.cuda || !dl_iterate_phdr(is_open_mpi, NULL))
+		return true;
+	REFUSE(level, "caps has FI_HMEM, which Open MPI gets only with "
+		      "FI_SMR_CUDA=1\n");
+	return false;
+}
+
 static bool fits_ep(const struct fi_ep_attr *asked, enum fi_log_level level)
 {
 	return !asked || (fits_type(asked->type, level) &&
@@ -204,6 +235,7 @@ bool smr_info_fits(const struct fi_info *asked, uint32_t api_version,
 {
 	return !asked ||
 	       (fits_endpoint(asked, level) && fits_shared_rx(asked, level) &&
+		fits_hmem(asked, level) &&
 		smr_info_fits_fabric(asked->fabric_attr, level) &&
 		smr_info_fits_domain(asked->domain_attr, level) &&
 		fits_domain_tail(asked->domain_attr, api_version, level));

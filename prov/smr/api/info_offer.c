@@ -33,7 +33,7 @@
 
 const struct fi_tx_attr smr_offer_tx = {
 	.caps = KINDS | FI_SEND | FI_READ | FI_WRITE | FI_RMA_PMEM | FI_FENCE |
-		FI_TRIGGER | FI_NAMED_RX_CTX,
+		FI_TRIGGER | FI_NAMED_RX_CTX | FI_HMEM,
 	.op_flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE |
 		    FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |
 		    FI_MATCH_COMPLETE,
@@ -46,7 +46,7 @@ const struct fi_tx_attr smr_offer_tx = {
 const struct fi_rx_attr smr_offer_rx = {
 	.caps = KINDS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |
 		FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR |
-		FI_RMA_EVENT | FI_RMA_PMEM | FI_TRIGGER,
+		FI_RMA_EVENT | FI_RMA_PMEM | FI_TRIGGER | FI_HMEM,
 	.op_flags = FI_COMPLETION | FI_MULTI_RECV,
 	.msg_order = ALL_ORDERS,
 	.size = SMR_RX_SIZE_MAX,
@@ -105,9 +105,10 @@ uint64_t smr_info_caps(uint64_t asked)
 {
 	uint64_t caps = asked & smr_offer_caps();
 
-	/* FI_SOURCE_ERR turns messages into errors, so it must be asked for. */
+	/* These two change what a program must do, so they must be asked for.
+	 */
 	if (!asked)
-		return smr_offer_caps() & ~FI_SOURCE_ERR;
+		return smr_offer_caps() & ~(FI_SOURCE_ERR | FI_HMEM);
 	if (!(caps & KINDS))
 		caps |= KINDS;
 	if (caps & MESSAGE_KINDS && !(caps & MESSAGE_DIRECTIONS))
@@ -121,7 +122,7 @@ uint64_t smr_info_caps(uint64_t asked)
 	return caps | FI_FENCE | FI_LOCAL_COMM;
 }
 
-/* smr requires no mr_mode bit, but must honour a legacy mode if asked. */
+/* Host memory requires no mr_mode bit, but a legacy mode is honoured. */
 static int mr_mode_for(int offered)
 {
 	int legacy = offered & ~FI_MR_LOCAL;
@@ -152,6 +153,8 @@ static void narrow_caps(struct fi_info *info, const struct fi_info *hints)
 		side_caps(ASKED(hints, rx_attr, caps), caps, smr_offer_rx.caps);
 	info->domain_attr->caps = caps & smr_offer_domain.caps;
 	info->caps = caps | info->tx_attr->caps | info->rx_attr->caps;
+	if (info->caps & FI_HMEM)
+		info->domain_attr->mr_mode |= FI_MR_HMEM;
 }
 
 static void narrow_queues(struct fi_info *info, const struct fi_info *hints)

@@ -42,6 +42,7 @@ static bool serves(const struct smr_domain_model *open,
 		   const struct smr_domain_model *wanted)
 {
 	return !(wanted->caps & ~open->caps) &&
+	       !((wanted->caps ^ open->caps) & FI_HMEM) &&
 	       open->addr_format == wanted->addr_format &&
 	       open->locking >= wanted->locking &&
 	       open->auto_progress >= wanted->auto_progress &&

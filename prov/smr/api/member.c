@@ -8,6 +8,8 @@ void smr_domain_stop(struct smr_domain *domain)
 {
 	smr_waiter_destroy(&domain->ctxs);
 	smr_keys_destroy(&domain->keys);
+	if (smr_domain_hmem(domain))
+		smr_hmem_close(&domain->hmem);
 	pthread_mutex_destroy(&domain->lock);
 }
 

@@ -9,6 +9,7 @@
 
 #include "api/eq.h"
 #include "core/progress_thread.h"
+#include "mem/hmem/device.h"
 
 /* A domain, and how the objects opened in it hold it, across fork too. */
 
@@ -21,6 +22,7 @@ struct smr_domain {
 	uint32_t api_version;
 	struct smr_domain_model model;
 	struct smr_instance instance;
+	struct smr_hmem hmem;
 
 	/* A forked child remakes these when it first opens an object. */
 	pthread_mutex_t lock; /* for changes to the keys */
@@ -30,6 +32,12 @@ struct smr_domain {
 	struct smr_driver driver;
 	unsigned fork_depth;
 };
+
+/* NULL unless the domain was opened with FI_HMEM. */
+static inline struct smr_hmem *smr_domain_hmem(struct smr_domain *domain)
+{
+	return domain->model.caps & FI_HMEM ? &domain->hmem : NULL;
+}
 
 /* Create and free the parts of a domain that a forked child cannot share. */
 int smr_domain_start(struct smr_domain *domain);

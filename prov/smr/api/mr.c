@@ -16,8 +16,9 @@
 #include "base/log.h"
 #include "util/poison.h"
 
-#define KNOWN_FLAGS \
-	(FI_RMA_EVENT | FI_RMA_PMEM | FI_HMEM_HOST_ALLOC | SMR_MR_SINGLE_USE)
+#define KNOWN_FLAGS                                        \
+	(FI_RMA_EVENT | FI_RMA_PMEM | FI_HMEM_HOST_ALLOC | \
+	 FI_HMEM_DEVICE_ONLY | SMR_MR_SINGLE_USE)
 
 struct smr_mr {
 	struct fid_mr fid;
@@ -25,6 +26,7 @@ struct smr_mr {
 	struct smr_key_entry *entry;
 	struct smr_cntr *cntr;
 	struct smr_backing backing;
+	uint8_t device; /* the descriptor points here: see smr_desc_device() */
 };
 
 static struct smr_mr *mr_of(struct fid *fid)
@@ -40,6 +42,9 @@ static void withdraw(struct smr_domain *domain, struct smr_key_entry *entry)
 	SMR_FAULT("key-revoked");
 	if (entry->rights)
 		smr_transports_quiesce(&domain->keys, entry);
+	/* A GPU may still be copying for a peer. */
+	if (entry->rights && smr_key_device(entry))
+		smr_device_drain(smr_key_device(entry));
 	pthread_mutex_lock(&domain->lock);
 	smr_keys_free(&domain->keys, entry);
 	pthread_mutex_unlock(&domain->lock);
@@ -184,6 +189,30 @@ static int check_attr(const struct smr_domain *domain,
 	return 0;
 }
 
+/* fi_mr(3) has the iface ignored without FI_HMEM. */
+static int find_device(struct smr_domain *domain, const struct fi_mr_attr *attr,
+		       uint64_t flags, uint8_t *device)
+{
+	struct smr_hmem *hmem = smr_domain_hmem(domain);
+	int err;
+
+	if (!hmem && flags & FI_HMEM_DEVICE_ONLY) {
+		SMR_WARN(MR,
+			 "FI_HMEM_DEVICE_ONLY needs a domain with FI_HMEM\n");
+		return -FI_EBADFLAGS;
+	}
+	if (!hmem || flags & FI_HMEM_HOST_ALLOC)
+		return 0;
+	err = smr_device_find(hmem, attr, device);
+	if (!err && *device && flags & FI_RMA_PMEM) {
+		SMR_WARN(MR,
+			 "device memory cannot be made durable; register it "
+			 "without FI_RMA_PMEM\n");
+		return -FI_EINVAL;
+	}
+	return err;
+}
+
 static void describe(struct smr_key_entry *entry,
 		     const struct smr_domain *domain,
 		     const struct iov_list *list, uint64_t access)
@@ -226,7 +255,8 @@ static int enter(struct smr_mr *mr, const struct fi_mr_attr *attr,
 	}
 	describe(mr->entry, domain, list, attr->access);
 	mr->entry->rights |= mr->backing.rights;
-	mr->entry->traits = mr->backing.traits;
+	mr->entry->traits = mr->backing.traits |
+			    (uint32_t) mr->device << SMR_TRAITS_DEVICE_SHIFT;
 	smr_keys_publish(&domain->keys, mr->entry, key);
 	mr->fid.key = key;
 	return 0;
@@ -253,7 +283,10 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return smr_out_of_memory("a memory region");
-	err = smr_backing_hold(&mr->backing, &list, attr->access, flags);
+	err = find_device(domain, attr, flags, &mr->device);
+	if (!err && !mr->device)
+		err = smr_backing_hold(&mr->backing, &list, attr->access,
+				       flags);
 	if (!err)
 		err = smr_member_join(&mr->member, domain);
 	if (!err) {
@@ -271,10 +304,10 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	if (mr->backing.traits & SMR_TRAIT_HEAP &&
 	    attr->access & (FI_REMOTE_READ | FI_REMOTE_WRITE))
 		smr_transports_show_heap(&domain->keys);
-	if (attr->access & FI_REMOTE_WRITE)
+	if (attr->access & FI_REMOTE_WRITE && !mr->device)
 		expect_unseen_writes(&list);
 	smr_fid_init(&mr->fid.fid, FI_CLASS_MR, &mr_fid_ops, attr->context);
-	mr->fid.mem_desc = mr;
+	mr->fid.mem_desc = &mr->device;
 	*out = &mr->fid;
 	return 0;
 }

@@ -21,19 +21,19 @@ SMR_DEFINE_SEND(msg_injectdata,
 	(ep, buf, len, data, addr),
 	SEND(SMR_SLOT_CQ_DATA, data, NULL, true))
 
-SMR_DEFINE_SEND(msg_send,
+SMR_DEFINE_SEND_WITH_DESC(msg, send,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 fi_addr_t addr, void *context),
 	(ep, buf, len, desc, addr, context),
 	SEND(0, 0, context, false))
 
-SMR_DEFINE_SEND(msg_senddata,
+SMR_DEFINE_SEND_WITH_DESC(msg, senddata,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 uint64_t data, fi_addr_t addr, void *context),
 	(ep, buf, len, desc, data, addr, context),
 	SEND(SMR_SLOT_CQ_DATA, data, context, false))
 
-SMR_DEFINE_CALL(msg_recv, recv,
+SMR_DEFINE_RECV(msg,
 	(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 	 void *context),
 	(ep, buf, len, desc, addr, context),
@@ -43,6 +43,7 @@ SMR_DEFINE_CALL(msg_recv, recv,
 static struct fi_msg_tagged untagged(const struct fi_msg *msg)
 {
 	return (struct fi_msg_tagged){.msg_iov = msg->msg_iov,
+				      .desc = msg->desc,
 				      .iov_count = msg->iov_count,
 				      .addr = msg->addr,
 				      .context = msg->context,
@@ -86,3 +87,6 @@ static ssize_t msg_recvv(struct fid_ep *ep, const struct iovec *iov,
 }
 
 struct fi_ops_msg smr_msg_ops[SMR_CALL_TABLES] = SMR_MESSAGE_TABLES(msg);
+
+struct fi_ops_msg smr_hmem_msg_ops[SMR_CALL_TABLES] =
+	SMR_HMEM_MESSAGE_TABLES(msg);

@@ -46,13 +46,38 @@ static ALWAYS_INLINE bool try_word(struct fid_ep *ep, enum smr_opcode op,
 			.flags = flags});
 }
 
+static ALWAYS_INLINE int describe(struct smr_request *request,
+				  enum smr_opcode op,
+				  const struct fi_msg_rma *msg, uint64_t flags)
+{
+	bool reads = op == SMR_OP_READ;
+	struct iov_list *local = reads ? &request->result : &request->payload;
+	int err;
+
+	smr_request_init(request, op, FI_RMA | (reads ? FI_READ : FI_WRITE),
+			 flags & ~(reads ? FI_REMOTE_CQ_DATA : 0));
+	err = smr_vector_init(local, msg->msg_iov, msg->iov_count);
+	if (err)
+		return err;
+	request->len = local->len;
+	request->addr = msg->addr;
+	request->context = msg->context;
+	request->data = msg->data;
+	if (likely(take_spans(request, msg)))
+		return 0;
+	SMR_WARN(EP_DATA,
+		 "the target's vector needs 1 to %d pieces, which "
+		 "together cover the local buffers\n",
+		 SMR_IOV_LIMIT);
+	return -FI_EINVAL;
+}
+
 static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 				    const struct fi_msg_rma *msg,
 				    uint64_t flags)
 {
 	bool reads = op == SMR_OP_READ;
 	struct smr_request request;
-	struct iov_list *local = reads ? &request.result : &request.payload;
 	int err;
 
 	if (smr_has_mr_cache(ep) &&
@@ -61,23 +86,8 @@ static ALWAYS_INLINE ssize_t submit(struct fid_ep *ep, enum smr_opcode op,
 		return 0;
 	if (try_word(ep, op, msg, flags))
 		return 0;
-	smr_request_init(&request, op, FI_RMA | (reads ? FI_READ : FI_WRITE),
-			 flags & ~(reads ? FI_REMOTE_CQ_DATA : 0));
-	err = smr_vector_init(local, msg->msg_iov, msg->iov_count);
-	if (err)
-		return err;
-	request.len = local->len;
-	request.addr = msg->addr;
-	request.context = msg->context;
-	request.data = msg->data;
-	if (unlikely(!take_spans(&request, msg))) {
-		SMR_WARN(EP_DATA,
-			 "the target's vector needs 1 to %d pieces, which "
-			 "together cover the local buffers\n",
-			 SMR_IOV_LIMIT);
-		return -FI_EINVAL;
-	}
-	return smr_ep_fid_send(smr_ep_fid_of(ep), &request);
+	err = describe(&request, op, msg, flags);
+	return err ? err : smr_ep_fid_send(smr_ep_fid_of(ep), &request);
 }
 
 /* A call with one span at the target. */
@@ -200,5 +210,106 @@ struct fi_ops_rma smr_rma_ops = {
 	.writemsg = rma_writemsg,
 	.inject = rma_inject,
 	.writedata = rma_writedata,
+	.injectdata = rma_injectdata,
+};
+
+/* The calls of a domain with FI_HMEM, which read the descriptors. */
+
+static ssize_t hmem_submit(struct fid_ep *ep, enum smr_opcode op,
+			   const struct fi_msg_rma *msg, uint64_t flags)
+{
+	struct smr_request request;
+	int err;
+
+	flags |= smr_ep_fid_of(ep)->tx.forced;
+	if (!smr_descs_have_device(msg->desc, msg->iov_count))
+		return submit(ep, op, msg, flags);
+	err = describe(&request, op, msg, flags);
+	if (err)
+		return err;
+	smr_vector_locate(op == SMR_OP_READ ? &request.result :
+					      &request.payload,
+			  msg->desc);
+	return smr_ep_fid_send_hmem(smr_ep_fid_of(ep), &request);
+}
+
+static ssize_t hmem_submit_call(struct fid_ep *ep, enum smr_opcode op,
+				const struct call *call, void **desc,
+				uint64_t flags)
+{
+	struct fi_rma_iov target = {call->addr, SIZE_MAX, call->key};
+	struct fi_msg_rma msg = {call->iov, desc, call->count,	 call->peer,
+				 &target,   1,	  call->context, call->data};
+
+	return hmem_submit(ep, op, &msg, defaults(ep) | flags);
+}
+
+static ssize_t hmem_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg,
+			    uint64_t flags)
+{
+	return hmem_submit(ep, SMR_OP_READ, msg, flags);
+}
+
+static ssize_t hmem_readv(struct fid_ep *ep, const struct iovec *iov,
+			  void **desc, size_t count, fi_addr_t peer,
+			  uint64_t addr, uint64_t key, void *context)
+{
+	struct call call = {iov, count, peer, addr, key, context, 0};
+
+	return hmem_submit_call(ep, SMR_OP_READ, &call, desc, 0);
+}
+
+static ssize_t hmem_read(struct fid_ep *ep, void *buf, size_t len, void *desc,
+			 fi_addr_t peer, uint64_t addr, uint64_t key,
+			 void *context)
+{
+	return hmem_readv(ep, &(struct iovec){buf, len}, &desc, 1, peer, addr,
+			  key, context);
+}
+
+static ssize_t hmem_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg,
+			     uint64_t flags)
+{
+	return hmem_submit(ep, SMR_OP_WRITE, msg, flags);
+}
+
+static ssize_t hmem_writev(struct fid_ep *ep, const struct iovec *iov,
+			   void **desc, size_t count, fi_addr_t peer,
+			   uint64_t addr, uint64_t key, void *context)
+{
+	struct call call = {iov, count, peer, addr, key, context, 0};
+
+	return hmem_submit_call(ep, SMR_OP_WRITE, &call, desc, 0);
+}
+
+static ssize_t hmem_write(struct fid_ep *ep, const void *buf, size_t len,
+			  void *desc, fi_addr_t peer, uint64_t addr,
+			  uint64_t key, void *context)
+{
+	return hmem_writev(ep, &(struct iovec){(void *) buf, len}, &desc, 1,
+			   peer, addr, key, context);
+}
+
+static ssize_t hmem_writedata(struct fid_ep *ep, const void *buf, size_t len,
+			      void *desc, uint64_t data, fi_addr_t peer,
+			      uint64_t addr, uint64_t key, void *context)
+{
+	struct iovec iov = {(void *) buf, len};
+	struct call call = {&iov, 1, peer, addr, key, context, data};
+
+	return hmem_submit_call(ep, SMR_OP_WRITE, &call, &desc,
+				FI_REMOTE_CQ_DATA);
+}
+
+struct fi_ops_rma smr_hmem_rma_ops = {
+	.size = sizeof(struct fi_ops_rma),
+	.read = hmem_read,
+	.readv = hmem_readv,
+	.readmsg = hmem_readmsg,
+	.write = hmem_write,
+	.writev = hmem_writev,
+	.writemsg = hmem_writemsg,
+	.inject = rma_inject,
+	.writedata = hmem_writedata,
 	.injectdata = rma_injectdata,
 };

@@ -131,6 +131,13 @@ int smr_vector_init(struct iov_list *list, const struct iovec *iov,
 	return -FI_EINVAL;
 }
 
+void smr_vector_locate(struct iov_list *list, void *const *desc)
+{
+	for (size_t i = 0; desc && i < list->count; i++)
+		if (list->iov[i].iov_len)
+			list->devices[i] = smr_desc_device(desc[i]);
+}
+
 static ssize_t refuse_flags(uint64_t flags)
 {
 	SMR_WARN(EP_DATA, "flags %#" PRIx64 " are not supported on this call\n",
@@ -166,6 +173,21 @@ ssize_t smr_ep_fid_send(struct smr_ep_fid *ep_fid, struct smr_request *request)
 	err = smr_send(ctx, request);
 	smr_unlock(held);
 	return err;
+}
+
+/* An inject is copied now, while a failure can still be returned. */
+NOINLINE ssize_t smr_ep_fid_send_hmem(struct smr_ep_fid *ep_fid,
+				      struct smr_request *request)
+{
+	uint8_t space[SMR_INJECT_MAX];
+	struct smr_request staged;
+
+	if (iov_is_host(&request->payload) || !(request->flags & FI_INJECT) ||
+	    request->len > ep_fid->ctx->config.inject_size)
+		return smr_ep_fid_send(ep_fid, request);
+	if (!smr_request_stage(&staged, space, request))
+		return -SMR_ECOPY;
+	return smr_ep_fid_send(ep_fid, &staged);
 }
 
 static uint64_t bad_recv_flags(const struct smr_recv_request *request)
@@ -212,7 +234,10 @@ ssize_t smr_message_send(struct fid_ep *ep, uint8_t op,
 	request.tag = msg->tag;
 	request.data = flags & FI_REMOTE_CQ_DATA ? msg->data : 0;
 	request.len = request.payload.len;
-	return smr_ep_fid_send(smr_ep_fid_of(ep), &request);
+	if (likely(!smr_ep_fid_of(ep)->ctx->hmem))
+		return smr_ep_fid_send(smr_ep_fid_of(ep), &request);
+	smr_vector_locate(&request.payload, msg->desc);
+	return smr_ep_fid_send_hmem(smr_ep_fid_of(ep), &request);
 }
 
 ssize_t smr_message_recv(struct fid_ep *ep, uint8_t op,
@@ -225,6 +250,8 @@ ssize_t smr_message_recv(struct fid_ep *ep, uint8_t op,
 
 	if (err)
 		return err;
+	if (unlikely(smr_ep_fid_of(ep)->ctx->hmem))
+		smr_vector_locate(&request.buffer, msg->desc);
 	request.op = op;
 	request.flags = flags;
 	request.addr = msg->addr;

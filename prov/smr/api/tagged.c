@@ -22,19 +22,19 @@ SMR_DEFINE_SEND(tagged_injectdata,
 	(ep, buf, len, data, addr, tag),
 	SEND(SMR_SLOT_CQ_DATA, data, NULL, true))
 
-SMR_DEFINE_SEND(tagged_send,
+SMR_DEFINE_SEND_WITH_DESC(tagged, send,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 fi_addr_t addr, uint64_t tag, void *context),
 	(ep, buf, len, desc, addr, tag, context),
 	SEND(0, 0, context, false))
 
-SMR_DEFINE_SEND(tagged_senddata,
+SMR_DEFINE_SEND_WITH_DESC(tagged, senddata,
 	(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 	 uint64_t data, fi_addr_t addr, uint64_t tag, void *context),
 	(ep, buf, len, desc, data, addr, tag, context),
 	SEND(SMR_SLOT_CQ_DATA, data, context, false))
 
-SMR_DEFINE_CALL(tagged_recv, recv,
+SMR_DEFINE_RECV(tagged,
 	(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 	 uint64_t tag, uint64_t ignore, void *context),
 	(ep, buf, len, desc, addr, tag, ignore, context),
@@ -77,3 +77,6 @@ static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov,
 
 struct fi_ops_tagged smr_tagged_ops[SMR_CALL_TABLES] =
 	SMR_MESSAGE_TABLES(tagged);
+
+struct fi_ops_tagged smr_hmem_tagged_ops[SMR_CALL_TABLES] =
+	SMR_HMEM_MESSAGE_TABLES(tagged);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/fault.h"
+#include "mem/hmem/device.h"
 
 /*
  * A fetch costs a second copy, so a payload waits for its receive about as long
@@ -93,6 +94,7 @@ static struct smr_message *create(const struct smr_envelope *envelope,
 	message->match_state = SMR_MESSAGE_DISCARDED;
 	message->pool = pool;
 	message->misses = 0;
+	message->copy_failed = false;
 	envelope->source->refs++;
 	return message;
 }
@@ -151,6 +153,7 @@ static void settle(struct smr_message *message)
 	const struct smr_placement *placement = &message->placement;
 	bool matched = message->match_state == SMR_MESSAGE_MATCHED;
 	bool lost = message->state == SMR_MESSAGE_LOST;
+	int loss = message->copy_failed ? SMR_ECOPY : SMR_EGONE;
 
 	if (message->state == SMR_MESSAGE_FETCHING)
 		return;
@@ -159,11 +162,9 @@ static void settle(struct smr_message *message)
 		return;
 	}
 	if (matched && message->state == SMR_MESSAGE_HERE)
-		iov_scatter(&placement->recv->buffer, placement->offset,
-			    message->payload, placement->len, copy_cached);
-	if (matched)
-		smr_recv_finish(placement, &message->envelope,
-				lost ? SMR_EGONE : 0);
+		smr_recv_fill(placement, &message->envelope, message->payload);
+	else if (matched)
+		smr_recv_finish(placement, &message->envelope, lost ? loss : 0);
 	set_match_state(message, SMR_MESSAGE_DISCARDED);
 	/* discard() calls smr_rndv_done(), which settles it again. */
 	if (message->rndv)
@@ -180,6 +181,7 @@ void smr_rndv_done(struct smr_rndv *rndv, int err)
 		return;
 	dlist_remove(&rndv->deferred);
 	message->rndv = NULL;
+	message->copy_failed = err == SMR_ECOPY;
 	if (message->state == SMR_MESSAGE_WITH_SENDER ||
 	    (err && message->state != SMR_MESSAGE_HERE))
 		message->state = SMR_MESSAGE_LOST;

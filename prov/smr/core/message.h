@@ -53,8 +53,9 @@ struct smr_message {
 	uint64_t arrival;
 	uint8_t state;
 	uint8_t match_state;
-	uint8_t pool;	/* SMR_RECORD_SIZES if it came from malloc */
-	uint8_t misses; /* see mpich.h */
+	uint8_t pool;	  /* SMR_RECORD_SIZES if it came from malloc */
+	uint8_t misses;	  /* see mpich.h */
+	bool copy_failed; /* which is how it was lost */
 	uint8_t space[];
 };
 

@@ -36,7 +36,8 @@ static int create(struct smr_ep_ctx *ctx,
 	if (!recv->buffer.count)
 		iov_list_single(&recv->buffer, NULL, 0);
 	recv->fast_limit = ctx->plain_recvs && recv->flags == FI_COMPLETION &&
-					   recv->buffer.count == 1 ?
+					   recv->buffer.count == 1 &&
+					   iov_is_host(&recv->buffer) ?
 				   recv->buffer.len + 1 :
 				   0;
 	recv->used = recv->fills = recv->error = 0;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/recv.h"
+#include "mem/hmem/device.h"
 
 /* How long a receive posted for a dead peer waits for it to be restarted. */
 #define RESTART_GRACE (2 * SMR_TICK)
@@ -148,14 +149,21 @@ void smr_recv_finish(const struct smr_placement *placement,
 		bufpool_free(&ctx->srx->recvs, recv);
 }
 
+void smr_recv_fill(const struct smr_placement *placement,
+		   const struct smr_envelope *envelope, const void *payload)
+{
+	bool copied = iov_scatter(&placement->recv->buffer, placement->offset,
+				  payload, placement->len, copy_from_shared);
+
+	smr_recv_finish(placement, envelope, copied ? 0 : SMR_ECOPY);
+}
+
 void smr_recv_deliver(struct smr_recv *recv,
 		      const struct smr_envelope *envelope, const void *payload)
 {
 	struct smr_placement placement = smr_recv_place(recv, envelope);
 
-	iov_scatter(&recv->buffer, placement.offset, payload, placement.len,
-		    copy_from_shared);
-	smr_recv_finish(&placement, envelope, 0);
+	smr_recv_fill(&placement, envelope, payload);
 }
 
 /* A buffer that messages are still filling fails after the last of them. */

@@ -97,6 +97,10 @@ struct smr_placement smr_recv_place(struct smr_recv *recv,
 void smr_recv_finish(const struct smr_placement *placement,
 		     const struct smr_envelope *envelope, int err);
 
+/* Copies a placed message's payload, and reports it. */
+void smr_recv_fill(const struct smr_placement *placement,
+		   const struct smr_envelope *envelope, const void *payload);
+
 /* Places, copies and reports a message whose payload is at hand. */
 void smr_recv_deliver(struct smr_recv *recv,
 		      const struct smr_envelope *envelope, const void *payload);

@@ -50,8 +50,8 @@ static inline void smr_request_init(struct smr_request *request,
 	request->context = NULL;
 	request->done = NULL;
 	request->tag = request->data = 0;
-	request->payload.count = request->payload.len = 0;
-	request->result.count = request->result.len = 0;
+	iov_list_empty(&request->payload);
+	iov_list_empty(&request->result);
 }
 
 static inline bool smr_request_is_access(const struct smr_request *request)
@@ -68,6 +68,10 @@ static inline size_t smr_request_injected(const struct smr_request *request)
 /* Copies a request, and that many bytes to space. */
 void smr_request_keep(struct smr_request *kept, uint8_t *space,
 		      const struct smr_request *request);
+
+/* Copies a request, and its payload to space. False if a device fails at it. */
+bool smr_request_stage(struct smr_request *staged, uint8_t *space,
+		       const struct smr_request *request);
 
 /* What an access needs of its target's registration. */
 static inline unsigned smr_request_rights(const struct smr_request *request)

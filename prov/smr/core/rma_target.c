@@ -88,6 +88,14 @@ static int refuse_shared_target(void)
 	return FI_EOPNOTSUPP;
 }
 
+static int refuse_device_target(void)
+{
+	SMR_WARN(EP_DATA,
+		 "a peer's atomic operation names device memory, which "
+		 "takes none; keep the target in host memory\n");
+	return FI_EOPNOTSUPP;
+}
+
 /*
  * Gives a positive error if an element cannot be updated atomically: because a
  * region's vector splits it, or because that takes a lock which the other
@@ -117,7 +125,9 @@ static int update(const struct smr_rma *rma, const struct smr_buf *target,
 	struct smr_atomic_args args = {.datatype = rma->datatype,
 				       .op = rma->atomic_op};
 	int width_bits = __builtin_ctzl(smr_atomic_width(args.datatype));
-	int err = check_elements(target, rma->datatype);
+	int err = unlikely(target->device) ?
+			  refuse_device_target() :
+			  check_elements(target, rma->datatype);
 	struct iov_list slice;
 
 	for (size_t done = 0; done < target->len && !err;
@@ -146,7 +156,7 @@ int smr_rma_apply(const struct smr_rma *rma, const struct smr_buf *target,
 			 !smr_buf_write(target, 0, payload, rma->len) :
 			 !smr_buf_read(target, 0, result, rma->len,
 				       copy_cached))
-		err = FI_EKEYREJECTED;
+		err = smr_buf_error(target);
 	if (!err && unlikely(rma->commits) && smr_rma_modifies(rma))
 		err = smr_buf_commit(target);
 	return err;

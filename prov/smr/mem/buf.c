@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "mem/heap/durable.h"
+#include "mem/hmem/device.h"
 
 int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
 		       const struct smr_span *spans, unsigned count,
@@ -13,6 +14,7 @@ int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
 {
 	memory->len = 0;
 	memory->span_count = count;
+	memory->device = 0;
 	for (unsigned i = 0; i < count; i++) {
 		struct smr_buf_span *span = &memory->spans[i];
 
@@ -23,6 +25,8 @@ int smr_buf_from_spans(struct smr_buf *memory, const struct smr_keys *keys,
 		span->offset = spans[i].addr - span->ref.entry->base;
 		span->len = spans[i].len;
 		memory->len += span->len;
+		if (unlikely(smr_key_device(span->ref.entry)))
+			memory->device = smr_key_device(span->ref.entry);
 	}
 	return 0;
 }
@@ -41,10 +45,13 @@ static bool slice_span(const struct smr_buf_span *span, size_t offset,
 			slice,
 			(void *) (uintptr_t) (entry->ranges[0].addr + offset),
 			len);
+		slice->devices[0] = smr_key_device(entry);
 		return true;
 	}
 	if (!smr_ranges_to_list(&whole, entry->ranges, entry->count))
 		return false;
+	for (size_t i = 0; i < whole.count; i++)
+		whole.devices[i] = smr_key_device(entry);
 	iov_slice(slice, &whole, offset, len);
 	return slice->len == len;
 }
@@ -121,16 +128,15 @@ bool smr_buf_write(const struct smr_buf *memory, size_t offset,
 {
 	struct iov_list slice;
 
-	if (!memory->span_count) {
-		iov_scatter(&memory->list, offset, from, len, copy_from_shared);
-		return true;
-	}
+	if (!memory->span_count)
+		return iov_scatter(&memory->list, offset, from, len,
+				   copy_from_shared);
 	for (size_t done = 0; done < len; done += slice.len) {
 		if (!smr_buf_slice(memory, offset + done, len - done, &slice,
-				   NULL))
+				   NULL) ||
+		    !iov_scatter(&slice, 0, (const char *) from + done,
+				 slice.len, copy_cached))
 			return false;
-		iov_scatter(&slice, 0, (const char *) from + done, slice.len,
-			    copy_cached);
 	}
 	return true;
 }
@@ -140,15 +146,21 @@ bool smr_buf_read(const struct smr_buf *memory, size_t offset, void *to,
 {
 	struct iov_list slice;
 
-	if (!memory->span_count) {
-		iov_gather(to, &memory->list, offset, len, copy);
-		return true;
-	}
+	if (!memory->span_count)
+		return iov_gather(to, &memory->list, offset, len, copy);
 	for (size_t done = 0; done < len; done += slice.len) {
 		if (!smr_buf_slice(memory, offset + done, len - done, &slice,
-				   NULL))
+				   NULL) ||
+		    !iov_gather((char *) to + done, &slice, 0, slice.len, copy))
 			return false;
-		iov_gather((char *) to + done, &slice, 0, slice.len, copy);
 	}
 	return true;
+}
+
+int smr_buf_error(const struct smr_buf *memory)
+{
+	for (unsigned i = 0; i < memory->span_count; i++)
+		if (!smr_key_holds(&memory->spans[i].ref))
+			return FI_EKEYREJECTED;
+	return SMR_ECOPY;
 }

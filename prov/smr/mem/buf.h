@@ -19,6 +19,7 @@ struct smr_buf_span {
 struct smr_buf {
 	size_t len;
 	unsigned span_count; /* 0 for a plain vector */
+	uint8_t device;	     /* of some piece; 0 if all of it is host memory */
 	union {
 		struct iov_list list;
 		struct smr_buf_span spans[SMR_IOV_LIMIT];
@@ -31,6 +32,9 @@ static inline void smr_buf_from_list(struct smr_buf *memory,
 	memory->len = list->len;
 	memory->span_count = 0;
 	memory->list = *list;
+	memory->device = 0;
+	for (size_t i = 0; !iov_is_host(list) && i < list->count; i++)
+		memory->device = memory->device ?: list->devices[i];
 }
 
 static inline void smr_buf_from_buffer(struct smr_buf *memory, void *buf,
@@ -38,6 +42,7 @@ static inline void smr_buf_from_buffer(struct smr_buf *memory, void *buf,
 {
 	memory->len = len;
 	memory->span_count = 0;
+	memory->device = 0;
 	iov_list_single(&memory->list, buf, len);
 }
 
@@ -106,10 +111,13 @@ int smr_buf_commit(const struct smr_buf *memory);
 /* The same for every region of a domain that can be made durable. */
 int smr_buf_commit_all(const struct smr_keys *keys);
 
-/* Both need the pin, and are false if a registration has ended. */
+/* Both need the pin. If one is false, smr_buf_error() says why. */
 bool smr_buf_write(const struct smr_buf *memory, size_t offset,
 		   const void *from, size_t len);
 bool smr_buf_read(const struct smr_buf *memory, size_t offset, void *to,
 		  size_t len, copy_fn *copy);
+
+/* FI_EKEYREJECTED if a registration has ended, and otherwise SMR_ECOPY. */
+int smr_buf_error(const struct smr_buf *memory);
 
 #endif

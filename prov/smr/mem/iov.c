@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/iov.h"
+#include "mem/hmem/device.h"
 
 bool iov_list_init(struct iov_list *list, const struct iovec *iov, size_t count)
 {
@@ -12,23 +13,27 @@ bool iov_list_init(struct iov_list *list, const struct iovec *iov, size_t count)
 			return false;
 		list->iov[i] = iov[i];
 	}
-	list->count = count;
+	list->count = (uint32_t) count;
+	list->any_device = 0;
 	list->len = len;
 	return true;
 }
 
-static ALWAYS_INLINE bool range_in_first_piece(const struct iov_list *list,
-					       size_t offset, size_t len)
+static ALWAYS_INLINE bool is_in_first_host_piece(const struct iov_list *list,
+						 size_t offset, size_t len)
 {
-	return list->count && offset < list->iov[0].iov_len &&
+	return list->count && iov_is_host(list) &&
+	       offset < list->iov[0].iov_len &&
 	       len <= list->iov[0].iov_len - offset;
 }
 
 void iov_slice(struct iov_list *out, const struct iov_list *list, size_t offset,
 	       size_t len)
 {
-	size_t count = 0, left = len;
+	uint32_t count = 0;
+	size_t left = len;
 
+	out->any_device = 0;
 	for (size_t i = 0; i < list->count && left; i++) {
 		struct iovec piece = list->iov[i];
 
@@ -38,6 +43,7 @@ void iov_slice(struct iov_list *out, const struct iov_list *list, size_t offset,
 		}
 		piece.iov_base = (char *) piece.iov_base + offset;
 		piece.iov_len = MIN(piece.iov_len - offset, left);
+		out->devices[count] = list->devices[i];
 		out->iov[count++] = piece;
 		left -= piece.iov_len;
 		offset = 0;
@@ -46,46 +52,55 @@ void iov_slice(struct iov_list *out, const struct iov_list *list, size_t offset,
 	out->len = len - left;
 }
 
-static NOINLINE void gather_pieces(char *dst, const struct iov_list *list,
+static NOINLINE bool gather_pieces(char *dst, const struct iov_list *list,
 				   size_t offset, size_t len, copy_fn *copy)
 {
 	struct iov_list range;
 
 	iov_slice(&range, list, offset, len);
 	for (size_t i = 0; i < range.count; i++) {
-		copy(dst, range.iov[i].iov_base, range.iov[i].iov_len);
+		if (!range.devices[i])
+			copy(dst, range.iov[i].iov_base, range.iov[i].iov_len);
+		else if (!smr_device_read(range.devices[i], dst, &range.iov[i]))
+			return false;
 		dst += range.iov[i].iov_len;
 	}
+	return true;
 }
 
-static NOINLINE void scatter_pieces(const struct iov_list *list, size_t offset,
+static NOINLINE bool scatter_pieces(const struct iov_list *list, size_t offset,
 				    const char *src, size_t len, copy_fn *copy)
 {
 	struct iov_list range;
 
 	iov_slice(&range, list, offset, len);
 	for (size_t i = 0; i < range.count; i++) {
-		copy(range.iov[i].iov_base, src, range.iov[i].iov_len);
+		if (!range.devices[i])
+			copy(range.iov[i].iov_base, src, range.iov[i].iov_len);
+		else if (!smr_device_write(range.devices[i], &range.iov[i],
+					   src))
+			return false;
 		src += range.iov[i].iov_len;
 	}
+	return true;
 }
 
-void iov_gather(void *dst, const struct iov_list *list, size_t offset,
+bool iov_gather(void *dst, const struct iov_list *list, size_t offset,
 		size_t len, copy_fn *copy)
 {
-	if (likely(len && range_in_first_piece(list, offset, len)))
-		copy(dst, (char *) list->iov[0].iov_base + offset, len);
-	else
-		gather_pieces(dst, list, offset, len, copy);
+	if (unlikely(!len || !is_in_first_host_piece(list, offset, len)))
+		return gather_pieces(dst, list, offset, len, copy);
+	copy(dst, (char *) list->iov[0].iov_base + offset, len);
+	return true;
 }
 
-void iov_scatter(const struct iov_list *list, size_t offset, const void *src,
+bool iov_scatter(const struct iov_list *list, size_t offset, const void *src,
 		 size_t len, copy_fn *copy)
 {
-	if (likely(len && range_in_first_piece(list, offset, len)))
-		copy((char *) list->iov[0].iov_base + offset, src, len);
-	else
-		scatter_pieces(list, offset, src, len, copy);
+	if (unlikely(!len || !is_in_first_host_piece(list, offset, len)))
+		return scatter_pieces(list, offset, src, len, copy);
+	copy((char *) list->iov[0].iov_base + offset, src, len);
+	return true;
 }
 
 bool smr_ranges_to_list(struct iov_list *list, const struct smr_range *ranges,

@@ -13,7 +13,12 @@
 
 struct iov_list {
 	struct iovec iov[IOV_LIST_MAX];
-	size_t count;
+	uint32_t count;
+	union {
+		/* Each piece's: 0 for host memory, else see hmem/device.h. */
+		uint8_t devices[IOV_LIST_MAX];
+		uint32_t any_device;
+	};
 	size_t len; /* of all pieces together */
 };
 
@@ -26,16 +31,24 @@ static inline void iov_list_single(struct iov_list *list, void *buf, size_t len)
 	list->iov[0].iov_base = buf;
 	list->iov[0].iov_len = len;
 	list->count = 1;
+	list->any_device = 0;
 	list->len = len;
+}
+
+/* Empties a list, without the cost of clearing all of it. */
+static inline void iov_list_empty(struct iov_list *list)
+{
+	list->count = list->any_device = 0;
+	list->len = 0;
 }
 
 /* Whether the processor may touch the buffers. If not, use the calls below. */
 static inline bool iov_is_host(const struct iov_list *list)
 {
-	return true;
+	return likely(!list->any_device);
 }
 
-/* The list must have room for another piece. */
+/* Adds a piece of host memory, for which the list must have room. */
 static inline void iov_list_append(struct iov_list *list, struct iovec piece)
 {
 	list->iov[list->count++] = piece;
@@ -44,9 +57,10 @@ static inline void iov_list_append(struct iov_list *list, struct iovec piece)
 
 /* The functions below ignore any part of a range beyond the list's end. */
 
-void iov_gather(void *dst, const struct iov_list *list, size_t offset,
+/* These two are false if a device has failed to copy. */
+bool iov_gather(void *dst, const struct iov_list *list, size_t offset,
 		size_t len, copy_fn *copy);
-void iov_scatter(const struct iov_list *list, size_t offset, const void *src,
+bool iov_scatter(const struct iov_list *list, size_t offset, const void *src,
 		 size_t len, copy_fn *copy);
 
 /* Describes a range in out, which must not be list, with no empty piece. */

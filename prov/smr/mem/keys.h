@@ -85,6 +85,14 @@ enum smr_trait {
 	SMR_TRAIT_SYNC = 1 << 1, /* durable once out of the CPU's caches */
 };
 
+/* Above the traits lies the region's device number: see hmem/device.h. */
+#define SMR_TRAITS_DEVICE_SHIFT 8
+
+static inline uint8_t smr_key_device(const struct smr_key_entry *entry)
+{
+	return (uint8_t) (entry->traits >> SMR_TRAITS_DEVICE_SHIFT);
+}
+
 /* What is known of whether other processes map a region's memory. */
 enum smr_sharing {
 	SMR_SHARING_UNKNOWN,

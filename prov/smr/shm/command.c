@@ -93,15 +93,19 @@ static int post_inline(struct smr_shm_conn *conn,
 	return 0;
 }
 
-static int post_long(struct smr_shm_conn *conn,
-		     const struct smr_command *command,
+static int post_long(struct smr_shm_conn *conn, struct smr_command *command,
 		     const struct iov_list *payload)
 {
 	struct smr_range ranges[IOV_LIST_MAX];
+	size_t count = iov_is_host(payload) ? payload->count : 0;
 	struct iov_list tail;
 
 	smr_ranges_from_list(ranges, payload);
-	iov_list_single(&tail, ranges, payload->count * sizeof(*ranges));
+	if (unlikely(command->detail.method == SMR_METHOD_CUDA_IPC))
+		iov_list_single(&tail, &command->remote.ipc,
+				sizeof(command->remote.ipc));
+	else
+		iov_list_single(&tail, ranges, count * sizeof(*ranges));
 	return post_inline(conn, command, &tail);
 }
 
@@ -253,18 +257,36 @@ static bool read_spans(struct reader *body, struct smr_command *command)
 
 static bool read_vector(struct reader *body, struct smr_command *command)
 {
+	struct iov_list *vector = &command->remote.vector;
 	struct smr_range ranges[IOV_LIST_MAX];
 	size_t count = body->left / sizeof(*ranges);
 
+	return count <= IOV_LIST_MAX &&
+	       take(body, ranges, count * sizeof(*ranges)) &&
+	       smr_ranges_to_list(vector, ranges, count) &&
+	       (count ? vector->len == command->detail.len :
+			command->detail.method == SMR_METHOD_SAR);
+}
+
+static bool read_ipc_source(struct reader *body, struct smr_command *command)
+{
+	struct smr_ipc_source *source = &command->remote.ipc;
+
+	return take(body, source, sizeof(*source)) &&
+	       source->offset <= source->name.size &&
+	       command->detail.len <= source->name.size - source->offset;
+}
+
+static bool read_remote(struct reader *body, struct smr_command *command)
+{
 	command->payload = NULL;
 	return command->op <= SMR_OP_WRITE && command->detail.len &&
 	       (command->flags & (SMR_SLOT_ACK | SMR_SLOT_POOLED)) ==
 		       SMR_SLOT_ACK &&
 	       command->detail.method < SMR_METHOD_COUNT &&
-	       count <= IOV_LIST_MAX &&
-	       take(body, ranges, count * sizeof(*ranges)) &&
-	       smr_ranges_to_list(&command->remote, ranges, count) &&
-	       command->remote.len == command->detail.len;
+	       (command->detail.method == SMR_METHOD_CUDA_IPC ?
+			read_ipc_source(body, command) :
+			read_vector(body, command));
 }
 
 /* In units of the operation's length. */
@@ -350,6 +372,6 @@ bool smr_command_read(struct smr_shm_conn *conn, struct smr_slot *slot,
 	    command->op != SMR_OP_JOURNAL && !read_spans(&body, command))
 		return false;
 	return command->flags & SMR_SLOT_LONG ?
-		       read_vector(&body, command) :
+		       read_remote(&body, command) :
 		       find_payload(conn, &body, command);
 }

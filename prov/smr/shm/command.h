@@ -19,6 +19,7 @@
 #define SMR_SHM_COMMAND_H
 
 #include "base/settings.h"
+#include "mem/hmem/gpu.h"
 #include "mem/iov.h"
 #include "shm/swap.h"
 
@@ -29,6 +30,21 @@ enum smr_eager {
 	SMR_EAGER_ALL,
 };
 
+/* What a long command has in place of a vector, for SMR_METHOD_CUDA_IPC. */
+struct smr_ipc_source {
+	struct smr_ipc_name name;
+	uint64_t offset;
+};
+
+/*
+ * Where a long payload is. Under any other method, an empty vector says that it
+ * is on a device, and so can come by SAR alone.
+ */
+union smr_remote {
+	struct iov_list vector;
+	struct smr_ipc_source ipc;
+};
+
 struct smr_command {
 	uint8_t op;
 	uint8_t flags;
@@ -37,11 +53,11 @@ struct smr_command {
 	struct smr_detail detail;
 	const struct smr_span *spans;
 	bool swaps; /* a message is to go in a swap buffer, and one is held */
+	union smr_remote remote; /* if long; a sender sets only ipc */
 
 	/* Of a command that was read. */
 	uint32_t slots;
 	const uint8_t *payload; /* in shared memory; NULL if long */
-	struct iov_list remote; /* the sender's vector, if long */
 	struct smr_span span_space[SMR_IOV_LIMIT];
 };
 

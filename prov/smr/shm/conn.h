@@ -142,11 +142,12 @@ struct smr_shm_rx {
 	struct dlist parked;			/* without a destination yet */
 	struct smr_chunk_record *chunk_records; /* NULL until a copy is split */
 	uint32_t next_record;
-	uint32_t flags;		/* our copy of the channel's rx flags */
-	uint32_t reviewed;	/* activity, as of the last review */
-	uint32_t seen;		/* the ring's position when SAR last looked */
-	uint64_t seen_at;	/* since when it has stood there */
-	uint64_t finished_at;	/* of the last transfer */
+	uint32_t flags;	      /* our copy of the channel's rx flags */
+	uint32_t reviewed;    /* activity, as of the last review */
+	uint32_t seen;	      /* the ring's position when SAR last looked */
+	uint64_t seen_at;     /* since when it has stood there */
+	uint64_t ipc_process; /* the peer, while we may have its handles open */
+	uint64_t finished_at; /* of the last transfer */
 	uint8_t unshared_left;	/* transfers before we offer chunks again */
 	bool sender_is_copying; /* has taken or just done a chunk */
 	bool read_failed;	/* our last read of the peer's memory */

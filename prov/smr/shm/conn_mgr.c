@@ -11,6 +11,7 @@
 #include "core/conn_work.h"
 #include "core/idle.h"
 #include "shm/message.h"
+#include "shm/method/ipc.h"
 #include "shm/method/method.h"
 #include "shm/method/split.h"
 #include "shm/op.h"
@@ -375,6 +376,8 @@ static void inspect_some(struct smr_shm *shm)
 			smr_conn_mgr_close(conn);
 		} else {
 			smr_progress_visit(conn);
+			if (conn->rx.ipc_process)
+				smr_ipc_tidy(conn);
 			left--;
 		}
 	}

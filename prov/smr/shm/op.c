@@ -17,6 +17,8 @@ void smr_op_init(struct smr_op *op, struct smr_shm_conn *conn,
 	if (op->result.len)
 		op->result = request->result;
 	op->sar.id = (uint32_t) bufpool_index(&conn->shm->ops, op);
+	op->sar.stage = NULL;
+	op->sar.error = 0;
 	dlist_init(&op->sar.entry);
 }
 
@@ -71,7 +73,9 @@ void smr_op_finish(struct smr_op *op, int err)
 	dlist_remove(&op->entry);
 	dlist_remove(&op->sar.entry);
 	account(op, -1);
-	smr_tx_comp_write(conn->base.ctx, &op->tx_comp, err);
+	if (unlikely(op->sar.stage))
+		smr_stage_close(&op->sar.stage);
+	smr_tx_comp_write(conn->base.ctx, &op->tx_comp, err ?: op->sar.error);
 	smr_op_discard(op);
 	if (unlikely(!dlist_empty(&conn->base.backlog)))
 		smr_conn_schedule(&conn->base);

@@ -20,7 +20,7 @@ struct smr_op {
 	uint64_t number;	 /* of a message: how many went before it */
 	size_t received;
 	struct iov_list result;
-	struct smr_sar_tx sar;
+	struct smr_sar_tx sar; /* its stage and error also serve a result */
 };
 
 /* Reserves an operation. -FI_EAGAIN if too many accesses are open. */

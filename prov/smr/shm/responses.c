@@ -46,9 +46,25 @@ static void learn(struct smr_op *op, uint64_t cost)
 		smr_distance_sample(&conn->distance, conn->link.out.header);
 }
 
+/* After a failure the rest of the result still comes, and is dropped. */
+static void write_to_device(struct smr_op *op, const void *bytes, size_t len)
+{
+	struct smr_sar_tx *sar = &op->sar;
+	struct smr_buf result;
+
+	smr_buf_from_list(&result, &op->result);
+	if (!sar->error)
+		sar->error = smr_stage_write(&sar->stage, &result, op->received,
+					     bytes, len);
+	if (!sar->error && op->received + len == result.len)
+		sar->error = smr_stage_flush(sar->stage);
+}
+
 static void take_result(struct smr_op *op, const uint64_t *value)
 {
-	if (likely(op->result.count == 1))
+	if (!iov_is_host(&op->result))
+		write_to_device(op, value, op->result.len);
+	else if (likely(op->result.count == 1))
 		copy_small(op->result.iov[0].iov_base, value, op->result.len);
 	else
 		iov_scatter(&op->result, 0, value, op->result.len, copy_cached);
@@ -93,8 +109,11 @@ int smr_op_take_reply(struct smr_shm_conn *conn,
 		smr_op_finish(op, segment->detail.method);
 		return 0;
 	}
-	iov_scatter(&op->result, op->received, segment->payload, len,
-		    copy_cached);
+	if (iov_is_host(&op->result))
+		iov_scatter(&op->result, op->received, segment->payload, len,
+			    copy_cached);
+	else
+		write_to_device(op, segment->payload, len);
 	op->received += len;
 	if (op->received == op->result.len)
 		smr_op_finish(op, 0);

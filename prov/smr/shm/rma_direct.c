@@ -166,6 +166,9 @@ static int perform(struct smr_shm_conn *conn, const struct smr_request *request)
 				     request->span_count,
 				     smr_request_rights(request));
 
+	/* Only the target can reach its device. */
+	if (!err && target.device)
+		return SMR_DIRECT_DECLINED;
 	unmapped = err ? 0 : smr_mapped_prepare(conn, request, &target);
 	if (unmapped == -FI_EKEYREJECTED)
 		err = FI_EKEYREJECTED;
@@ -198,7 +201,8 @@ int smr_direct_access(struct smr_shm_conn *conn,
 {
 	int err;
 
-	if (!smr_direct_may_map(conn) && !suits_cma(conn, request))
+	if ((!smr_direct_may_map(conn) && !suits_cma(conn, request)) ||
+	    !iov_is_host(&request->payload) || !iov_is_host(&request->result))
 		return SMR_DIRECT_DECLINED;
 	/* Only the target can commit, and atomics always stay in order. */
 	if (request->flags & FI_COMMIT_COMPLETE || !may_overtake(conn) ||

@@ -100,6 +100,7 @@ static void queue_reply(struct smr_shm_conn *conn, struct reply *reply,
 	sar->id = command->detail.id;
 	sar->op = SMR_OP_REPLY;
 	sar->swaps = sar->non_temporal = false;
+	sar->stage = NULL;
 	sar->error = 0;
 	sar->done = reply_done;
 	dlist_append(&conn->tx.sar_txs, &sar->entry);

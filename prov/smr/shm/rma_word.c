@@ -172,7 +172,8 @@ static const struct smr_key_entry *find_entry(const struct smr_keys *keys,
 	struct smr_key_ref ref;
 
 	if (!keys || !smr_keys_find(keys, span.key, &ref) ||
-	    !smr_key_allows(ref.entry, &span, rights) || ref.entry->count != 1)
+	    !smr_key_allows(ref.entry, &span, rights) ||
+	    ref.entry->count != 1 || smr_key_device(ref.entry))
 		return NULL;
 	if (access->op == SMR_OP_ATOMIC &&
 	    (uintptr_t) target_of(access, ref.entry) & (span.len - 1))

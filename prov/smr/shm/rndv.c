@@ -2,6 +2,8 @@
 #include "shm/rndv.h"
 
 #include "base/fault.h"
+#include "mem/hmem/device.h"
+#include "mem/hmem/ipc_cache.h"
 #include "shm/ack.h"
 
 /* The most that a transfer is charged, in multiples of its own duration. */
@@ -28,8 +30,15 @@ void smr_rndv_rx_init(struct smr_rndv_rx *rndv, struct smr_shm_conn *conn,
 		command->op == SMR_OP_WRITE && command->flags & SMR_SLOT_COMMIT;
 	rndv->chunks = 0;
 	rndv->error = 0;
-	if (command->flags & SMR_SLOT_LONG)
+	rndv->stage = NULL;
+	rndv->batch.gpu = NULL;
+	rndv->mapping = NULL;
+	rndv->from_device = false;
+	if (command->flags & SMR_SLOT_LONG) {
 		rndv->remote = command->remote;
+		rndv->from_device = rndv->method == SMR_METHOD_CUDA_IPC ||
+				    !rndv->remote.vector.count;
+	}
 	dlist_append(&conn->rx.parked, &rndv->entry);
 }
 
@@ -45,9 +54,47 @@ static uint64_t cost_of(struct smr_rndv_rx *rndv)
 	uint64_t busy = now - MAX(rndv->started, last);
 
 	conn->rx.finished_at = now;
-	if (rndv->dest.len != rndv->remote.len)
+	if (rndv->from_device || rndv->dest.device ||
+	    rndv->dest.len != rndv->remote.vector.len)
 		return 0;
 	return MIN(now - last, BLAME * busy) + 1;
+}
+
+void smr_rndv_rx_write(struct smr_rndv_rx *rndv, size_t offset,
+		       const void *from, size_t len)
+{
+	struct smr_buf *dest = &rndv->dest;
+
+	smr_buf_pin(&rndv->conn->base.ctx->pin, dest);
+	if (unlikely(dest->device))
+		rndv->error =
+			smr_stage_write(&rndv->stage, dest, offset, from, len);
+	else if (!smr_buf_write(dest, offset, from, len))
+		rndv->error = FI_EKEYREJECTED;
+	smr_buf_unpin(&rndv->conn->base.ctx->pin, dest);
+}
+
+bool smr_rndv_rx_await_gpu(struct smr_rndv_rx *rndv)
+{
+	bool copied = !rndv->batch.gpu || smr_gpu_batch_wait(&rndv->batch);
+
+	if (rndv->mapping)
+		smr_ipc_put(rndv->batch.gpu, rndv->mapping);
+	rndv->mapping = NULL;
+	rndv->batch.gpu = NULL;
+	return copied;
+}
+
+/* Even a transfer that has failed must wait, as the GPU cannot be stopped. */
+static void finish_on_gpu(struct smr_rndv_rx *rndv)
+{
+	smr_rndv_rx_await_gpu(rndv);
+	if (!rndv->error) {
+		smr_buf_pin(&rndv->conn->base.ctx->pin, &rndv->dest);
+		rndv->error = smr_stage_flush(rndv->stage);
+		smr_buf_unpin(&rndv->conn->base.ctx->pin, &rndv->dest);
+	}
+	smr_stage_close(&rndv->stage);
 }
 
 static void finish(struct smr_rndv_rx *rndv)
@@ -58,6 +105,8 @@ static void finish(struct smr_rndv_rx *rndv)
 	uint64_t cost = 0;
 	int err;
 
+	if (unlikely(rndv->stage || rndv->batch.gpu))
+		finish_on_gpu(rndv);
 	if (unlikely(rndv->commits) && !rndv->error) {
 		smr_buf_pin(&conn->base.ctx->pin, &rndv->dest);
 		rndv->error = smr_buf_commit(&rndv->dest);
@@ -76,8 +125,9 @@ static void finish(struct smr_rndv_rx *rndv)
 	rndv->done(rndv, err);
 	if (conn->base.is_closed)
 		return;
+	/* As with truncation, a failed copy is not news for the sender. */
 	if (is_message)
-		smr_ack_send(conn, id, err, cost);
+		smr_ack_send(conn, id, err == SMR_ECOPY ? 0 : err, cost);
 	else if (!conn->rx.acks.is_closing || smr_ack_has_any_room(conn))
 		smr_shm_respond(conn, smr_resp_for(id, err, cost));
 }
@@ -98,12 +148,17 @@ bool smr_rndv_rx_settle(struct smr_rndv_rx *rndv)
 
 void smr_rndv_rx_fall_back(struct smr_rndv_rx *rndv)
 {
+	rndv->conn->shm->usage.fallbacks++;
+	smr_rndv_rx_use_sar(rndv);
+}
+
+void smr_rndv_rx_use_sar(struct smr_rndv_rx *rndv)
+{
 	rndv->method = SMR_METHOD_SAR;
 	rndv->by_segments = true;
 	rndv->eager = SMR_EAGER_NONE;
 	rndv->asked = false;
 	rndv->cma_failed = true;
-	rndv->conn->shm->usage.fallbacks++;
 	rndv->front = 0;
 	rndv->back = rndv->dest.len;
 }

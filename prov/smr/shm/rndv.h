@@ -19,6 +19,7 @@
 #define SMR_SHM_RNDV_H
 
 #include "mem/buf.h"
+#include "mem/hmem/stage.h"
 #include "shm/command.h"
 
 struct smr_rndv_rx {
@@ -27,9 +28,12 @@ struct smr_rndv_rx {
 	struct smr_shm_conn *conn;
 	/* Runs once, with 0 or a positive error, and may free the transfer. */
 	void (*done)(struct smr_rndv_rx *rndv, int err);
-	struct iov_list remote;
+	union smr_remote remote;
 	struct smr_buf dest;
-	size_t front;	 /* the bytes from here... */
+	struct smr_stage *stage;	 /* if dest is on a GPU */
+	struct smr_gpu_batch batch;	 /* of CUDA IPC, which reads... */
+	struct smr_ipc_mapping *mapping; /* ...this, or our own process */
+	size_t front;			 /* the bytes from here... */
 	size_t back;	 /* ...to here are yet to be moved or offered */
 	uint64_t number; /* of a message: how many came before it */
 	uint64_t started;
@@ -43,8 +47,9 @@ struct smr_rndv_rx {
 	bool by_segments; /* as the method's table row says */
 	bool asked;	  /* the sender knows which segments to push */
 	bool cma_failed;
-	bool into_heap; /* dest is in our heap */
-	bool commits;	/* is to be durable before it ends */
+	bool from_device; /* which CMA cannot read */
+	bool into_heap;	  /* dest is in our heap */
+	bool commits;	  /* is to be durable before it ends */
 };
 
 /* Parks a transfer for a command whose sender awaits a response. */
@@ -56,6 +61,16 @@ bool smr_rndv_rx_settle(struct smr_rndv_rx *rndv);
 
 /* Starts over by SAR, after a single copy has failed. */
 void smr_rndv_rx_fall_back(struct smr_rndv_rx *rndv);
+
+/* The same, but not counted as a failure. */
+void smr_rndv_rx_use_sar(struct smr_rndv_rx *rndv);
+
+/* Copies bytes that have come to their place. A failure is left in error. */
+void smr_rndv_rx_write(struct smr_rndv_rx *rndv, size_t offset,
+		       const void *from, size_t len);
+
+/* Waits for any copy by CUDA IPC. False if that failed. */
+bool smr_rndv_rx_await_gpu(struct smr_rndv_rx *rndv);
 
 /* Ends a parked transfer without moving anything. */
 void smr_rndv_rx_decline(struct smr_rndv_rx *rndv, int err);

@@ -7,7 +7,9 @@
 #include "base/fault.h"
 #include "core/stall.h"
 #include "mem/heap/segment.h"
+#include "mem/hmem/device.h"
 #include "shm/buf_ref.h"
+#include "shm/method/ipc.h"
 #include "shm/method/method.h"
 #include "shm/method/tuner.h"
 #include "shm/op.h"
@@ -117,7 +119,11 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 	struct smr_sar_tx *sar = &op->sar;
 
 	sar->swaps = false;
-	if (smr_heap_has(payload))
+	if (!iov_is_host(payload))
+		op->method = smr_ipc_describe(payload, &command->remote.ipc) ?
+				     SMR_METHOD_CUDA_IPC :
+				     SMR_METHOD_SAR;
+	else if (smr_heap_has(payload))
 		op->method = SMR_METHOD_MAPPED;
 	else if (payload->len <= op->conn->base.ctx->config.inject_size)
 		op->method = method_for_short(op->conn);
@@ -126,7 +132,9 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 	op->is_long = true;
 	op->is_split = smr_methods[op->method].is_split;
 	command->detail.method = op->method;
-	command->detail.eager = eagerness(op, payload->len);
+	command->detail.eager = iov_is_host(payload) ?
+					eagerness(op, payload->len) :
+					SMR_EAGER_NONE;
 	smr_buf_from_list(&sar->source, payload);
 	sar->offset = 0;
 	sar->end = command->detail.eager == SMR_EAGER_NONE ?
@@ -217,7 +225,8 @@ static bool suits_swap(struct smr_shm_conn *conn,
 	size_t len = request->len;
 
 	if (!conn->swap.held || len <= SMR_SHORT_PAYLOAD ||
-	    len > SMR_SWAP_SIZE || smr_shm_restraints(conn))
+	    len > SMR_SWAP_SIZE || smr_shm_restraints(conn) ||
+	    !iov_is_host(&request->payload))
 		return false;
 	if (len <= conn->base.ctx->config.inject_size)
 		return !smr_command_suits_queue(conn, len,
@@ -237,7 +246,8 @@ static int send_message(struct smr_shm_conn *conn,
 	smr_command_from_request(&command, request);
 	command.swaps = suits_swap(conn, request);
 	if (!command.swaps &&
-	    (is_long(conn, request) || is_held_back(conn, request)))
+	    (is_long(conn, request) || is_held_back(conn, request) ||
+	     !iov_is_host(&request->payload)))
 		command.flags |= SMR_SLOT_LONG;
 	if (smr_restraints_refuse(smr_shm_restraints(conn),
 				  command.flags & SMR_SLOT_LONG))
@@ -312,10 +322,31 @@ static int send_to_journal(struct smr_shm_conn *conn,
 	return smr_command_post(conn, &command, &(struct iov_list){.count = 0});
 }
 
+/* A short payload is staged here, as nothing may fail once it has a slot. */
+static NOINLINE int send_from_device(struct smr_shm_conn *conn,
+				     const struct smr_request *request)
+{
+	bool is_access = smr_request_is_access(request);
+	uint8_t space[SMR_INJECT_MAX];
+	struct smr_request staged;
+
+	if (!is_long(conn, request) &&
+	    (is_access || !is_held_back(conn, request))) {
+		if (!smr_request_stage(&staged, space, request))
+			return -SMR_ECOPY;
+		staged.flags |= FI_INJECT;
+		request = &staged;
+	}
+	return is_access ? send_access(conn, request) :
+			   send_message(conn, request);
+}
+
 int smr_shm_send(struct smr_conn *base, const struct smr_request *request)
 {
 	struct smr_shm_conn *conn = smr_shm_conn_of(base);
 
+	if (!iov_is_host(&request->payload))
+		return send_from_device(conn, request);
 	if (!smr_request_is_access(request))
 		return send_in_one_slot(conn, request) ?
 			       0 :

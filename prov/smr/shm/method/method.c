@@ -2,6 +2,7 @@
 #include "shm/method/method.h"
 
 #include "shm/ack.h"
+#include "shm/method/ipc.h"
 #include "shm/method/sar.h"
 #include "shm/method/split.h"
 
@@ -18,6 +19,8 @@ const struct smr_method_ops smr_methods[SMR_METHOD_COUNT] = {
 	[SMR_METHOD_CMA] = {"cma", SPLIT},
 	[SMR_METHOD_CMA_SPLIT] = {"cma-split", SPLIT, .is_split = true},
 	[SMR_METHOD_MAPPED] = {"heap", SPLIT, .is_split = true},
+	[SMR_METHOD_CUDA_IPC] = {"cuda-ipc", .start = smr_ipc_start,
+				 .advance = smr_ipc_advance},
 };
 
 void smr_rndv_rx_start(struct smr_rndv_rx *rndv, bool prompt)
@@ -112,4 +115,6 @@ void smr_rndv_rxs_abandon(struct smr_shm_conn *conn)
 	smr_rndv_rxs_abort(conn);
 	smr_chunks_abandon(conn);
 	smr_ack_destroy(conn);
+	if (conn->rx.ipc_process)
+		smr_ipc_tidy(conn);
 }

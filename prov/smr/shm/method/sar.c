@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/fault.h"
+#include "mem/hmem/device.h"
 #include "shm/buf_ref.h"
 #include "shm/command.h"
 
@@ -34,7 +35,11 @@ static void fetch(struct smr_shm_conn *conn, struct smr_sar_tx *sar, void *to,
 {
 
 	smr_buf_pin(&conn->base.ctx->pin, &sar->source);
-	if (!smr_buf_read(&sar->source, sar->offset, to, len, copy))
+	if (unlikely(sar->source.device))
+		sar->error = sar->error ?:
+				     smr_stage_read(&sar->stage, &sar->source,
+						    sar->offset, to, len);
+	else if (!smr_buf_read(&sar->source, sar->offset, to, len, copy))
 		sar->error = FI_EKEYREJECTED;
 	smr_buf_unpin(&conn->base.ctx->pin, &sar->source);
 }
@@ -142,6 +147,8 @@ static bool push(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 static void finish(struct smr_shm_conn *conn, struct smr_sar_tx *sar, int err)
 {
 	dlist_detach(&sar->entry);
+	if (unlikely(sar->stage))
+		smr_stage_close(&sar->stage);
 	if (sar->done)
 		sar->done(conn, sar, err);
 }
@@ -245,10 +252,10 @@ void smr_sar_take_segment(struct smr_shm_conn *conn,
 	if (!rndv || !rndv->by_segments || offset > rndv->front || rndv->error)
 		return;
 	len = MIN(segment->detail.len, rndv->dest.len - offset);
-	smr_buf_pin(&conn->base.ctx->pin, &rndv->dest);
-	if (!smr_buf_write(&rndv->dest, offset, segment->payload, len))
-		rndv->error = FI_EKEYREJECTED;
-	smr_buf_unpin(&conn->base.ctx->pin, &rndv->dest);
+	if (unlikely(rndv->from_device && segment->detail.method))
+		rndv->error = SMR_ECOPY;
+	else
+		smr_rndv_rx_write(rndv, offset, segment->payload, len);
 	rndv->front = MAX(rndv->front, offset + len);
 	smr_rndv_rx_settle(rndv);
 }
@@ -280,7 +287,8 @@ bool smr_sar_advance(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest,
 		smr_link_notify(&conn->link);
 		return true;
 	}
-	if (oldest[0]->cma_failed || conn->link.cma == SMR_CMA_REFUSED ||
+	if (oldest[0]->cma_failed || oldest[0]->from_device ||
+	    conn->link.cma == SMR_CMA_REFUSED ||
 	    smr_settings.method != SMR_PIN_NONE || !sender_has_stalled(conn) ||
 	    !smr_shm_can_read(conn))
 		return moved;

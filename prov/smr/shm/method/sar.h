@@ -25,6 +25,7 @@
 struct smr_sar_tx {
 	struct dlist entry; /* empty while it has nothing to push */
 	struct smr_buf source;
+	struct smr_stage *stage; /* if the source is on a GPU */
 	size_t offset;
 	size_t end;
 	uint32_t id;

@@ -14,6 +14,9 @@
 /* Bounds one CMA copy, and so a progress call and the wait of a close. */
 #define CMA_CHUNK ((size_t) 512 * 1024)
 
+/* The same on the way to a device: small enough to stay in the cache. */
+#define DEVICE_CHUNK ((size_t) 64 * 1024)
+
 /*
  * A chunk's failure may be temporary, so only this many transfers go unsplit.
  */
@@ -28,22 +31,55 @@ static bool sender_vouches(struct smr_shm_conn *conn)
 	return !smr_link_is_gone(&conn->link);
 }
 
-/* Gives the bytes read; 0 if the transfer has failed or fallen back to SAR. */
-static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
+/* These two return the bytes read, and leave CMA's error in err. */
+static size_t read_in_place(struct smr_rndv_rx *rndv, size_t offset, size_t len,
+			    int *err)
 {
 	struct smr_shm_conn *conn = rndv->conn;
 	struct iov_list local, remote;
-	int err = 0;
 
 	smr_buf_pin(&conn->base.ctx->pin, &rndv->dest);
 	if (smr_buf_slice(&rndv->dest, offset, len, &local, NULL)) {
-		iov_slice(&remote, &rndv->remote, offset, local.len);
-		err = smr_peer_read(&conn->link, &local, &remote,
-				    rndv->method == SMR_METHOD_MAPPED);
+		iov_slice(&remote, &rndv->remote.vector, offset, local.len);
+		*err = smr_peer_read(&conn->link, &local, &remote,
+				     rndv->method == SMR_METHOD_MAPPED);
+		len = local.len;
 	} else {
 		rndv->error = FI_EKEYREJECTED;
 	}
 	smr_buf_unpin(&conn->base.ctx->pin, &rndv->dest);
+	return len;
+}
+
+/* The kernel cannot write a device's memory. */
+static size_t read_for_device(struct smr_rndv_rx *rndv, size_t offset,
+			      size_t len, int *err)
+{
+	struct iov_list local, remote;
+	void *bytes;
+
+	len = MIN(len, DEVICE_CHUNK);
+	bytes = malloc(len);
+	iov_list_single(&local, bytes, len);
+	iov_slice(&remote, &rndv->remote.vector, offset, len);
+	*err = bytes ? smr_peer_read(&rndv->conn->link, &local, &remote,
+				     rndv->method == SMR_METHOD_MAPPED) :
+		       -ENOMEM;
+	if (!*err)
+		smr_rndv_rx_write(rndv, offset, bytes, len);
+	free(bytes);
+	return len;
+}
+
+/* Gives the bytes read; 0 if the transfer has failed or fallen back to SAR. */
+static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
+{
+	struct smr_shm_conn *conn = rndv->conn;
+	int err = 0;
+
+	len = unlikely(rndv->dest.device) ?
+		      read_for_device(rndv, offset, len, &err) :
+		      read_in_place(rndv, offset, len, &err);
 	if (!sender_vouches(conn))
 		rndv->error = SMR_EGONE;
 	conn->rx.read_failed = err;
@@ -51,7 +87,7 @@ static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
 		smr_shm_can_read(conn);
 		smr_rndv_rx_fall_back(rndv);
 	}
-	return err || rndv->error ? 0 : local.len;
+	return err || rndv->error ? 0 : len;
 }
 
 /*
@@ -65,7 +101,7 @@ static bool is_shared(const struct smr_rndv_rx *rndv)
 	/* A sender that we are sending to has its own copying to do. */
 	return rndv->method == SMR_METHOD_CMA_SPLIT &&
 	       !rndv->conn->tx.long_ops && !rndv->dest.span_count &&
-	       !rndv->conn->rx.unshared_left;
+	       !rndv->dest.device && !rndv->conn->rx.unshared_left;
 }
 
 /* Each side keeps to its half, which then stays in its cache. */
@@ -93,10 +129,10 @@ static bool add_front(const struct smr_rndv_rx *rndv, struct iov_list *local,
 	struct iov_list here, there;
 
 	if (len > SMR_CMA_BATCHED || rndv->dest.span_count ||
-	    rndv->method == SMR_METHOD_MAPPED)
+	    rndv->dest.device || rndv->method == SMR_METHOD_MAPPED)
 		return false;
 	iov_slice(&here, &rndv->dest.list, rndv->front, len);
-	iov_slice(&there, &rndv->remote, rndv->front, len);
+	iov_slice(&there, &rndv->remote.vector, rndv->front, len);
 	if (here.count != 1 || there.count != 1)
 		return false;
 	iov_list_append(local, here.iov[0]);
@@ -251,8 +287,8 @@ void smr_split_start(struct smr_rndv_rx *rndv)
 
 	if (rndv->method == SMR_METHOD_CMA_SPLIT && conn->rx.unshared_left)
 		conn->rx.unshared_left--;
-	rndv->into_heap =
-		!rndv->dest.span_count && smr_heap_has(&rndv->dest.list);
+	rndv->into_heap = !rndv->dest.span_count && !rndv->dest.device &&
+			  smr_heap_has(&rndv->dest.list);
 	if (rndv->method != SMR_METHOD_MAPPED && !smr_shm_can_read(conn))
 		smr_rndv_rx_fall_back(rndv);
 }
@@ -344,7 +380,7 @@ static bool describe_chunk(struct smr_shm_conn *conn,
 	size_t offset = chunk->offset;
 	struct smr_op *op = smr_op_find(conn, chunk->id);
 
-	if (!op || !smr_op_has_long_payload(op))
+	if (!op || !smr_op_has_long_payload(op) || op->sar.source.device)
 		return false;
 	alone->chunks[0] = chunk;
 	alone->count = 1;

@@ -111,6 +111,7 @@ enum smr_method {
 	SMR_METHOD_CMA,
 	SMR_METHOD_CMA_SPLIT, /* both sides copy */
 	SMR_METHOD_MAPPED,    /* the source is in the heap */
+	SMR_METHOD_CUDA_IPC,  /* the source is on a GPU */
 	SMR_METHOD_COUNT,
 };
 
