@@ -179,6 +179,16 @@ Test(tuner, a_method_that_fails_is_seldom_tried_again)
 	}
 }
 
+Test(tuner, an_exchange_from_the_heap_takes_the_cheaper_of_one_copy_and_two)
+{
+	input = (struct smr_tuner_input){
+		.may_map = true, .is_exchange = true, .idle = true};
+	favour(SMR_METHOD_SAR, 100, 200);
+	expect_to_settle_on(SMR_METHOD_SAR, 1024 * KIB);
+	favour(SMR_METHOD_MAPPED, 50, 100);
+	expect_to_settle_on(SMR_METHOD_MAPPED, 1024 * KIB);
+}
+
 Test(tuner, distance_only_sets_the_first_guess)
 {
 	input.far = true;

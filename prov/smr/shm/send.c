@@ -18,6 +18,14 @@
 
 #define SWAP_UNLESS_HEAP ((size_t) 16 * 1024)
 
+/* Traffic of one kind says nothing of what suits another. */
+enum traffic_kind {
+	TRAFFIC_PLAIN,
+	TRAFFIC_HEAP,
+	TRAFFIC_HEAP_EXCHANGE,
+	TRAFFIC_KINDS,
+};
+
 static bool receiver_may_cma(struct smr_shm_conn *conn)
 {
 	/* Relaxed: advice from the receiver's smr_shm_can_read(). */
@@ -48,34 +56,9 @@ static struct smr_tuner *find_tuner(struct smr_shm_conn *conn, bool may_cma)
 	if (conn->link.index >= SMR_TIER_COMPACT)
 		tuner = &conn->shm->shared_tuners[conn->distance.far][may_cma];
 	if (unlikely(!*tuner))
-		*tuner = calloc(1, sizeof(**tuner));
+		*tuner = calloc(&smr_preload_v1 ? TRAFFIC_KINDS : 1,
+				sizeof(**tuner));
 	return *tuner;
-}
-
-static void choose_method(struct smr_op *op, size_t len)
-{
-	struct smr_shm_conn *conn = op->conn;
-	bool may_cma = receiver_may_cma(conn);
-
-	smr_buf_ref_count_demand(conn, len);
-	op->method = SMR_METHOD_SAR;
-	if (smr_settings.method != SMR_PIN_NONE) {
-		op->method = smr_settings.method - SMR_PIN_SAR;
-		if (!smr_methods[op->method].by_segments && !may_cma)
-			op->method = SMR_METHOD_SAR;
-	} else if (smr_swap_suits_exchange(conn)) {
-		op->sar.swaps = true;
-		op->method =
-			conn->distance.far ? SMR_METHOD_SAR_NT : SMR_METHOD_SAR;
-	} else if ((op->tuner = find_tuner(conn, may_cma))) {
-		struct smr_tuner_input input = {
-			.may_cma = may_cma && len >= smr_settings.cma_size,
-			.far = conn->distance.far,
-			.bulk = conn->tx.pool.bulk,
-			.idle = !conn->tx.long_ops};
-
-		op->method = smr_tuner_choose(op->tuner, len, input);
-	}
 }
 
 /*
@@ -86,6 +69,60 @@ static enum smr_method method_for_short(struct smr_shm_conn *conn)
 	return smr_settings.method == SMR_PIN_NONE && receiver_may_cma(conn) ?
 		       SMR_METHOD_CMA :
 		       SMR_METHOD_SAR;
+}
+
+static void ask_tuner(struct smr_op *op, size_t len, bool in_heap,
+		      bool is_exchange)
+{
+	struct smr_shm_conn *conn = op->conn;
+	bool may_cma = receiver_may_cma(conn);
+	struct smr_tuner *tuners = find_tuner(conn, may_cma);
+	struct smr_tuner_input input = {
+		.may_cma = may_cma && len >= smr_settings.cma_size && !in_heap,
+		.may_map = in_heap,
+		.is_exchange = is_exchange,
+		.far = conn->distance.far && !is_exchange,
+		.bulk = conn->tx.pool.bulk && !is_exchange,
+		.idle = !conn->tx.long_ops};
+
+	if (!tuners)
+		return;
+	op->tuner = &tuners[!in_heap	? TRAFFIC_PLAIN :
+			    is_exchange ? TRAFFIC_HEAP_EXCHANGE :
+					  TRAFFIC_HEAP];
+	op->method = smr_tuner_choose(op->tuner, len, input);
+}
+
+static void choose_method(struct smr_op *op, const struct iov_list *payload)
+{
+	struct smr_shm_conn *conn = op->conn;
+	bool is_short = payload->len <= conn->base.ctx->config.inject_size;
+	bool is_pinned = smr_settings.method != SMR_PIN_NONE;
+	bool in_heap = smr_heap_has(payload);
+
+	if (in_heap &&
+	    (is_short || is_pinned || !smr_heap_is_from_malloc(payload))) {
+		op->method = SMR_METHOD_MAPPED;
+		return;
+	}
+	if (is_short) {
+		op->method = method_for_short(conn);
+		return;
+	}
+	smr_buf_ref_count_demand(conn, payload->len);
+	op->method =
+		is_pinned ? smr_settings.method - SMR_PIN_SAR : SMR_METHOD_SAR;
+	if (is_pinned) {
+		if (!smr_methods[op->method].by_segments &&
+		    !receiver_may_cma(conn))
+			op->method = SMR_METHOD_SAR;
+		return;
+	}
+	op->sar.swaps = smr_swap_suits_exchange(conn);
+	if (!op->sar.swaps || in_heap)
+		ask_tuner(op, payload->len, in_heap, op->sar.swaps);
+	else if (conn->distance.far)
+		op->method = SMR_METHOD_SAR_NT;
 }
 
 static bool receiver_wants_headers(struct smr_shm_conn *conn)
@@ -123,12 +160,8 @@ static void prepare_long(struct smr_op *op, struct smr_command *command,
 		op->method = smr_ipc_describe(payload, &command->remote.ipc) ?
 				     SMR_METHOD_CUDA_IPC :
 				     SMR_METHOD_SAR;
-	else if (smr_heap_has(payload))
-		op->method = SMR_METHOD_MAPPED;
-	else if (payload->len <= op->conn->base.ctx->config.inject_size)
-		op->method = method_for_short(op->conn);
 	else
-		choose_method(op, payload->len);
+		choose_method(op, payload);
 	op->is_long = true;
 	op->is_split = smr_methods[op->method].is_split;
 	command->detail.method = op->method;
@@ -233,7 +266,8 @@ static bool suits_swap(struct smr_shm_conn *conn,
 						smr_ring_slots_for(len));
 	return smr_settings.method == SMR_PIN_NONE &&
 	       len <= smr_settings.eager_size &&
-	       (len < SWAP_UNLESS_HEAP || !smr_heap_has(&request->payload));
+	       (len < SWAP_UNLESS_HEAP || !smr_heap_has(&request->payload) ||
+		smr_heap_is_from_malloc(&request->payload));
 }
 
 static int send_message(struct smr_shm_conn *conn,

@@ -73,4 +73,14 @@ static inline bool smr_heap_has(const struct iov_list *list)
 	       smr_segments_cover(list);
 }
 
+/*
+ * Whether malloc served it there. The program then asked for no method, and
+ * data that it has just written may travel faster in two copies than in one.
+ */
+static inline bool smr_heap_is_from_malloc(const struct iov_list *list)
+{
+	return &smr_preload_v1 &&
+	       smr_preload_v1.owns(list->iov[0].iov_base, list->iov[0].iov_len);
+}
+
 #endif

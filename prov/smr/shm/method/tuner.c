@@ -62,7 +62,11 @@ static uint16_t warming_for(enum smr_method method, size_t len,
 
 static bool is_open(enum smr_method method, struct smr_tuner_input input)
 {
-	return method <= SMR_METHOD_SAR_NT || input.may_cma;
+	if (method == SMR_METHOD_MAPPED)
+		return input.may_map;
+	if (method == SMR_METHOD_SAR_NT)
+		return !input.is_exchange;
+	return method == SMR_METHOD_SAR || input.may_cma;
 }
 
 /* The best method for data that was just written, as most data is. */
@@ -70,6 +74,8 @@ static enum smr_method first_guess(size_t len, struct smr_tuner_input input)
 {
 	size_t cma_from = input.bulk ? CMA_FIRST_FROM_BULK : CMA_FIRST_FROM;
 
+	if (input.may_map && !input.is_exchange)
+		return SMR_METHOD_MAPPED;
 	if (input.far)
 		return SMR_METHOD_SAR_NT;
 	return input.may_cma && len >= cma_from ? SMR_METHOD_CMA_SPLIT :
@@ -113,7 +119,8 @@ static void start(struct smr_size_class *sizes, size_t len,
 /* Plain CMA comes last: it wins only when the sender is busy receiving. */
 static const uint8_t next_in_turn[SMR_METHOD_COUNT] = {
 	[SMR_METHOD_CMA] = SMR_METHOD_CMA_SPLIT,
-	[SMR_METHOD_CMA_SPLIT] = SMR_METHOD_SAR,
+	[SMR_METHOD_CMA_SPLIT] = SMR_METHOD_MAPPED,
+	[SMR_METHOD_MAPPED] = SMR_METHOD_SAR,
 	[SMR_METHOD_SAR] = SMR_METHOD_SAR_NT,
 	[SMR_METHOD_SAR_NT] = SMR_METHOD_CMA,
 };
@@ -279,6 +286,7 @@ void smr_tuner_record_failure(struct smr_tuner *tuner, size_t len)
 
 	sizes->methods[SMR_METHOD_CMA] = failed;
 	sizes->methods[SMR_METHOD_CMA_SPLIT] = failed;
+	sizes->methods[SMR_METHOD_MAPPED] = failed;
 	sizes->cma_failed = true;
 	if (sizes->trial > SMR_METHOD_SAR_NT)
 		sizes->trial_left = 0;

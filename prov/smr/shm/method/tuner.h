@@ -49,6 +49,8 @@ struct smr_tuner {
 /* What is known when a payload is sent. */
 struct smr_tuner_input {
 	bool may_cma;
+	bool may_map;
+	bool is_exchange; /* SAR has swap buffers, as the peer sends too */
 	bool far;
 	bool bulk; /* SAR has the peer's bulk pool */
 	bool idle; /* no other long payload is open */
