@@ -46,6 +46,7 @@ const char *const view_figures[SMR_FIGURE_COUNT] = {
 	[SMR_FIGURE_CMA] = "cma",
 	[SMR_FIGURE_CMA_SPLIT] = "cma-split",
 	[SMR_FIGURE_MAPPED] = "heap",
+	[SMR_FIGURE_CUDA_IPC] = "cuda-ipc",
 };
 
 static bool starts_with(const char *text, const char *start)

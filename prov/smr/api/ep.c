@@ -49,9 +49,11 @@ int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,
 		rx_size = smr_settings.rx_size;
 	err = smr_ep_ctx_init(ctx, &name, rx_size,
 			      member->domain->model.locking);
-	if (err)
+	if (err) {
 		smr_member_leave(member, "endpoint");
-	else
-		ctx->config.inject_size = smr_settings.inject_size;
-	return err;
+		return err;
+	}
+	ctx->config.inject_size = smr_settings.inject_size;
+	ctx->hmem = smr_domain_hmem(member->domain);
+	return 0;
 }

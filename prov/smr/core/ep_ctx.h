@@ -133,6 +133,7 @@ struct smr_ep_ctx {
 	struct smr_ep_ctx_config config;
 	struct smr_counter *counters[SMR_CNTR_TYPE_COUNT];
 	struct smr_keys *keys; /* the domain's */
+	struct smr_hmem *hmem; /* the domain's; NULL without FI_HMEM */
 	struct smr_pin pin;
 
 	struct dlist conns;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/stall.h"
+#include "mem/hmem/device.h"
 
 /* A request in the backlog, with its payload if that is injected. */
 struct held_request {
@@ -11,6 +12,25 @@ struct held_request {
 	struct smr_request request;
 	uint8_t payload[];
 };
+
+/* Recording cannot fail, so the journal gets a device's bytes beforehand. */
+static NOINLINE int send_recorded_from_device(struct smr_conn *conn,
+					      const struct smr_request *request)
+{
+	uint8_t *space = malloc(request->len);
+	struct smr_request staged;
+	int err = -SMR_ECOPY;
+
+	if (!space)
+		return smr_out_of_memory("a device's message in the journal");
+	if (smr_request_stage(&staged, space, request)) {
+		conn->unrecorded = &staged;
+		err = conn->ops->send(conn, request);
+		conn->unrecorded = NULL;
+	}
+	free(space);
+	return err;
+}
 
 static int dispatch(struct smr_conn *conn, const struct smr_request *request)
 {
@@ -23,6 +43,8 @@ static int dispatch(struct smr_conn *conn, const struct smr_request *request)
 	err = journal->before_publish(conn, request, SMR_PUBLISH_RESERVE);
 	if (err)
 		return err;
+	if (!iov_is_host(&request->payload))
+		return send_recorded_from_device(conn, request);
 	conn->unrecorded = request;
 	err = conn->ops->send(conn, request);
 	conn->unrecorded = NULL;

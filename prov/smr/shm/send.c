@@ -81,7 +81,7 @@ static void ask_tuner(struct smr_op *op, size_t len, bool in_heap,
 		.may_cma = may_cma && len >= smr_settings.cma_size && !in_heap,
 		.may_map = in_heap,
 		.is_exchange = is_exchange,
-		.far = conn->distance.far && !is_exchange,
+		.far = conn->distance.far,
 		.bulk = conn->tx.pool.bulk && !is_exchange,
 		.idle = !conn->tx.long_ops};
 

@@ -74,8 +74,11 @@ static enum smr_method first_guess(size_t len, struct smr_tuner_input input)
 {
 	size_t cma_from = input.bulk ? CMA_FIRST_FROM_BULK : CMA_FIRST_FROM;
 
-	if (input.may_map && !input.is_exchange)
+	if (input.may_map &&
+	    (!input.far || (!input.idle && !input.is_exchange)))
 		return SMR_METHOD_MAPPED;
+	if (input.is_exchange)
+		return SMR_METHOD_SAR;
 	if (input.far)
 		return SMR_METHOD_SAR_NT;
 	return input.may_cma && len >= cma_from ? SMR_METHOD_CMA_SPLIT :

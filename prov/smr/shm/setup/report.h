@@ -12,7 +12,7 @@
 #include "base/name.h"
 
 /* Changes with anything below. */
-#define SMR_REPORT_MAGIC 0x31706f74u /* "top1" */
+#define SMR_REPORT_MAGIC 0x32706f74u /* "top2" */
 
 /* Of each kind. A whole report must fit a socket's default buffer. */
 #define SMR_REPORT_LISTED 256
@@ -45,6 +45,7 @@ enum smr_figure {
 	SMR_FIGURE_CMA,
 	SMR_FIGURE_CMA_SPLIT,
 	SMR_FIGURE_MAPPED,
+	SMR_FIGURE_CUDA_IPC,
 	SMR_FIGURE_COUNT,
 };
 
