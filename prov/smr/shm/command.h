@@ -64,6 +64,9 @@ struct smr_command {
 /* Up to this size, a payload fits the smallest ring and is best off in it. */
 #define SMR_SHORT_PAYLOAD ((size_t) 768)
 
+/* From this size, a swap buffer is faster than even a warm ring. */
+#define SMR_SWAP_BEATS_RING ((size_t) 3072)
+
 /*
  * Whether a payload of count slots may go inline, and is not part of a burst.
  */
@@ -85,6 +88,8 @@ static inline bool smr_command_suits_queue(const struct smr_shm_conn *conn,
 {
 	if (len <= SMR_SHORT_PAYLOAD)
 		return len <= smr_settings.inline_size;
+	if (len >= SMR_SWAP_BEATS_RING && conn->swap.held)
+		return false;
 	return smr_command_is_lone(conn, len, count) &&
 	       (!conn->distance.far ||
 		smr_producer_has_claimed(&conn->tx.ring, count));
