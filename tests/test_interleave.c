@@ -247,6 +247,39 @@ Test(interleave, only_like_peers_of_a_crowd_share_a_tuner)
 		rig_close(&peers[i]);
 }
 
+/* One end frees each buffer that comes, so neither may wait for one. */
+Test(interleave, an_exchange_outlasts_the_end_of_its_swap_buffers)
+{
+	static char out[2][1 << 20], in[2][1 << 20];
+	struct rig *rigs[] = {&sender, &owner};
+	struct rig_route routes[] = {rig_connect(&sender, &owner),
+				     rig_connect(&owner, &sender)};
+	struct fi_cq_err_entry done;
+
+	smr_settings.disable_cma = true;
+	for (int round = 1; round <= 3; round++) {
+		for (int i = 0; i < 2; i++) {
+			memset(out[i], 2 * round + i, sizeof(out[i]));
+			cr_assert_eq(fi_recv(rigs[i]->ep, in[i], sizeof(in[i]),
+					     NULL, FI_ADDR_UNSPEC, NULL),
+				     0);
+			cr_assert_eq(fi_send(rigs[i]->ep, out[i],
+					     sizeof(out[i]), NULL,
+					     routes[i].addr, NULL),
+				     0);
+		}
+		if (round == 3) {
+			cr_assert(routes[0].conn->swap.peer_swaps);
+			smr_swap_end(routes[0].conn);
+		}
+		for (int ended = 0; ended < 4;)
+			ended += rig_poll(&sender, &done) +
+				 rig_poll(&owner, &done);
+		cr_assert(!memcmp(in[0], out[1], sizeof(in[0])) &&
+			  !memcmp(in[1], out[0], sizeof(in[1])));
+	}
+}
+
 Test(interleave, a_failed_chunk_only_rests_the_sharing_of_copies)
 {
 	static char payload[1 << 20], into[sizeof(payload)];

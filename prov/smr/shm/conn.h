@@ -161,6 +161,7 @@ struct smr_swap {
 	uint8_t held;	   /* a bit for each */
 	uint8_t last;	   /* the one that was drained last */
 	uint8_t exchanges; /* long payloads for which we expect one in return */
+	bool peer_swaps;   /* its last segment came in one */
 	bool has_ended;	   /* as the endpoint has too many peers */
 	bool has_own;	   /* it has been given those that it starts with */
 };

@@ -109,12 +109,13 @@ static void push_swapped(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 }
 
 /*
- * If so, they bring swap buffers or else end soon. The peer cannot be waiting
- * for the same, since what we do not hold is with it, or on its way.
+ * If so, waiting for one beats using the pools. The peer cannot be waiting for
+ * the same, since what we do not hold is with it, or on its way.
  */
-static bool segments_are_coming(const struct smr_shm_conn *conn)
+static bool swap_buffers_are_coming(const struct smr_shm_conn *conn)
 {
-	return conn->swap.has_own && !dlist_empty(&conn->rx.rndvs) &&
+	return conn->swap.peer_swaps && !conn->swap.has_ended &&
+	       !dlist_empty(&conn->rx.rndvs) &&
 	       dlist_first(&conn->rx.rndvs, struct smr_rndv_rx, entry)
 		       ->by_segments;
 }
@@ -131,7 +132,7 @@ static bool push(struct smr_shm_conn *conn, struct smr_sar_tx *sar)
 		push_swapped(conn, sar);
 		return true;
 	}
-	if (sar->swaps && segments_are_coming(conn))
+	if (sar->swaps && swap_buffers_are_coming(conn))
 		return false;
 	if (smr_buf_ref_take(conn, &buf_ref, SMR_POOL_SAR,
 
@@ -249,6 +250,7 @@ void smr_sar_take_segment(struct smr_shm_conn *conn,
 	struct smr_rndv_rx *rndv = smr_rndv_rx_find(conn, segment->detail.id);
 	size_t offset = segment->tag, len;
 
+	conn->swap.peer_swaps = smr_command_is_swapped(segment);
 	if (!rndv || !rndv->by_segments || offset > rndv->front || rndv->error)
 		return;
 	len = MIN(segment->detail.len, rndv->dest.len - offset);
