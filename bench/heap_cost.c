@@ -108,7 +108,7 @@ static double first_touch_of(char *buf, size_t len)
 	double start = now_ns(), ns;
 
 	touch(buf, len);
-	ns = (now_ns() - start) / (double) (len / (4 * KIB));
+	ns = (now_ns() - start) / (double) len * (double) (4 * KIB);
 	free(buf);
 	return ns;
 }
