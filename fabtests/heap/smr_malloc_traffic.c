@@ -8,7 +8,10 @@
 #include "preloaded.h"
 
 #define CAPS (FI_TAGGED | FI_RMA | FI_ATOMIC)
-#define NO_CMA "FI_SMR_DISABLE_CMA=1"
+
+/* With any method pinned, the tuner is off and a heap buffer is mapped. */
+#define NO_CMA "FI_SMR_DISABLE_CMA=1 FI_SMR_METHOD=sar"
+
 #define LEN MIB
 #define KEY 7
 
