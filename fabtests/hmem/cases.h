@@ -26,6 +26,8 @@ void idle_sender(void);
 void sleepers(void);
 void triggered(void);
 void journaled(void);
+void fenced(void);
+void shared_receive_context(void);
 void to_itself(void);
 void threads(void);
 
@@ -38,6 +40,7 @@ void completes_after_copy(void);
 void falls_back_to_pinned(void);
 void other_allocations(void);
 void two_gpus(void);
+void handle_rests(void);
 
 /* failures.c */
 void sender_is_killed(void);
@@ -49,6 +52,8 @@ void rma_copy_fails(void);
 
 /* refusals.c */
 void registrations(void);
+void too_many_devices(void);
+void open_mpi_is_refused(void);
 void without_hmem(void);
 void atomics(void);
 void cuda_forbidden(void);

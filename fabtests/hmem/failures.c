@@ -6,7 +6,8 @@
 #include "cases.h"
 #include "harness/observe.h"
 
-#define KILLED_LEN ((size_t) 8 << 20)
+/* More than any transport moves in two polls. */
+#define KILLED_LEN ((size_t) 20 << 20)
 
 static bool uses_ipc(void)
 {
@@ -196,7 +197,7 @@ void copy_fails(void)
 	ft_keep_warnings();
 	for (int where = 0; where < 2; where++) {
 		fail_message(ep, 8, where);
-		fail_message(ep, 5000, where);
+		fail_message(ep, 70001, where);
 		fail_message(ep, HUGE_LEN, where);
 	}
 }

@@ -218,3 +218,17 @@ void two_gpus(void)
 	buffer_close(&buffers[0]);
 	buffer_close(&buffers[1]);
 }
+
+/* An open handle would keep freed memory from the GPU for good. */
+void handle_rests(void)
+{
+	struct standin *standin = device_standin();
+	struct ft_ep *ep = device_join(0);
+
+	pass_new(ep, FT_LONG, 1);
+	FT_EQ(standin->opens, ft_rank == RECEIVER);
+	for (; standin->mappings; ft_progress())
+		ft_sleep_ms(10);
+	ft_barrier_idle();
+	pass_new(ep, FT_LONG, 2);
+}

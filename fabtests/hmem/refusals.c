@@ -67,6 +67,43 @@ void registrations(void)
 	device_free(iov.iov_base);
 }
 
+/* Closing a domain gives its devices back. */
+void too_many_devices(void)
+{
+	ft_keep_warnings();
+	for (int round = 0; round < 2; round++) {
+		struct ft_ep *ep = device_join(0);
+		struct iovec iov = {device_alloc(8), 8};
+		struct fi_mr_attr attr = device_attr(&iov, 1);
+		struct fid_mr *mr;
+
+		for (int i = 0; i < 2 * 255; i++) {
+			attr.device.ze = i % 255;
+			FT_OK(fi_mr_regattr(ep->domain, &attr, 0, &mr));
+			FT_OK(fi_close(&mr->fid));
+		}
+		attr.device.ze = 255;
+		REFUSED(fi_mr_regattr(ep->domain, &attr, 0, &mr), -FI_ENOSPC,
+			"close a domain");
+		ft_close(ep);
+	}
+}
+
+void open_mpi_is_refused(void)
+{
+	struct fi_info *info = NULL,
+		       *hints = ft_hints(&(struct ft_options){
+			       .caps = DEVICE_CAPS, .mr_mode = FI_MR_HMEM});
+
+	if (!dlopen("libopen-pal.so.40", RTLD_LAZY) &&
+	    !dlopen("libopen-pal.so.80", RTLD_LAZY))
+		ft_skip("Open MPI is not installed");
+	FT_RETURNS(fi_getinfo(FT_API, NULL, NULL, 0, hints, &info),
+		   ft_arg ? 0 : -FI_ENODATA);
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+}
+
 /* Neither the iface nor a descriptor is looked at. */
 void without_hmem(void)
 {

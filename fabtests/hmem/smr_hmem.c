@@ -42,6 +42,8 @@ static const struct ft_case cases[] = {
 	{FT_CASE(sleepers), paths},
 	{FT_CASE(triggered), devices},
 	{FT_CASE(journaled), devices},
+	{FT_CASE(fenced), devices},
+	{FT_CASE(shared_receive_context), devices, .ranks = 1},
 	{FT_CASE(to_itself), devices, .ranks = 1},
 	{FT_CASE(threads), paths},
 	{"auto_progress", sleepers, paths, .arg = FI_PROGRESS_AUTO},
@@ -56,6 +58,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(falls_back_to_pinned), .env = ON_CUDA " FT_NO_IPC=1"},
 	{FT_CASE(other_allocations), .env = ON_CUDA},
 	{FT_CASE(two_gpus), .env = ON_CUDA},
+	{FT_CASE(handle_rests), .env = ON_CUDA},
 
 	{FT_CASE(sender_is_killed), paths},
 	{FT_CASE(receiver_is_killed), paths},
@@ -66,6 +69,10 @@ static const struct ft_case cases[] = {
 	 .variants = devices},
 
 	{FT_CASE(registrations), devices, .ranks = 1},
+	{FT_CASE(too_many_devices), .ranks = 1},
+	{FT_CASE(open_mpi_is_refused), .ranks = 1},
+	{"open_mpi_is_served", open_mpi_is_refused, .env = "FI_SMR_CUDA=1",
+	 .ranks = 1, .arg = 1},
 	{FT_CASE(without_hmem), .ranks = 1},
 	{FT_CASE(atomics), devices},
 	{FT_CASE(cuda_forbidden), .env = ON_CUDA},

@@ -210,11 +210,12 @@ void multi_recv(void)
 		if (ft_rank == RECEIVER) {
 			ft_expect(&ep->rx, .context = &all, .len = lens[i],
 				  .buf = all.addr + at);
-			continue;
+		} else {
+			FT_POST(fi_send(ep->fid, all.addr + at, lens[i],
+					all.desc, RECEIVER, &all));
+			ft_await(&ep->tx, &all);
 		}
-		FT_POST(fi_send(ep->fid, all.addr + at, lens[i], all.desc,
-				RECEIVER, &all));
-		ft_await(&ep->tx, &all);
+		ft_barrier();
 	}
 	buffer_verify(&all, all.len, 1);
 	buffer_close(&all);
@@ -441,6 +442,67 @@ void journaled(void)
 	ft_close(ep);
 	for (size_t len = 16; ft_rank == SENDER && len < FT_LONG; len *= 100)
 		FT_CHECK(journal_has(len, len));
+}
+
+/* The send waits in the backlog, and then takes what the read has brought. */
+void fenced(void)
+{
+	struct ft_ep *ep = ft_meet(device_join(0));
+
+	for (size_t len = 100; len < FT_LONG; len *= 1000) {
+		struct buffer b = buffer_open(ep, len, DEVICE);
+		struct buffer back = buffer_open(ep, len, DEVICE);
+		struct iovec iov = {b.addr, len};
+		struct fi_msg_tagged msg = {&iov, &b.desc, 1, RECEIVER,
+					    .context = &back};
+
+		if (ft_rank == RECEIVER) {
+			buffer_fill(&b, len, len);
+			buffer_recv(ep, &back, 0);
+		}
+		ft_barrier();
+		if (ft_rank == SENDER) {
+			FT_POST(fi_read(ep->fid, b.addr, len, b.desc, RECEIVER,
+					0, b.key, &b));
+			FT_POST(fi_tsendmsg(ep->fid, &msg,
+					    FI_FENCE | FI_COMPLETION));
+			ft_drain(&ep->tx, 2);
+		} else {
+			ft_await(&ep->rx, &back);
+			buffer_verify(&back, len, len);
+		}
+		buffer_close(&b);
+		buffer_close(&back);
+	}
+}
+
+/* It is opened without an info, and yet reads descriptors. */
+void shared_receive_context(void)
+{
+	struct ft_ep *first = device_join(0);
+	struct ft_ep *ep = device_open(
+		&(struct ft_options){.sibling = first, .disabled = true});
+	struct buffer out = buffer_open(ep, 16, DEVICE);
+	struct buffer in = buffer_open(ep, 16, DEVICE);
+	size_t name_size = FT_NAME_SIZE;
+	struct fid_ep *shared;
+
+	FT_OK(fi_srx_context(ep->domain, ep->info->rx_attr, &shared, NULL));
+	FT_OK(fi_ep_bind(ep->fid, &shared->fid, 0));
+	FT_OK(fi_enable(ep->fid));
+	FT_OK(fi_getname(&ep->fid->fid, ep->name, &name_size));
+	buffer_fill(&out, out.len, 1);
+	FT_POST(fi_trecv(shared, in.addr, in.len, in.desc, FI_ADDR_UNSPEC, 1, 0,
+			 &in));
+	fi_addr_t peer = ft_insert(first, ep->name);
+
+	buffer_send(first, &out, peer, 1);
+	ft_await(&ep->rx, &in);
+	buffer_verify(&in, in.len, 1);
+	buffer_close(&out);
+	buffer_close(&in);
+	ft_close(ep);
+	FT_OK(fi_close(&shared->fid));
 }
 
 static void send_and_receive(struct ft_ep *ep, fi_addr_t peer, uint64_t tag)

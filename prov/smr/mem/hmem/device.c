@@ -64,16 +64,31 @@ bool smr_hmem_uses_cuda(const struct smr_hmem *hmem)
 	return smr_settings.cuda && !has_override(hmem);
 }
 
-void smr_hmem_close(struct smr_hmem *hmem)
+/* Lists the GPUs of a domain's devices, and may free their numbers too. */
+static int list_gpus(const struct smr_hmem *hmem, struct smr_gpu **gpus,
+		     bool frees)
 {
+	int count = 0;
+
 	devices_lock();
 	for (int i = 1; i <= DEVICES_MAX; i++) {
-		if (devices[i].hmem == hmem) {
-			smr_gpu_put(devices[i].gpu);
+		if (devices[i].hmem != hmem)
+			continue;
+		if (devices[i].gpu)
+			gpus[count++] = devices[i].gpu;
+		if (frees)
 			devices[i] = (struct device){0};
-		}
 	}
 	devices_unlock();
+	return count;
+}
+
+void smr_hmem_close(struct smr_hmem *hmem)
+{
+	struct smr_gpu *gpus[DEVICES_MAX];
+
+	for (int i = list_gpus(hmem, gpus, true); i--;)
+		smr_gpu_put(gpus[i]);
 }
 
 static int refuse_iface(enum fi_hmem_iface iface)
@@ -119,33 +134,39 @@ static int find_gpu(const struct fi_mr_attr *attr, struct smr_gpu **found)
 	return err;
 }
 
-/* A new entry takes over the reference to the GPU. */
-static int number(struct device *wanted, uint8_t *device)
+/* Needs the lock. A new entry takes over the reference to the GPU. */
+static uint8_t find_or_add(struct device *wanted)
 {
-	int free_number = 0;
+	uint8_t free_number = 0;
 
-	for (int i = DEVICES_MAX; i; i--) {
+	for (uint8_t i = DEVICES_MAX; i; i--) {
 		const struct device *each = &devices[i];
 
 		if (each->hmem == wanted->hmem && each->gpu == wanted->gpu &&
-		    each->iface == wanted->iface && each->id == wanted->id) {
-			*device = (uint8_t) i;
-			return 0;
-		}
+		    each->iface == wanted->iface && each->id == wanted->id)
+			return i;
 		if (!each->hmem)
 			free_number = i;
 	}
-	if (!free_number) {
-		SMR_WARN(MR,
-			 "the domains of this process use %d devices between "
-			 "them, which is the most; close a domain\n",
-			 DEVICES_MAX);
-		return -FI_ENOSPC;
+	if (free_number) {
+		devices[free_number] = *wanted;
+		wanted->gpu = NULL;
 	}
-	devices[free_number] = *wanted;
-	wanted->gpu = NULL;
-	*device = (uint8_t) free_number;
-	return 0;
+	return free_number;
+}
+
+static int number(struct device *wanted, uint8_t *device)
+{
+	devices_lock();
+	*device = find_or_add(wanted);
+	devices_unlock();
+	if (*device)
+		return 0;
+	SMR_WARN(MR,
+		 "the domains of this process use %d devices between "
+		 "them, which is the most; close a domain\n",
+		 DEVICES_MAX);
+	return -FI_ENOSPC;
 }
 
 int smr_device_find(struct smr_hmem *hmem, const struct fi_mr_attr *attr,
@@ -162,13 +183,11 @@ int smr_device_find(struct smr_hmem *hmem, const struct fi_mr_attr *attr,
 	if (!is_overridden &&
 	    (attr->iface != FI_HMEM_CUDA || !smr_settings.cuda))
 		return refuse_iface(attr->iface);
-	devices_lock();
 	if (!is_overridden)
 		err = find_gpu(attr, &wanted.gpu);
 	if (!err && (is_overridden || wanted.gpu))
 		err = number(&wanted, device);
 	smr_gpu_put(wanted.gpu);
-	devices_unlock();
 	return err;
 }
 
@@ -229,16 +248,10 @@ void smr_device_drain(uint8_t device)
 
 bool smr_hmem_expire(struct smr_hmem *hmem, uint64_t process, uint64_t before)
 {
+	struct smr_gpu *gpus[DEVICES_MAX];
 	bool any_left = false;
 
-	for (int i = 1; i <= DEVICES_MAX; i++) {
-		struct smr_gpu *gpu;
-
-		devices_lock();
-		gpu = devices[i].hmem == hmem ? devices[i].gpu : NULL;
-		devices_unlock();
-		if (gpu)
-			any_left |= smr_ipc_expire(gpu, process, before);
-	}
+	for (int i = list_gpus(hmem, gpus, false); i--;)
+		any_left |= smr_ipc_expire(gpus[i], process, before);
 	return any_left;
 }

@@ -5,6 +5,11 @@
 
 #include "base/log.h"
 
+/*
+ * Not a fork mutex: the driver may itself fork while this is held, and a child
+ * cannot use CUDA anyway.
+ */
+static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct smr_gpu *gpus;
 
 /* If the push fails, so do the calls that follow, and they report it. */
@@ -127,21 +132,25 @@ int smr_gpu_get(const struct iovec *buffer, struct smr_gpu **found)
 {
 	DEFER_CANCEL();
 	struct smr_cuda_allocation allocation;
-	struct smr_gpu *gpu = gpus;
+	struct smr_gpu *gpu;
 	int err = smr_cuda_load() ? locate(buffer, &allocation) : -FI_ENOSYS;
 
 	*found = NULL;
 	if (err || (allocation.type == SMR_CU_MEMORYTYPE_HOST &&
 		    !allocation.is_managed))
 		return err;
-	while (gpu && gpu->ordinal != allocation.ordinal)
+	pthread_mutex_lock(&gpus_lock);
+	for (gpu = gpus; gpu && gpu->ordinal != allocation.ordinal;)
 		gpu = gpu->next;
-	if (!gpu && (err = create(allocation.ordinal, &gpu)))
-		return err;
-	make_copies_synchronous(gpu, (uintptr_t) buffer->iov_base);
-	gpu->refs++;
+	if (!gpu)
+		err = create(allocation.ordinal, &gpu);
+	if (gpu)
+		gpu->refs++;
+	pthread_mutex_unlock(&gpus_lock);
+	if (gpu)
+		make_copies_synchronous(gpu, (uintptr_t) buffer->iov_base);
 	*found = gpu;
-	return 0;
+	return err;
 }
 
 void smr_gpu_put(struct smr_gpu *gpu)
@@ -149,12 +158,16 @@ void smr_gpu_put(struct smr_gpu *gpu)
 	DEFER_CANCEL();
 	struct smr_gpu **link = &gpus;
 
-	if (!gpu || --gpu->refs)
+	if (!gpu)
 		return;
-	while (*link != gpu)
-		link = &(*link)->next;
-	*link = gpu->next;
-	destroy(gpu);
+	pthread_mutex_lock(&gpus_lock);
+	if (!--gpu->refs) {
+		while (*link != gpu)
+			link = &(*link)->next;
+		*link = gpu->next;
+		destroy(gpu);
+	}
+	pthread_mutex_unlock(&gpus_lock);
 }
 
 static bool succeeded(const struct smr_gpu *gpu, int result)

@@ -58,7 +58,7 @@ struct smr_gpu {
 
 /*
  * Takes a reference to the GPU that has a buffer, or sets NULL for CUDA's host
- * memory. Logs any failure. The caller serializes this and smr_gpu_put().
+ * memory. Logs any failure.
  */
 int smr_gpu_get(const struct iovec *buffer, struct smr_gpu **gpu);
 void smr_gpu_put(struct smr_gpu *gpu);

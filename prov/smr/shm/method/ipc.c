@@ -5,7 +5,7 @@
 #include "mem/hmem/ipc_cache.h"
 
 /* How long a handle stays open after its last use. */
-#define HANDLE_REST (5 * SMR_SEC)
+#define HANDLE_REST (2 * SMR_SEC)
 
 bool smr_ipc_describe(const struct iov_list *payload,
 		      struct smr_ipc_source *source)
