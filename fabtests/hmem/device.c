@@ -2,6 +2,7 @@
 #include "device.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -141,9 +142,9 @@ void *device_alloc(size_t len)
 		CUDA(cuMemAlloc_v2, &addr, len);
 		return (void *) (uintptr_t) addr;
 	}
-	at = arena_used += len;
-	FT_CHECK(at <= ARENA_SIZE);
-	return arena + at - len;
+	at = atomic_fetch_add(&arena_used, len);
+	FT_CHECK(at + len <= ARENA_SIZE);
+	return arena + at;
 }
 
 void device_free(void *addr)

@@ -88,7 +88,7 @@ static void bandwidth(void)
 				 "These are the stand-in's, not a GPU's.\n",
 		       "KiB", "smr GB/s", "cuMemcpyDtoD GB/s", "ratio");
 	for (size_t len = (size_t) 64 << 10; len <= longest; len *= 4)
-		measure(ep, len, is_real ? 50 : 2);
+		measure(ep, len, is_real ? 20 : 2);
 }
 
 static const struct ft_case cases[] = {

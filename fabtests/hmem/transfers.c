@@ -382,7 +382,8 @@ void sleepers(void)
 static void trigger_one(struct ft_ep *ep, size_t len, uint64_t flags)
 {
 	struct buffer buffer = buffer_open(ep, len, DEVICE);
-	struct fi_triggered_context trigger = {FI_TRIGGER_THRESHOLD};
+	struct fi_triggered_context trigger = {.event_type =
+						       FI_TRIGGER_THRESHOLD};
 	struct iovec iov = {buffer.addr, len};
 	struct fi_msg msg = {&iov, &buffer.desc, 1, !ft_rank, &trigger, 0};
 	struct fid_cntr *gate;
