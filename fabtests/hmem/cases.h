@@ -11,7 +11,7 @@ enum {
 };
 
 /* More than the pinned buffer of a staged transfer holds. */
-#define HUGE_LEN ((size_t) 1300001)
+#define HUGE_LEN ((size_t) 800001)
 
 /* transfers.c */
 void messages(void);

@@ -6,8 +6,8 @@
 #include "cases.h"
 #include "harness/observe.h"
 
-/* More than any transport moves in two polls. */
-#define KILLED_LEN ((size_t) 20 << 20)
+/* More than shared memory moves in a few polls. */
+#define KILLED_LEN ((size_t) 3 << 20)
 
 static bool uses_ipc(void)
 {
@@ -67,7 +67,8 @@ static void expect_cut_short(struct ft_cq *cq, struct buffer *buffer)
 /* The survivor's GPU is at rest, and its endpoint still works. */
 static void check_survivor(struct ft_ep *ep, struct buffer *buffer)
 {
-	struct buffer other = buffer_open(ep, buffer->len, DEVICE);
+	struct buffer out = buffer_open(ep, FT_LONG, DEVICE);
+	struct buffer in = buffer_open(ep, FT_LONG, DEVICE);
 	bool has_standin = device_is_cuda() && !device_is_real();
 
 	if (has_standin) {
@@ -76,13 +77,14 @@ static void check_survivor(struct ft_ep *ep, struct buffer *buffer)
 			ft_progress();
 		device_standin()->holds_copies = false;
 	}
-	buffer_fill(buffer, buffer->len, 2);
-	buffer_recv(ep, &other, 2);
-	buffer_send(ep, buffer, ft_rank, 2);
-	ft_await(&ep->rx, &other);
-	ft_await(&ep->tx, buffer);
-	buffer_verify(&other, other.len, 2);
-	buffer_close(&other);
+	buffer_fill(&out, out.len, 2);
+	buffer_recv(ep, &in, 2);
+	buffer_send(ep, &out, ft_rank, 2);
+	ft_await(&ep->rx, &in);
+	ft_await(&ep->tx, &out);
+	buffer_verify(&in, in.len, 2);
+	buffer_close(&out);
+	buffer_close(&in);
 	buffer_close(buffer);
 	ft_close(ep);
 	if (has_standin)

@@ -161,7 +161,7 @@ void falls_back_to_pinned(void)
 	for (int i = 0; i < 3; i++)
 		buffer_pass(ep, &buffer, i);
 	FT_EQ(standin->pinned_bytes, 3 * HUGE_LEN);
-	FT_CHECK(standin->copies <= 3 * 5L);
+	FT_CHECK(standin->copies <= 3 * 4L);
 	FT_EQ(standin->opens, ft_rank == RECEIVER);
 	FT_EQ(ft_warnings("CUDA IPC failed with CUDA_ERROR_MAP_FAILED"),
 	      ft_rank == RECEIVER);

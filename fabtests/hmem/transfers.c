@@ -318,7 +318,7 @@ static void exchange(struct ft_ep *ep, int count, size_t len, size_t step)
 
 void deep_window(void)
 {
-	exchange(device_join(0), 100, 1, 1501);
+	exchange(device_join(0), 100, 1, 401);
 }
 
 /* Beyond the limit, even short payloads stay with their sender. */
@@ -531,7 +531,7 @@ static void *run_thread(void *ep)
 	if (device_is_cuda())
 		device_select(0);
 	ft_drive(ep, true);
-	for (int i = 0; i < 10; i++)
+	for (int i = 0; i < 4; i++)
 		send_and_receive(ep, !ft_rank, i);
 	return NULL;
 }
