@@ -45,6 +45,7 @@ void handle_rests(void);
 /* failures.c */
 void sender_is_killed(void);
 void receiver_is_killed(void);
+void sender_stalls(void);
 void sender_closes(void);
 void region_closes(void);
 void copy_fails(void);

@@ -114,6 +114,27 @@ void receiver_is_killed(void)
 	kill_midway(RECEIVER);
 }
 
+/* The receiver waits: a try at CMA would fail, and show as a fall-back. */
+void sender_stalls(void)
+{
+	struct ft_ep *ep;
+	struct buffer buffer;
+
+	device_keep_report();
+	ep = ft_meet(device_join(0));
+	buffer = buffer_open(ep, KILLED_LEN, DEVICE);
+	stop_midway(ep, &buffer);
+	if (ft_rank == RECEIVER)
+		ft_expect_none(&ep->rx);
+	ft_barrier_idle();
+	ft_await(ft_rank == SENDER ? &ep->tx : &ep->rx, &buffer);
+	buffer_verify(&buffer, buffer.len, 1);
+	buffer_close(&buffer);
+	ft_barrier();
+	ft_close(ep);
+	FT_EQ(device_reported("closed 0 0"), 1);
+}
+
 /* What the GPU reads after the sender's close is not reported as good. */
 void sender_closes(void)
 {

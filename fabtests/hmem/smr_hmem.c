@@ -62,6 +62,7 @@ static const struct ft_case cases[] = {
 
 	{FT_CASE(sender_is_killed), paths},
 	{FT_CASE(receiver_is_killed), paths},
+	{FT_CASE(sender_stalls), .env = OVERRIDE},
 	{FT_CASE(sender_closes), .env = ON_CUDA},
 	{FT_CASE(region_closes), .env = ON_CUDA},
 	{FT_CASE(copy_fails), .env = "FI_SMR_METHOD=sar", .variants = devices},
