@@ -49,7 +49,7 @@ const char *ft_provider = "smr";
 
 static struct {
 	bool list;
-	int rounds, timeout_s;
+	int rounds, timeout_s, hosts;
 	char **patterns;
 } command = {.rounds = 1};
 
@@ -72,12 +72,16 @@ static void export_settings(const char *settings)
 
 static void run_rank(const struct ft_case *test, const char *variant_env)
 {
+	int hosts = test->hosts ? test->hosts : command.hosts;
+
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	/* Lets the ranks use CMA on each other where Yama restricts it. */
 	prctl(PR_SET_PTRACER, getppid());
 	sigprocmask(SIG_UNBLOCK, &awaited_signals, NULL);
 	export_settings(test->env);
 	export_settings(variant_env);
+	if (hosts > 1)
+		ft_enter_host(ft_rank % hosts);
 	ft_mark("start");
 	test->run();
 	ft_mark("end of the case");
@@ -231,9 +235,11 @@ static void run_variants(const struct ft_case *test)
 
 static bool parse_command(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "lp:r:t:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "H:lp:r:t:")) != -1;) {
 		if (option == 'l')
 			command.list = true;
+		else if (option == 'H')
+			command.hosts = (int) strtol(optarg, NULL, 10);
 		else if (option == 'p')
 			ft_provider = optarg;
 		else if (option == 'r')
@@ -263,9 +269,11 @@ int ft_main(int argc, char **argv, const struct ft_case *cases, size_t count)
 {
 	if (!parse_command(argc, argv)) {
 		fprintf(stderr,
-			"usage: %s [-l] [-p PROVIDER] [-r ROUNDS] [-t SECONDS] "
+			"usage: %s [-l] [-H HOSTS] [-p PROVIDER] [-r ROUNDS] "
+			"[-t SECONDS] "
 			"[CASE[/VARIANT]]...\n"
-			"-l lists the cases; a CASE may be a shell pattern\n",
+			"-l lists the cases; a CASE may be a shell pattern\n"
+			"-H spreads the ranks over hosts that loopback joins\n",
 			argv[0]);
 		return EXIT_USAGE;
 	}

@@ -19,6 +19,7 @@ struct ft_case {
 	const struct ft_variant *variants;
 	const char *env;
 	int ranks;     /* 2 if unset */
+	int hosts;     /* 1 if unset; rank N is on host N % hosts */
 	int timeout_s; /* 30 if unset */
 	long arg;      /* becomes ft_arg */
 };

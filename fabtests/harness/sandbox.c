@@ -151,8 +151,31 @@ bool ft_remove_tree(const char *path)
 	return !nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
+static void name_host_dir(char *dir, size_t size, const char *host)
+{
+	snprintf(dir, size, "/tmp/smr-hosts-%lx/%s", ft_board->run_id, host);
+}
+
+void ft_enter_host(int host)
+{
+	char dir[96], number[16];
+
+	name_host_dir(dir, sizeof(dir), "");
+	need(!mkdir(dir, 0700) || errno == EEXIST, "make a directory in /tmp");
+	snprintf(number, sizeof(number), "%d", host);
+	name_host_dir(dir, sizeof(dir), number);
+	need(!mkdir(dir, 0700) || errno == EEXIST, "make a directory in /tmp");
+	setenv("FI_SMR_DIR", dir, 1);
+	setenv("FI_SMR_NETWORK", "auto", 0);
+	setenv("FI_SMR_NETWORK_DOMAIN", "lo", 0);
+}
+
 void ft_sweep_shared_dir(void)
 {
+	char hosts[96];
+
+	name_host_dir(hosts, sizeof(hosts), "");
+	ft_remove_tree(hosts);
 	name_shared_dir();
 	ft_remove_tree(shared_dir);
 }

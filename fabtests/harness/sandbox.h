@@ -39,6 +39,12 @@ void ft_mount_tmpfs(const char *path, unsigned long flags, const char *options);
 const char *ft_shared_dir(void);
 void ft_remove_shared_dir(void);
 
+/*
+ * Before its first fi_getinfo, puts the process on one of the case's hosts.
+ * Each has its own FI_SMR_DIR, so they reach each other only over loopback.
+ */
+void ft_enter_host(int host);
+
 /* For the runner: removes what a case that failed or was skipped left there. */
 void ft_sweep_shared_dir(void);
 

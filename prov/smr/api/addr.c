@@ -8,8 +8,10 @@
 #include <string.h>
 
 #include "api/node.h"
+#include "api/transports.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "base/route.h"
 
 /* The ports that an endpoint may get when it asks for none. */
 #define FREE_PORT_FIRST 32768
@@ -81,6 +83,24 @@ static int read_text(const char *buf, size_t len, struct smr_name *name)
 		return name_service(without_local_node(rest), name);
 	err = smr_name_parse(name, text, len);
 	return err ? err : smr_host_check(name);
+}
+
+/* An endpoint whose format is FI_ADDR_STR has no route of its own. */
+static int read_route(uint32_t format, const void *buf, size_t len,
+		      struct smr_addr *addr)
+{
+	if (len >= sizeof(addr->route))
+		memcpy(&addr->route, buf, sizeof(addr->route));
+	if (!smr_route_is_valid(&addr->route))
+		return refuse("the address is damaged: use all 64 bytes that "
+			      "fi_getname gives");
+	smr_route_name(&addr->route, &addr->name);
+	if (!smr_name_is_remote(&addr->name) ||
+	    (format == FI_FORMAT_UNSPEC && smr_transports_have_carrier()))
+		return 0;
+	return smr_host_refuse(
+		&addr->name,
+		"this endpoint is not on the network; " SMR_NETWORK_REMEDY);
 }
 
 static void name_port(unsigned port, struct smr_name *name)
@@ -173,8 +193,8 @@ static int refuse_node(const char *node)
 {
 	SMR_WARN(AV,
 		 "node %s is not this machine: give localhost, the host name "
-		 "or one of its numeric addresses, or choose another provider "
-		 "to reach other machines\n",
+		 "or one of its numeric addresses; to reach another machine, "
+		 "insert the address that fi_getname gives there\n",
 		 smr_quote(node, SIZE_MAX).text);
 	return -FI_EADDRNOTAVAIL;
 }
@@ -188,6 +208,8 @@ int smr_addr_read(uint32_t format, const void *buf, size_t len,
 	*addr = (struct smr_addr){.name = smr_name_any};
 	if (!buf)
 		return 0;
+	if (!smr_format_is_socket(format) && len && smr_route_is_at(buf))
+		return read_route(format, buf, len, addr);
 	if (!smr_format_is_socket(format))
 		return read_text(buf, len, &addr->name);
 	port = unpack(format, buf, len, &addr->host);
@@ -244,7 +266,8 @@ int smr_addr_write(uint32_t format, const struct smr_addr *addr, void *buf,
 		   size_t *len)
 {
 	size_t room = buf ? *len : 0;
-	const void *bytes = &addr->name;
+	const void *bytes =
+		addr->route.mark ? (const void *) &addr->route : &addr->name;
 	union socket_addr packed;
 
 	*len = sizeof(addr->name);
@@ -277,6 +300,8 @@ const void *smr_addr_next(uint32_t format, const void *buf)
 
 	if (smr_format_is_socket(format))
 		return text + size_of_family(family_in(format, family_at(buf)));
+	if (smr_route_is_at(buf))
+		return text + sizeof(struct smr_route);
 	at = strnlen(text, SMR_NAME_SIZE);
 	if (at == SMR_NAME_SIZE)
 		return NULL;
@@ -301,6 +326,17 @@ static int print_socket(uint32_t format, const void *buf, char *text,
 	return snprintf(text, room, "fi_sockaddr_in6://[%s]:%ld", ip, port);
 }
 
+/* Prints the name, so that no log shows the secret. */
+static int print_route(const void *buf, char *text, size_t room)
+{
+	struct smr_route route;
+	struct smr_name name;
+
+	memcpy(&route, buf, sizeof(route));
+	smr_route_name(&route, &name);
+	return snprintf(text, room, "%s", name.text);
+}
+
 int smr_addr_print(uint32_t format, const void *buf, char *text, size_t room)
 {
 	char safe[SMR_NAME_SIZE] = "";
@@ -308,6 +344,8 @@ int smr_addr_print(uint32_t format, const void *buf, char *text, size_t room)
 
 	if (smr_format_is_socket(format))
 		return print_socket(format, buf, text, room);
+	if (smr_route_is_at(buf))
+		return print_route(buf, text, room);
 	for (size_t i = 0; i < sizeof(safe) - 1 && raw[i]; i++)
 		safe[i] = raw[i] >= ' ' && raw[i] <= '~' ? raw[i] : '?';
 	return snprintf(text, room, "%s", safe);

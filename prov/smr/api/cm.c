@@ -211,7 +211,10 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 {
 	struct smr_ep *ep = smr_ep_of(&fid->fid);
 	struct smr_addr peer;
-	int err = smr_addr_read_peer(ep->addr_format, addr, SIZE_MAX, &peer);
+	/* A connection has no route, so it refuses an endpoint on another host.
+	 */
+	uint32_t format = ep->addr_format ? ep->addr_format : FI_ADDR_STR;
+	int err = smr_addr_read_peer(format, addr, SIZE_MAX, &peer);
 
 	if (!err)
 		err = prepare(ep, IDLE, data, len);

@@ -134,6 +134,22 @@ static void give_err_data(struct smr_cq *cq, struct fi_cq_err_entry *out,
 	}
 }
 
+/* A sender on another machine can be inserted only by its route. */
+static struct smr_addr find_source(struct smr_cq *cq,
+				   const struct smr_name *name)
+{
+	struct smr_addr source = {.name = *name};
+
+	for (size_t i = 0; i < cq->waiter.count; i++) {
+		struct smr_map *map = &cq->waiter.ctxs[i]->map;
+		const struct smr_peer *peer = smr_map_find(map, name);
+
+		if (peer && peer->route)
+			source.route = *peer->route;
+	}
+	return source;
+}
+
 static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 {
 	struct smr_cqueue *queue = &cq->queue;
@@ -152,8 +168,8 @@ static ssize_t take_error(struct smr_cq *cq, struct fi_cq_err_entry *out)
 	}
 	/* Only a receive has a source entry; a send's error is the peer's. */
 	if (out->err == FI_EADDRNOTAVAIL && out->flags & FI_RECV) {
-		struct smr_addr source = {
-			.name = smr_cqueue_first(queue)->unknown_source};
+		struct smr_addr source = find_source(
+			cq, &smr_cqueue_first(queue)->unknown_source);
 
 		size = sizeof(cq->err_data);
 		smr_addr_write(cq->member.domain->model.addr_format, &source,

@@ -2,6 +2,7 @@
 #include "api/ep.h"
 
 #include "api/addr.h"
+#include "api/transports.h"
 #include "core/lifecycle.h"
 
 int smr_ep_getname(struct fid *fid, void *addr, size_t *len)
@@ -27,9 +28,17 @@ int smr_ep_setname(struct fid *fid, void *buf, size_t len)
 		      smr_addr_read_peer(ep->addr_format, buf, len, &addr);
 	if (!err)
 		err = smr_addr_claim(ep->addr_format, &addr, &ep->ctx.listener);
-	if (!err)
-		ep->addr = addr;
-	return err;
+	if (err)
+		return err;
+	/* Other machines know an endpoint only by the route that it was given.
+	 */
+	if (!smr_name_equal(&addr.name, &ep->addr.name) ||
+	    !ep->addr.route.mark) {
+		smr_transports_drop_network(&ep->ctx);
+		ep->addr =
+			(struct smr_addr){.name = addr.name, .host = addr.host};
+	}
+	return 0;
 }
 
 int smr_ep_init_ctx(struct smr_ep_ctx *ctx, struct smr_member *member,

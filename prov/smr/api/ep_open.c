@@ -7,6 +7,7 @@
 #include "api/alias.h"
 #include "api/cm.h"
 #include "api/ep_bind.h"
+#include "api/info.h"
 #include "api/info_check.h"
 #include "api/info_offer.h"
 #include "api/journal.h"
@@ -14,6 +15,7 @@
 #include "api/object.h"
 #include "api/shared_ctx.h"
 #include "api/transports.h"
+#include "base/route.h"
 #include "core/lifecycle.h"
 #include "core/mpich.h"
 #include "journal/hooks.h"
@@ -139,8 +141,20 @@ static int take_source(struct smr_ep *ep, const struct fi_info *info)
 		listener->name = addr.name;
 	else if (smr_format_is_socket(ep->addr_format))
 		err = smr_addr_claim(ep->addr_format, &addr, listener);
-	ep->addr = (struct smr_addr){listener->name, addr.host};
+	ep->addr = (struct smr_addr){.name = listener->name, .host = addr.host};
 	return err;
+}
+
+/* The carrier opens now, since fi_getname must already give its address. */
+static int join_network(struct smr_ep *ep)
+{
+	int err = smr_transports_add_network(&ep->ctx, &ep->addr.route);
+
+	if (err)
+		return err;
+	smr_route_name(&ep->addr.route, &ep->addr.name);
+	ep->ctx.listener.name = ep->addr.name;
+	return 0;
 }
 
 int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
@@ -155,6 +169,8 @@ int smr_ep_open(struct fid_domain *domain, struct fi_info *info,
 		return err;
 	if (ep->type != FI_EP_MSG || !info->handle)
 		err = take_source(ep, info);
+	if (!err && !ep->addr_format && smr_info_may_be_remote(info, ep->type))
+		err = join_network(ep);
 	if (!err && ep->type == FI_EP_MSG)
 		err = smr_cm_open(ep, info->handle);
 	if (err) {

@@ -10,6 +10,7 @@
 #include "api/info_check.h"
 #include "api/info_offer.h"
 #include "api/instances.h"
+#include "api/transports.h"
 #include "base/log.h"
 #include "base/settings.h"
 
@@ -41,26 +42,62 @@ static bool is_named(const struct fi_info *hints)
 	       list_names_smr(filter);
 }
 
-/* Merely installing the plugin must not capture a job that spans machines. */
-static bool is_selected(const struct fi_info *hints)
+static bool asks_only_local(const struct fi_info *hints)
 {
 	uint64_t caps = hints ? hints->caps : 0;
 
 	if (hints && hints->domain_attr)
 		caps |= hints->domain_attr->caps;
-	if (caps & FI_LOCAL_COMM && !(caps & FI_REMOTE_COMM))
+	return caps & FI_LOCAL_COMM && !(caps & FI_REMOTE_COMM);
+}
+
+/* Merely installing the plugin must not capture a job that spans machines. */
+static bool is_selected(const struct fi_info *hints)
+{
+	if (asks_only_local(hints))
 		return true;
 	if (!is_named(hints)) {
-		SMR_INFO(CORE, "smr reaches only this machine, so it answers "
-			       "only when chosen: set FI_PROVIDER=smr, or ask "
+		SMR_INFO(CORE, "smr answers only when chosen: set "
+			       "FI_PROVIDER=smr, or ask "
 			       "for FI_LOCAL_COMM without FI_REMOTE_COMM\n");
 		return false;
 	}
-	if (hints && hints->caps & FI_REMOTE_COMM)
-		SMR_INFO(CORE,
-			 "ignoring FI_REMOTE_COMM, as smr was chosen by "
-			 "name: peers on other machines will be refused\n");
 	return true;
+}
+
+static bool is_many(size_t contexts)
+{
+	return contexts > 1 && contexts != FI_SHARED_CONTEXT;
+}
+
+/* A route is no string, and has room for the address of only one context. */
+static bool rules_out_route(const struct fi_info *info)
+{
+	const struct fi_domain_attr *domain = info->domain_attr;
+	const struct fi_ep_attr *ep = info->ep_attr;
+	struct smr_addr source;
+
+	return info->addr_format || asks_only_local(info) ||
+	       (ep && (is_many(ep->tx_ctx_cnt) || is_many(ep->rx_ctx_cnt))) ||
+	       (domain && (is_many(domain->max_ep_tx_ctx) ||
+			   is_many(domain->max_ep_rx_ctx))) ||
+	       smr_addr_read(FI_ADDR_STR, info->src_addr, info->src_addrlen,
+			     &source) ||
+	       !smr_addr_is_any(&source);
+}
+
+bool smr_info_may_be_remote(const struct fi_info *info, enum fi_ep_type type)
+{
+	return type != FI_EP_MSG && !(info && rules_out_route(info)) &&
+	       smr_transports_have_carrier();
+}
+
+static void offer_network(struct fi_info *info)
+{
+	info->addr_format = FI_FORMAT_UNSPEC;
+	info->caps |= FI_REMOTE_COMM;
+	info->domain_attr->max_ep_tx_ctx = 1;
+	info->domain_attr->max_ep_rx_ctx = 1;
 }
 
 struct ends {
@@ -136,6 +173,9 @@ static int list_answers(struct fi_info **list, const struct fi_info *hints,
 		ret = smr_offer_narrow(*list, hints, version);
 		if (!ret)
 			ret = attach_ends(*list, ends);
+		if (!ret && smr_addr_is_any(&ends->src) &&
+		    smr_info_may_be_remote(hints, types[i]))
+			offer_network(*list);
 		if (!ret)
 			smr_info_name_open_objects(*list, hints);
 		(*list)->ep_attr->type = types[i];
@@ -165,9 +205,14 @@ int smr_getinfo(uint32_t version, const char *node, const char *service,
 		return -FI_ENODATA;
 
 	ret = list_answers(&list, hints, &ends, version);
-	if (ret)
+	if (ret) {
 		fi_freeinfo(list);
-	else
-		*out = list;
-	return ret;
+		return ret;
+	}
+	if (hints && hints->caps & ~list->caps & FI_REMOTE_COMM)
+		SMR_INFO(CORE,
+			 "ignoring FI_REMOTE_COMM, as smr was chosen by "
+			 "name: peers on other machines will be refused\n");
+	*out = list;
+	return 0;
 }

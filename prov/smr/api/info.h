@@ -12,4 +12,10 @@ int smr_getinfo(uint32_t version, const char *node, const char *service,
 		uint64_t flags, const struct fi_info *hints,
 		struct fi_info **info);
 
+/*
+ * Whether an endpoint of this type, with these hints or this info, gets a
+ * route. The hints may be NULL.
+ */
+bool smr_info_may_be_remote(const struct fi_info *info, enum fi_ep_type type);
+
 #endif

@@ -10,6 +10,15 @@
 /* Creates the transports of a new ep_ctx. */
 int smr_transports_create(struct smr_ep_ctx *ctx);
 
+/* Whether endpoints of this process can reach other machines. */
+bool smr_transports_have_carrier(void);
+
+/* Adds the transport to other machines, and makes the context's route. */
+int smr_transports_add_network(struct smr_ep_ctx *ctx, struct smr_route *route);
+
+/* Takes that transport, if any, from a context that is not yet open. */
+void smr_transports_drop_network(struct smr_ep_ctx *ctx);
+
 /* Tells peers that the domain has registered heap memory for them to map. */
 void smr_transports_show_heap(struct smr_keys *keys);
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/host.h"
 
-#include <inttypes.h>
 #include <rdma/fi_errno.h>
 #include <stdatomic.h>
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/route.h"
 #include "base/socket.h"
 #include "util/compiler.h"
 
@@ -43,18 +43,32 @@ static bool is_listening(const struct smr_name *name)
 	return fd >= 0 || fd == -EAGAIN;
 }
 
+/* A job may refuse thousands of addresses, and one reason is enough. */
+int smr_host_refuse(const struct smr_name *name, const char *remedy)
+{
+	/* Relaxed: it guards no data. */
+	static atomic_bool has_told;
+
+	if (atomic_exchange_explicit(&has_told, true, memory_order_relaxed))
+		SMR_WARN(AV, "address %s is on another host: %s\n", name->text,
+			 remedy);
+	else
+		smr_tell_user("address %s is on another host: %s", name->text,
+			      remedy);
+	return -FI_EADDRNOTAVAIL;
+}
+
 int smr_host_check(const struct smr_name *name)
 {
+	if (smr_name_has_route(name) && !smr_name_is_remote(name))
+		return 0;
 	if (is_known(smr_name_host(name)))
 		return 0;
-	if (is_listening(name)) {
+	if (!smr_name_has_route(name) && is_listening(name)) {
 		smr_host_note_reached(name);
 		return 0;
 	}
-	SMR_WARN(AV,
-		 "address %s is on another host (this one is %016" PRIx64
-		 "): smr joins processes on one machine, so choose another "
-		 "provider for a job that spans machines\n",
-		 name->text, smr_host_id());
-	return -FI_EADDRNOTAVAIL;
+	return smr_host_refuse(
+		name,
+		"its endpoint is not on the network; " SMR_NETWORK_REMEDY);
 }

@@ -32,3 +32,15 @@ int smr_launcher_local_size(void)
 	return first_number((const char *[]){"OMPI_COMM_WORLD_LOCAL_SIZE",
 					     "MPI_LOCALNRANKS", NULL});
 }
+
+/* Within an allocation of Slurm's, the MPI's own launcher knows better. */
+bool smr_launcher_has_other_hosts(void)
+{
+	int here = smr_launcher_local_size();
+	int all = first_number(
+		(const char *[]){"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", NULL});
+
+	if (here > 0 && all > 0)
+		return here < all;
+	return first_number((const char *[]){"SLURM_STEP_NUM_NODES", NULL}) > 1;
+}

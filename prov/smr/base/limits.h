@@ -12,7 +12,7 @@
 #define SMR_MR_MAX (1 << 20)
 
 /* Covers all that two processes exchange or share. They must agree on it. */
-#define SMR_LAYOUT_VERSION 3
+#define SMR_LAYOUT_VERSION 4
 
 /*
  * The architecture's largest page size, since each part is mapped by itself.

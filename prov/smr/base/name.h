@@ -32,10 +32,22 @@ struct smr_host {
 	uint8_t ip[16];
 };
 
-/* A name, plus the IP address needed to return it in the application's form. */
+#define SMR_PLACE_SIZE 6
+
+/* The address of an endpoint that other machines can reach: see route.h. */
+struct smr_route {
+	uint8_t mark; /* 0 if there is no route */
+	uint8_t carrier_len;
+	uint8_t place[SMR_PLACE_SIZE];
+	uint64_t secret; /* a packet without it is dropped */
+	uint8_t carrier[48];
+};
+
+/* A name, plus what is needed to return it in the application's form. */
 struct smr_addr {
 	struct smr_name name;
 	struct smr_host host;
+	struct smr_route route;
 };
 
 /*

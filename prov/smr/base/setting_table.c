@@ -100,6 +100,16 @@ const struct smr_setting smr_setting_table[] = {
 	{SETTING(cuda, BOOL), "0",
 	 "Take CUDA buffers, through the driver that is installed",
 	 .choices = booleans},
+	{SETTING(network, WORD), NULL,
+	 "The provider that carries traffic to other machines, or auto, or "
+	 "none; if unset, auto when the launcher reports other hosts",
+	 .max = 63},
+	{SETTING(network_domain, WORD), NULL,
+	 "The interface or device that this provider uses", .max = 255},
+	{SETTING(network_timeout, SIZE), "30",
+	 "Seconds after which a silent peer on another machine counts as dead, "
+	 "or 0 for never",
+	 .max = 1000000},
 	{0},
 };
 

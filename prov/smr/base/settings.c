@@ -36,6 +36,15 @@ static bool parse_path(const char *text, size_t max, const char **path)
 	return *path;
 }
 
+static bool parse_word(const char *text, size_t max, const char **word)
+{
+	for (const char *c = text; *c; c++)
+		if (*c <= ' ' || *c > '~')
+			return false;
+	*word = strlen(text) <= max ? strdup(text) : NULL;
+	return *word;
+}
+
 static bool parse_pages(const char *text, size_t max, struct smr_pages *pages)
 {
 	size_t size;
@@ -67,6 +76,8 @@ static bool setting_parse(const struct smr_setting *setting, const char *text,
 		       *size <= setting->max;
 	case SMR_SETTING_CHOICE:
 		return parse_choice(setting->choices, text, field);
+	case SMR_SETTING_WORD:
+		return parse_word(text, setting->max, field);
 	case SMR_SETTING_PAGES:
 		return parse_pages(text, setting->max, field);
 	case SMR_SETTING_PATH:
@@ -84,6 +95,8 @@ static void setting_describe(const struct smr_setting *setting, char *buf,
 
 	if (setting->kind == SMR_SETTING_PATH)
 		snprintf(buf, size, "an absolute path");
+	else if (setting->kind == SMR_SETTING_WORD)
+		snprintf(buf, size, "a name that fi_info prints");
 	else if (setting->kind == SMR_SETTING_PAGES)
 		snprintf(buf, size,
 			 "a page size such as 2M, or the absolute path of a "
@@ -169,6 +182,8 @@ static void settings_read(void)
 		free((char *) values.hugepages.mount);
 		free((char *) values.journal_dir);
 		free((char *) values.report_file);
+		free((char *) values.network);
+		free((char *) values.network_domain);
 	}
 }
 

@@ -53,6 +53,9 @@ struct smr_settings {
 	const char *report_file;
 	bool mpich_workarounds;
 	bool cuda;
+	const char *network;
+	const char *network_domain;
+	size_t network_timeout;
 
 	uint64_t given; /* a bit for each row of the table that the user set */
 };
@@ -61,6 +64,7 @@ enum smr_setting_kind {
 	SMR_SETTING_BOOL,   /* bool */
 	SMR_SETTING_SIZE,   /* size_t from min to max; takes k, M and G */
 	SMR_SETTING_CHOICE, /* int: an index into choices */
+	SMR_SETTING_WORD,   /* const char *: printable, without spaces */
 	SMR_SETTING_PAGES,  /* struct smr_pages */
 	SMR_SETTING_PATH,   /* const char *: absolute */
 };

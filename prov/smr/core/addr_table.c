@@ -17,6 +17,7 @@ DEFINE_FORK_MUTEX(tables)
 struct smr_addr_entry {
 	struct smr_name name; /* empty if the entry is free */
 	struct smr_host host;
+	struct smr_route route;
 	fi_addr_t reported;
 	uint32_t next; /* in its hash chain */
 };
@@ -111,8 +112,10 @@ static uint32_t table_take_lowest(struct smr_addr_table *table)
 static void fill(struct smr_addr_table *table, uint32_t index,
 		 const struct smr_addr *addr, fi_addr_t reported)
 {
-	table->entries[index] = (struct smr_addr_entry){
-		.name = addr->name, .host = addr->host, .reported = reported};
+	table->entries[index] = (struct smr_addr_entry){.name = addr->name,
+							.host = addr->host,
+							.route = addr->route,
+							.reported = reported};
 	chain_add(table, index);
 	bump(&table->changes);
 }
@@ -226,7 +229,8 @@ int smr_addr_table_lookup(struct smr_addr_table *table, fi_addr_t index,
 	const struct smr_addr_entry *entry = entry_at(table, index);
 
 	if (entry)
-		*out = (struct smr_addr){entry->name, entry->host};
+		*out = (struct smr_addr){entry->name, entry->host,
+					 entry->route};
 	tables_unlock();
 	return entry ? 0 : -FI_EINVAL;
 }
@@ -257,4 +261,17 @@ bool smr_addr_table_source(struct smr_addr_table *table,
 		*reported = table->entries[lowest].reported;
 	tables_unlock();
 	return lowest != NO_ENTRY;
+}
+
+bool smr_addr_table_route(struct smr_addr_table *table,
+			  const struct smr_name *name, struct smr_route *route)
+{
+	route->mark = 0;
+	tables_lock();
+	for (uint32_t i = table->used ? *chain_of(table, name) : NO_ENTRY;
+	     i != NO_ENTRY && !route->mark; i = table->entries[i].next)
+		if (smr_name_equal(&table->entries[i].name, name))
+			*route = table->entries[i].route;
+	tables_unlock();
+	return route->mark;
 }

@@ -74,4 +74,8 @@ int smr_addr_table_lookup(struct smr_addr_table *table, fi_addr_t index,
 bool smr_addr_table_source(struct smr_addr_table *table,
 			   const struct smr_name *name, fi_addr_t *reported);
 
+/* Finds the route that was inserted with this name. False if there is none. */
+bool smr_addr_table_route(struct smr_addr_table *table,
+			  const struct smr_name *name, struct smr_route *route);
+
 #endif

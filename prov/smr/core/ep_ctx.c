@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/ep_ctx.h"
 
+#include "base/route.h"
+
 int smr_ep_ctx_check(const struct smr_ep_ctx *ctx)
 {
 	if (likely(ctx->state == SMR_EP_CTX_OPEN))
@@ -16,7 +18,7 @@ int smr_ep_ctx_check(const struct smr_ep_ctx *ctx)
 struct smr_transport *smr_ep_ctx_route(struct smr_ep_ctx *ctx,
 				       const struct smr_name *name)
 {
-	return ctx->transports[0];
+	return ctx->transports[smr_name_is_remote(name)];
 }
 
 int smr_ep_ctx_contact(struct smr_ep_ctx *ctx, const struct smr_name *name,
@@ -24,7 +26,8 @@ int smr_ep_ctx_contact(struct smr_ep_ctx *ctx, const struct smr_name *name,
 {
 	struct smr_transport *transport = smr_ep_ctx_route(ctx, name);
 
-	return transport->ops->contact(transport, name, deadline);
+	return transport ? transport->ops->contact(transport, name, deadline) :
+			   -FI_EADDRNOTAVAIL;
 }
 
 bool smr_ep_ctx_trywait(struct smr_ep_ctx *ctx)

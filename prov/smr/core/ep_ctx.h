@@ -54,10 +54,15 @@ struct smr_traffic {
 	uint64_t received_bytes;
 };
 
-/* RMA and atomic operations. */
+/* Counts for "smr top". The first two are of RMA and atomic operations. */
 struct smr_usage {
 	uint64_t accesses; /* begun here */
 	uint64_t served;   /* that peers sent here */
+
+	/* The part of all operations that went to other machines. */
+	uint64_t network_accesses;
+	uint64_t network_sent;
+	uint64_t network_sent_bytes;
 };
 
 enum smr_publish_stage {
@@ -146,6 +151,7 @@ struct smr_ep_ctx {
 	struct smr_journal journal;
 	struct smr_traffic past; /* of connections that have ended */
 	struct smr_usage usage;
+	uint32_t polls; /* so far, if there is a second transport */
 
 	struct smr_listener listener; /* holds our name */
 	struct smr_name alias;	      /* the source of its messages, if set */
@@ -176,10 +182,10 @@ static inline bool smr_ep_ctx_tx_is_full(const struct smr_ep_ctx *ctx)
 /* 0 for an open context; otherwise logs why it cannot be used. */
 int smr_ep_ctx_check(const struct smr_ep_ctx *ctx);
 
+/* The first transport drives the second: see poll_at_times. */
 static inline void smr_ep_ctx_progress(struct smr_ep_ctx *ctx)
 {
-	smr_foreach_transport(ctx, transport)
-		transport->ops->progress(transport);
+	ctx->transports[0]->ops->progress(ctx->transports[0]);
 }
 
 /* Needs no lock: see wake in struct smr_transport_ops. */
@@ -188,7 +194,7 @@ static inline void smr_ep_ctx_wake(struct smr_ep_ctx *ctx, bool always)
 	ctx->transports[0]->ops->wake(ctx->transports[0], always);
 }
 
-/* The transport by which the context reaches this name. */
+/* The transport by which the context reaches this name, or NULL. */
 struct smr_transport *smr_ep_ctx_route(struct smr_ep_ctx *ctx,
 				       const struct smr_name *name);
 

@@ -162,8 +162,10 @@ static void close_open_ctx(struct smr_ep_ctx *ctx)
 		stop_reporting(ctx, FI_RECV);
 	smr_triggers_cancel_all(ctx, FI_TRANSMIT | FI_RECV);
 	smr_unlock(held);
-	smr_foreach_transport(ctx, transport)
-		transport->ops->close(transport);
+	/* A later transport may use the first one until it has closed. */
+	for (int i = SMR_TRANSPORTS_MAX; i--;)
+		if (ctx->transports[i])
+			ctx->transports[i]->ops->close(ctx->transports[i]);
 
 	held = smr_lock(ctx->lock);
 	smr_messages_drop(ctx);

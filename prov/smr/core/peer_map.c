@@ -35,25 +35,33 @@ void smr_map_destroy(struct smr_map *map)
 	free(map->departed);
 }
 
+struct smr_peer *smr_map_find(struct smr_map *map, const struct smr_name *name)
+{
+	for (struct hash_node *node =
+		     hash_first(&map->by_name, smr_name_hash(name));
+	     node; node = hash_next(node)) {
+		struct smr_peer *peer = owner_of(node, struct smr_peer, node);
+
+		if (smr_name_equal(&peer->name, name))
+			return peer;
+	}
+	return NULL;
+}
+
 struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name)
 {
-	uint64_t hash = smr_name_hash(name);
-	struct smr_peer *peer;
+	struct smr_peer *peer = smr_map_find(map, name);
 
-	for (struct hash_node *node = hash_first(&map->by_name, hash); node;
-	     node = hash_next(node)) {
-		peer = owner_of(node, struct smr_peer, node);
-		if (smr_name_equal(&peer->name, name)) {
-			peer->refs++;
-			return peer;
-		}
+	if (peer) {
+		peer->refs++;
+		return peer;
 	}
 	peer = malloc(sizeof(*peer));
 	if (!peer)
 		return NULL;
 	*peer = (struct smr_peer){
 		.refs = 1, .reported = FI_ADDR_NOTAVAIL, .name = *name};
-	hash_insert(&map->by_name, &peer->node, hash);
+	hash_insert(&map->by_name, &peer->node, smr_name_hash(name));
 	dlist_append(&map->unlinked, &peer->entry);
 	return peer;
 }

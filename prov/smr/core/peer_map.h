@@ -41,6 +41,7 @@ struct smr_peer {
 	size_t context_count;
 
 	struct smr_name name;
+	const struct smr_route *route; /* of a remote peer that was connected */
 	struct hash_node node;
 	struct dlist entry;
 };
@@ -65,6 +66,8 @@ static inline bool smr_peer_is_awaited(const struct smr_peer *peer)
 
 void smr_map_init(struct smr_map *map);
 void smr_map_destroy(struct smr_map *map);
+
+struct smr_peer *smr_map_find(struct smr_map *map, const struct smr_name *name);
 
 /* Finds or adds a peer, and takes a reference. NULL without memory. */
 struct smr_peer *smr_map_get(struct smr_map *map, const struct smr_name *name);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/host.h"
 #include "core/stall.h"
 #include "mem/hmem/device.h"
 
@@ -138,7 +139,11 @@ static ALWAYS_INLINE int find_conn(struct smr_ep_ctx *ctx, fi_addr_t addr,
 		return err;
 	transport = peer->conn ? peer->conn->transport :
 				 smr_ep_ctx_route(ctx, &peer->name);
-	err = transport->ops->connect(transport, peer);
+	err = likely(transport) ?
+		      transport->ops->connect(transport, peer) :
+		      smr_host_refuse(&peer->name,
+				      "this endpoint is not on the "
+				      "network; " SMR_NETWORK_REMEDY);
 	*conn = peer->conn;
 	return err;
 }

@@ -53,12 +53,20 @@ struct smr_transport_ops {
 	/* Does a bounded amount of work. */
 	void (*progress)(struct smr_transport *transport);
 
+	/*
+	 * Only in the second transport, which is too slow to poll every time.
+	 * Makes progress if that is due, and returns after how many polls to
+	 * call again.
+	 */
+	unsigned (*poll_at_times)(struct smr_transport *transport);
+
 	/* After true, anything new makes wait_fd readable. */
 	bool (*trywait)(struct smr_transport *transport);
 
 	/*
-	 * From any thread: has the next progress fire the triggers, and makes
-	 * wait_fd readable if a thread sleeps, or if always is set.
+	 * Only in the first transport. From any thread: has the next progress
+	 * fire the triggers, and makes wait_fd readable if a thread sleeps, or
+	 * if always is set.
 	 */
 	void (*wake)(struct smr_transport *transport, bool always);
 

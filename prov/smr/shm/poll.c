@@ -217,6 +217,19 @@ static bool work_on(struct smr_conn *base)
 	return moved;
 }
 
+/* The countdown to a review serves the second transport too, at no cost. */
+static void count_down_for_both(struct smr_shm *shm)
+{
+	struct smr_ep_ctx *ctx = shm->base.ctx;
+	struct smr_transport *second = ctx->transports[1];
+	uint32_t polls = second->ops->poll_at_times(second);
+
+	ctx->polls += polls;
+	if (ctx->polls % REVIEW_POLLS < polls)
+		review(shm);
+	shm->polls_to_review = polls;
+}
+
 void smr_progress_rest(struct smr_shm *shm)
 {
 	if (unlikely(shm->base.ctx->state != SMR_EP_CTX_OPEN))
@@ -224,10 +237,12 @@ void smr_progress_rest(struct smr_shm *shm)
 	if (smr_bell_rang(shm->header))
 		answer_bells(shm);
 	smr_conns_work(&shm->base, WORK_BATCH, work_on);
-	if (shm->polls_to_review <= 1)
-		review(shm);
-	else
+	if (shm->polls_to_review > 1)
 		shm->polls_to_review--;
+	else if (shm->base.ctx->transports[1])
+		count_down_for_both(shm);
+	else
+		review(shm);
 }
 
 /* Makes every sender ring from now on, and finds what came without a ring. */

@@ -8,7 +8,7 @@
 #include "shm/method/method.h"
 #include "shm/setup/ctrl.h"
 
-static_assert(SMR_FIGURE_SAR + SMR_METHOD_COUNT == SMR_FIGURE_COUNT,
+static_assert(SMR_FIGURE_SAR + SMR_METHOD_COUNT == SMR_FIGURE_NETWORK,
 	      "each method has a figure, in the same order");
 
 struct snapshot {
@@ -119,6 +119,8 @@ static void note_traffic(uint64_t *figures, const struct smr_shm *shm)
 	figures[SMR_FIGURE_SERVED] = ctx->usage.served;
 	figures[SMR_FIGURE_INJECT] = usage->pooled;
 	figures[SMR_FIGURE_DIRECT] = usage->direct;
+	figures[SMR_FIGURE_NETWORK] =
+		ctx->usage.network_sent + ctx->usage.network_accesses;
 	for (int method = 0; method < SMR_METHOD_COUNT; method++)
 		figures[SMR_FIGURE_SAR + method] = usage->by_method[method];
 
@@ -163,8 +165,11 @@ void smr_snapshot_log(const struct smr_shm *shm)
 {
 	struct smr_traffic total = smr_ep_ctx_traffic(shm->base.ctx);
 	const struct smr_shm_usage *usage = &shm->usage;
-	struct smr_volume rest = {total.sent - usage->pooled_messages.messages,
-				  total.sent_bytes -
+	struct smr_volume network = {shm->base.ctx->usage.network_sent,
+				     shm->base.ctx->usage.network_sent_bytes};
+	struct smr_volume rest = {total.sent - network.messages -
+					  usage->pooled_messages.messages,
+				  total.sent_bytes - network.bytes -
 					  usage->pooled_messages.bytes};
 
 	for (int method = 0; method < SMR_METHOD_COUNT; method++) {
@@ -173,6 +178,7 @@ void smr_snapshot_log(const struct smr_shm *shm)
 		rest.messages -= usage->long_messages[method].messages;
 		rest.bytes -= usage->long_messages[method].bytes;
 	}
+	report_volume("network", network);
 	report_volume("inject", usage->pooled_messages);
 	report_volume("inline", rest);
 	smr_log_report("closed %" PRIu64 " %" PRIu64,

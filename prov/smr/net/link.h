@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A link is an ordered stream of packets to and from one remote endpoint. This
+ * file knows nothing of the endpoint's context, so the service thread can keep
+ * links alive while the application computes.
+ *
+ *	   A				   B
+ *	HELLO, requests...	--->	takes them in order of sequence
+ *				<---	HELLO, STATUS: more may be sent
+ *	PING, after silence	--->
+ *				<---	STATUS
+ *	BYE			--->
+ *				<---	BYE
+ *
+ * A link is OPEN from its first packet in either direction. It is CLOSED once
+ * either side has said BYE. It is DEAD after an error of the carrier, or when
+ * something has waited FI_SMR_NETWORK_TIMEOUT for a silent peer. It never opens
+ * again, since no later endpoint has the same secret.
+ *
+ * Invariant: packets are handed on exactly once and in the order of sending,
+ * and the requests that a receiver has not yet taken fit in one window.
+ */
+#ifndef SMR_NET_LINK_H
+#define SMR_NET_LINK_H
+
+#include "net/carrier.h"
+#include "net/packet.h"
+
+struct smr_net_conn;
+
+struct smr_net_link {
+	struct hash_node node;
+	struct dlist entry; /* in the open links, or else the ended ones */
+	struct dlist busy;  /* in the links that have a queue */
+	struct smr_net_conn *conn;
+	enum smr_conn_state state;
+	struct smr_route route; /* only the secret, until addr is known */
+	fi_addr_t addr;
+	int rank;
+
+	struct dlist queue; /* packets that the carrier has not accepted yet */
+	uint32_t next_out;
+	uint32_t sent;	/* the cost of our requests... */
+	uint32_t acked; /* ...and of those that the peer has taken */
+	uint32_t sends; /* posts that the carrier has */
+	uint8_t restraints_out;
+	bool said_hello;
+
+	struct dlist early; /* packets that overtook others, in order */
+	uint32_t next_in;
+	uint32_t consumed;
+	uint32_t reported; /* the last value of consumed that was sent */
+	uint8_t restraints_in;
+	bool heard_bye;
+
+	bool is_awaited; /* something of the context depends on the peer */
+	uint32_t silent_ticks;
+};
+
+struct smr_net_links {
+	struct smr_carrier carrier;
+	struct smr_route route; /* our own */
+	int rank;
+	struct hash_table by_secret;
+	struct dlist open;
+	struct dlist busy;
+	struct dlist forgotten; /* ended links that the context is done with */
+
+	/* News for the context, which it must read in this order. */
+	struct dlist inbox;
+	struct dlist pieces; /* that have completed */
+	struct dlist ended;
+
+	/* Returns -FI_ENOMEM to be given the packet again later. */
+	int (*deliver)(struct smr_net_links *links, struct smr_net_link *link,
+		       const struct smr_packet *packet);
+	uint64_t ticked_at;
+	uint64_t ticks;
+	size_t farewells; /* our BYEs that are not yet answered */
+	bool is_polling;
+	bool has_warned;
+};
+
+/* The caller then sets deliver. The route gets the carrier's address. */
+int smr_net_links_open(struct smr_net_links *links, struct fi_info *info,
+		       struct smr_route *route);
+void smr_net_links_destroy(struct smr_net_links *links);
+
+/*
+ * Reads the carrier once, and returns whether anything came. Only the context's
+ * progress may have packets delivered; other callers leave them in the inbox.
+ */
+bool smr_net_links_poll(struct smr_net_links *links, bool delivers);
+
+/* Pings silent peers and gives up on them. Does nothing between two ticks. */
+void smr_net_links_tick(struct smr_net_links *links, uint64_t now);
+
+/* Drops the inbox, for an endpoint that is closing. */
+void smr_net_links_drop_inbox(struct smr_net_links *links);
+
+static inline bool smr_net_links_have_news(const struct smr_net_links *links)
+{
+	return !dlist_empty(&links->inbox) || !dlist_empty(&links->pieces) ||
+	       !dlist_empty(&links->ended);
+}
+
+/* Reports a packet that is dropped. Only the first goes to standard error. */
+void smr_net_links_complain(struct smr_net_links *links, const char *fault);
+
+/* Finds or starts the link to an endpoint. NULL without memory. */
+struct smr_net_link *smr_net_link_get(struct smr_net_links *links,
+				      const struct smr_route *route);
+
+/* Starts a packet in a new buffer, which has room for a body. NULL if none. */
+struct smr_post *smr_net_link_compose(struct smr_net_links *links,
+				      const struct smr_packet_header *header,
+				      size_t body_len);
+
+/* Whether the window and the queue allow a request now. */
+bool smr_net_link_has_room(struct smr_net_links *links,
+			   struct smr_net_link *link);
+
+/* Sends a request now or not at all. Either way the buffer is used up. */
+int smr_net_link_request(struct smr_net_links *links, struct smr_net_link *link,
+			 struct smr_post *post);
+
+/* Sends any other packet, now or later. A NULL buffer ends the link. */
+void smr_net_link_queue(struct smr_net_links *links, struct smr_net_link *link,
+			struct smr_post *post);
+
+/* The same, for a packet that is only a header. */
+void smr_net_link_tell(struct smr_net_links *links, struct smr_net_link *link,
+		       const struct smr_packet_header *header);
+
+/* Posts a piece. Any error but -FI_EAGAIN ends the link. */
+int smr_net_link_post_piece(struct smr_net_links *links,
+			    struct smr_net_link *link, struct smr_post *post,
+			    uint64_t tag);
+
+void smr_net_link_close(struct smr_net_links *links, struct smr_net_link *link);
+
+/* Removes the peer of an ended link from the carrier's address vector. */
+void smr_net_link_forget_address(struct smr_net_links *links,
+				 struct smr_net_link *link);
+
+/* Declares the peer dead, and tells the user why. */
+void smr_net_link_fail(struct smr_net_links *links, struct smr_net_link *link,
+		       const char *reason);
+
+#endif
