@@ -156,15 +156,21 @@ static void name_host_dir(char *dir, size_t size, const char *host)
 	snprintf(dir, size, "/tmp/smr-hosts-%lx/%s", ft_board->run_id, host);
 }
 
+/* Open to all, as the rank may yet change its user. */
+static void make_host_dir(char *dir, size_t size, const char *host)
+{
+	name_host_dir(dir, size, host);
+	need((!mkdir(dir, 0700) || errno == EEXIST) && !chmod(dir, 01777),
+	     "make a directory under /tmp");
+}
+
 void ft_enter_host(int host)
 {
 	char dir[96], number[16];
 
-	name_host_dir(dir, sizeof(dir), "");
-	need(!mkdir(dir, 0700) || errno == EEXIST, "make a directory in /tmp");
 	snprintf(number, sizeof(number), "%d", host);
-	name_host_dir(dir, sizeof(dir), number);
-	need(!mkdir(dir, 0700) || errno == EEXIST, "make a directory in /tmp");
+	make_host_dir(dir, sizeof(dir), "");
+	make_host_dir(dir, sizeof(dir), number);
 	setenv("FI_SMR_DIR", dir, 1);
 	setenv("FI_SMR_NETWORK", "auto", 0);
 	setenv("FI_SMR_NETWORK_DOMAIN", "lo", 0);

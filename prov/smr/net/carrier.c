@@ -2,6 +2,7 @@
 /* The calls that smr makes on the network provider. */
 #include "net/carrier.h"
 
+#include <poll.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
 
@@ -12,6 +13,7 @@
 #define POSTED_PIECES 256
 #define POSTED_SENDS 1024
 #define SPARES_KEPT 32
+#define FALSE_ALARMS_MAX 3
 
 static const size_t packet_sizes[SMR_PACKET_SIZES] = {
 	512,
@@ -268,10 +270,30 @@ size_t smr_carrier_poll(struct smr_carrier *carrier,
 	count = fi_cq_read(carrier->cq, entries, SMR_CARRIER_BATCH);
 	if (count == -FI_EAVAIL)
 		return poll_error(carrier, done);
+	if (count > 0)
+		carrier->false_alarms = 0;
 	for (ssize_t i = 0; i < count; i++)
 		done[i] = take_back(carrier, entries[i].op_context,
 				    entries[i].len, 0);
 	return MAX(count, 0);
+}
+
+/*
+ * In libfabric 1.17, fi_trywait of the provider "net" leaves the descriptor
+ * readable after any completion. Only a blocking read clears it.
+ */
+static bool wait_fd_is_quiet(struct smr_carrier *carrier)
+{
+	struct pollfd query = {.fd = carrier->wait_fd, .events = POLLIN};
+	struct fi_cq_msg_entry none;
+
+	if (poll(&query, 1, 0) <= 0) {
+		carrier->false_alarms = 0;
+		return true;
+	}
+	if (++carrier->false_alarms >= FALSE_ALARMS_MAX)
+		fi_cq_sread(carrier->cq, &none, 0, NULL, 1);
+	return false;
 }
 
 bool smr_carrier_trywait(struct smr_carrier *carrier)
@@ -282,7 +304,8 @@ bool smr_carrier_trywait(struct smr_carrier *carrier)
 		return dlist_empty(&carrier->posted);
 	post_packet_buffers(carrier);
 	return carrier->wait_fd < 0 ||
-	       fi_trywait(carrier->fabric, &cq, 1) != -FI_EAGAIN;
+	       (fi_trywait(carrier->fabric, &cq, 1) != -FI_EAGAIN &&
+		wait_fd_is_quiet(carrier));
 }
 
 int smr_carrier_insert(struct smr_carrier *carrier,

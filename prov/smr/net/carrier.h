@@ -41,8 +41,9 @@ struct smr_carrier {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
-	struct fid_ep *ep; /* NULL once it is shut */
-	int wait_fd;	   /* -1 if the carrier has none */
+	struct fid_ep *ep;     /* NULL once it is shut */
+	int wait_fd;	       /* -1 if the carrier has none */
+	unsigned false_alarms; /* of wait_fd, in a row */
 	size_t packet_max;
 	uint64_t tag_mask;
 	uint64_t next_key;

@@ -2,6 +2,9 @@
 /* The life of a connection to a remote peer. */
 #include "net/conn_mgr.h"
 
+#include <sys/epoll.h>
+
+#include "base/fd.h"
 #include "base/route.h"
 #include "core/conn_work.h"
 #include "net/message.h"
@@ -13,7 +16,7 @@
 
 /* The pieces that a peer sent before it closed may complete after its BYE. */
 #define TICKS_TO_CANCEL 2
-#define TICKS_TO_SHUT 15
+#define TICKS_TO_SHUT 6
 
 static enum smr_conn_state conn_state(const struct smr_conn *base)
 {
@@ -209,6 +212,9 @@ static void shut(struct smr_net *net)
 {
 	smr_tell_user("the carrier still holds a buffer for a lost peer, so "
 		      "this endpoint leaves the network; restart the job");
+	/* Its last errors would end every sleep. */
+	epoll_ctl(smr_fd_own(net->base.wait_fd), EPOLL_CTL_DEL,
+		  net->links.carrier.wait_fd, NULL);
 	smr_carrier_shut(&net->links.carrier);
 	dlist_foreach(&net->links.open, struct smr_net_link, link, entry)
 		smr_net_link_fail(&net->links, link, "the carrier is closed");
