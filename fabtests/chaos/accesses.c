@@ -28,10 +28,17 @@ struct counter_user {
 	unsigned learnt_from; /* the peer's incarnation before the last fetch */
 };
 
-static char windows[SEATS][LONGEST];
-static uint64_t counters[SEATS][COUNTERS];
+static char windows[GENERATIONS * SEATS][LONGEST];
+static uint64_t counters[GENERATIONS * SEATS][COUNTERS];
 static struct window_user window_users[SEATS];
 static struct counter_user counter_users[SEATS];
+
+/* Across hosts, a predecessor's last access may still be on its way. */
+static uint64_t own_index(void)
+{
+	return self.seat +
+	       (across_hosts() ? self.incarnation % GENERATIONS * SEATS : 0);
+}
 
 void accesses_prepare(void)
 {
@@ -73,9 +80,8 @@ static void window_done(struct task *task, const struct ft_done *done)
 bool access_memory(int peer)
 {
 	struct window_user *user = &window_users[peer];
-	struct ft_op op = {.peer = self.addrs[peer],
-			   .context = user,
-			   .addr = (uint64_t) self.seat * LONGEST,
+	struct ft_op op = {.context = user,
+			   .addr = own_index() * LONGEST,
 			   .key = WINDOWS_KEY};
 
 	if (user->task.pending)
@@ -91,6 +97,7 @@ bool access_memory(int peer)
 	ft_fill(op.buf, op.len, user->seed + user->written);
 	user->task.done = window_done;
 	transmit_begin(&user->task, peer);
+	op.peer = self.addrs[peer];
 	if (transmit_end(
 		    &user->task,
 		    (user->written ? ft_try_read : ft_try_write)(self.ep, &op)))
@@ -143,6 +150,6 @@ bool access_counters(int peer)
 		&user->task,
 		fi_fetch_atomic(self.ep->fid, ones, counters_in_use(peer), NULL,
 				user->results, NULL, self.addrs[peer],
-				self.seat * sizeof(counters[0]), COUNTERS_KEY,
+				own_index() * sizeof(counters[0]), COUNTERS_KEY,
 				FI_UINT64, FI_SUM, user));
 }

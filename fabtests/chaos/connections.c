@@ -79,7 +79,7 @@ bool connection_place(int peer)
 	struct plan *plan = &placed.plan;
 	char name[FT_NAME_SIZE];
 
-	if (placed.ep)
+	if (placed.ep || peer % ft_hosts != self.seat % ft_hosts)
 		return false;
 	line_open(&placed, NULL);
 	*plan = (struct plan){.seat = self.seat,

@@ -15,8 +15,15 @@
 #define STORE(word, v) atomic_store_explicit(&(word), v, memory_order_seq_cst)
 #define ADD(word, v) atomic_fetch_add_explicit(&(word), v, memory_order_seq_cst)
 
-/* A seat is a name, held by one incarnation after another. */
+/*
+ * A seat is a name, held by one incarnation after another. Across hosts, each
+ * incarnation has an address of its own instead, which it puts in the ledger.
+ * What it sent may then arrive after its successor's messages, or never.
+ */
 #define SEATS 5
+
+/* No two incarnations that are this far apart are in play at once. */
+#define GENERATIONS 8
 
 /* A seat's phase is its incarnation * STAGES + its stage, and only grows. */
 enum stage {
@@ -34,6 +41,8 @@ enum order {
 
 struct seat {
 	atomic_uint phase;
+	atomic_uint published; /* 1 + the last incarnation to give an address */
+	char addresses[GENERATIONS][64];
 	atomic_int order;
 	atomic_bool forking;
 	atomic_uint hushed;  /* the last calm in which its operations ended */

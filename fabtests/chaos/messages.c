@@ -148,7 +148,7 @@ bool message_send(int peer, enum kind kind, bool roll_call)
 		free(send->buf);
 		return false;
 	}
-	record->last = incarnation_of(peer);
+	record->last = across_hosts() ? record->first : incarnation_of(peer);
 	STORE(record->fate, POSTED);
 	return true;
 }
@@ -200,14 +200,17 @@ static bool may_be_missing(struct record *record, int from)
 {
 	enum fate fate = LOAD(record->fate);
 
-	if (fate != SUCCEEDED && may_have_ended(from, record->sender))
+	if ((fate != SUCCEEDED || across_hosts()) &&
+	    may_have_ended(from, record->sender))
 		return true;
 	return fate != POSTING && (record->first != self.incarnation ||
 				   record->last != self.incarnation);
 }
 
-static void check_payload(const struct receive *receive, size_t len)
+static void check_payload(const struct receive *receive,
+			  const struct record *record)
 {
+	size_t len = record->len;
 	const struct ft_done *done = &receive->done;
 	size_t fits = len < receive->room ? len : receive->room;
 	int from = sender_of(done->data);
@@ -218,6 +221,7 @@ static void check_payload(const struct receive *receive, size_t len)
 	ft_verify(receive->buf, fits, done->data);
 	ft_verify_blank(receive->buf + receive->room, GUARD);
 	if (!done->err && self.ep->info->caps & FI_SOURCE &&
+	    (!across_hosts() || record->sender == self.known[from]) &&
 	    receive->removals == self.removals && self.removals % 2 == 0)
 		FT_EQ(done->source, self.addrs[from]);
 	ADD(ledger->tallies[MESSAGES], 1);
@@ -237,6 +241,9 @@ static void account_for(const struct receive *receive, enum kind kind)
 	FT_EQ(receive->done.data, identify(from, self.seat, kind, number));
 	stream = &ledger->streams[from][self.seat][kind];
 	head = LOAD(stream->head);
+	if (across_hosts() && (int) (number - head) < 0 &&
+	    may_have_ended(from, record_at(stream, number)->sender))
+		return;
 	if (number - head >= LOAD(stream->tail) - head)
 		FT_FAIL("message %u of kind %d from seat %d came twice or late",
 			number, kind, from);
@@ -250,7 +257,7 @@ static void account_for(const struct receive *receive, enum kind kind)
 	if (receive->done.err == FI_ECONNRESET)
 		FT_CHECK(may_be_missing(record, from));
 	else
-		check_payload(receive, record->len);
+		check_payload(receive, record);
 	heard_from[from] = record->sender * STAGES + UP;
 	STORE(stream->head, number + 1);
 }
@@ -259,6 +266,14 @@ static void check(const struct receive *receive, enum kind kind)
 {
 	if (receive->done.flags & FI_REMOTE_CQ_DATA) {
 		account_for(receive, kind);
+		return;
+	}
+	if (across_hosts()) {
+		FT_CHECK(receive->done.err == FI_ECONNRESET ||
+			 receive->done.err == FI_ECANCELED);
+		FT_EQ(kind, DIRECTED);
+		FT_CHECK(may_have_ended(receive->task.peer,
+					receive->task.incarnation));
 		return;
 	}
 	/* Only the death of its peer ends a receive without a message. */
@@ -305,7 +320,8 @@ static void post_receive(enum kind kind, int peer)
 	if (!receive->buf)
 		receive->buf = malloc(LONGEST + GUARD);
 	FT_CHECK(receive->buf);
-	receive->task = (struct task){receive_done, true, peer, 0};
+	receive->task =
+		(struct task){receive_done, true, peer, self.known[peer]};
 	receive->lane = lane;
 	receive->room = pick(16) ? LONGEST : pick_length();
 	receive->heard_from = heard_from[peer];
@@ -319,6 +335,15 @@ static void post_receive(enum kind kind, int peer)
 		      .flags = kind == CLAIMED ? FI_CLAIM : 0,
 		      .context = receive, .untagged = kind == UNTAGGED,
 		      .tag = kind)));
+}
+
+void messages_cancel(int peer)
+{
+	struct lane *lane = &lanes[DIRECTED][peer];
+
+	for (int i = 0; i < LANE_DEPTH; i++)
+		if (lane->receives[i].task.pending)
+			fi_cancel(&self.ep->fid->fid, &lane->receives[i]);
 }
 
 static void peek_done(struct task *task, const struct ft_done *done)

@@ -3,6 +3,7 @@
  * Workers mix all operations and floods while they are killed, stopped and
  * restarted. After each storm comes a calm, in which everything must be
  * accounted for. It lasts until both FT_SECONDS and FT_KILLS have been reached.
+ * With -H, the workers are spread over that many hosts.
  */
 #include "chaos/monkey.h"
 #include "harness/child.h"

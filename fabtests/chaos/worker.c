@@ -5,10 +5,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "buffers.h"
 #include "harness/child.h"
+#include "harness/sandbox.h"
 
 #define CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_FENCE)
@@ -41,12 +43,42 @@ size_t pick_length(void)
 	return pick(pick(32) ? limits[pick(FT_COUNT(limits))] : LONGEST + 1);
 }
 
+static void insert(int peer)
+{
+	self.addrs[peer] = ft_insert(self.ep, self.names[peer]);
+}
+
+static void read_address(int peer)
+{
+	struct seat *seat = &ledger->seats[peer];
+
+	while (!LOAD(seat->published))
+		ft_sleep_ms(1);
+	self.known[peer] = LOAD(seat->published) - 1;
+	memcpy(self.names[peer],
+	       seat->addresses[self.known[peer] % GENERATIONS], FT_NAME_SIZE);
+}
+
+/* Across hosts, turns from a seat's last address to its present one. */
+static void follow(int peer)
+{
+	if (!across_hosts() ||
+	    LOAD(ledger->seats[peer].published) == self.known[peer] + 1)
+		return;
+	messages_cancel(peer);
+	FT_OK(fi_av_remove(self.ep->av, &self.addrs[peer], 1, 0));
+	read_address(peer);
+	insert(peer);
+	self.removals += 2;
+}
+
 void transmit_begin(struct task *task, int peer)
 {
 	unsigned phase = phase_of(peer);
 
+	follow(peer);
 	task->peer = peer;
-	task->incarnation = phase / STAGES;
+	task->incarnation = across_hosts() ? self.known[peer] : phase / STAGES;
 	if (!attempts[peer].retrying)
 		attempts[peer].phase = phase;
 }
@@ -114,14 +146,6 @@ static void name_seat(char name[FT_NAME_SIZE], int seat)
 
 	snprintf(label, sizeof(label), "seat%d", seat);
 	ft_name(name, label);
-}
-
-static void insert(int peer)
-{
-	char name[FT_NAME_SIZE];
-
-	name_seat(name, peer);
-	self.addrs[peer] = ft_insert(self.ep, name);
 }
 
 static bool send_message(int peer)
@@ -269,6 +293,9 @@ static void choose_settings(void)
 		setenv("FI_SMR_UNEXPECTED_LIMIT", pick(2) ? "300k" : "4M", 1);
 	if (self.seat && !pick(6))
 		setenv("FI_SMR_DISABLE_CMA", "1", 1);
+	if (across_hosts())
+		ft_enter_host(self.seat % ft_hosts);
+	setenv("FI_SMR_NETWORK_TIMEOUT", "3", 0);
 }
 
 /* A child holds its parent's name until it first runs. */
@@ -286,6 +313,30 @@ static void claim_name(void)
 	STORE(seat->forking, false);
 }
 
+static void publish_address(void)
+{
+	struct seat *seat = &ledger->seats[self.seat];
+	size_t len = FT_NAME_SIZE;
+
+	FT_OK(fi_getname(&self.ep->fid->fid,
+			 seat->addresses[self.incarnation % GENERATIONS],
+			 &len));
+	STORE(seat->published, self.incarnation + 1);
+}
+
+static void meet_peers(void)
+{
+	if (across_hosts())
+		publish_address();
+	for (int peer = 0; peer < SEATS; peer++) {
+		if (across_hosts())
+			read_address(peer);
+		else
+			name_seat(self.names[peer], peer);
+		insert(peer);
+	}
+}
+
 static void take_seat(void)
 {
 	unsigned starting = self.incarnation * STAGES + STARTING;
@@ -299,15 +350,15 @@ static void take_seat(void)
 	self.ep = ft_open(.caps = caps, .threading = threading,
 			  .progress = progress, .order = FI_ORDER_SAS,
 			  .wait = FI_WAIT_FD, .disabled = true);
-	claim_name();
+	if (!across_hosts())
+		claim_name();
 	accesses_prepare();
 	connections_prepare();
 	FT_OK(fi_enable(self.ep->fid));
 	FT_OK(fi_control(&self.ep->tx.fid->fid, FI_GETWAIT, &wait_fds[0].fd));
 	FT_OK(fi_control(&self.ep->rx.fid->fid, FI_GETWAIT, &wait_fds[1].fd));
 	wait_fds[0].events = wait_fds[1].events = POLLIN;
-	for (int peer = 0; peer < SEATS; peer++)
-		insert(peer);
+	meet_peers();
 	atomic_compare_exchange_strong_explicit(
 		&ledger->seats[self.seat].phase, &starting, starting + UP,
 		memory_order_seq_cst, memory_order_seq_cst);

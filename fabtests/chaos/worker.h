@@ -25,11 +25,18 @@ struct worker {
 	uint64_t random;
 	struct ft_ep *ep;
 	fi_addr_t addrs[SEATS];
-	unsigned removals;  /* odd while addresses are out of the vector */
-	unsigned transmits; /* that have yet to complete */
+	char names[SEATS][FT_NAME_SIZE];
+	unsigned known[SEATS]; /* across hosts: the incarnation of each name */
+	unsigned removals;     /* odd while addresses are out of the vector */
+	unsigned transmits;    /* that have yet to complete */
 };
 
 extern struct worker self;
+
+static inline bool across_hosts(void)
+{
+	return ft_hosts > 1;
+}
 
 /* The body of the process. */
 void worker_run(long seat);
@@ -50,6 +57,9 @@ bool access_memory(int peer);
 bool access_counters(int peer);
 bool connection_place(int peer);
 bool connections_tend(void);
+
+/* Takes back the receives that are directed at a seat. */
+void messages_cancel(int peer);
 
 /* Whether all that was sent here is accounted for. */
 bool messages_are_settled(void);

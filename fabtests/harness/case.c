@@ -43,7 +43,7 @@ const struct ft_variant ft_every_method[] = {
 	{0},
 };
 
-int ft_rank, ft_ranks;
+int ft_rank, ft_ranks, ft_hosts;
 long ft_arg;
 const char *ft_provider = "smr";
 
@@ -51,7 +51,7 @@ static struct {
 	bool list;
 	int rounds, timeout_s, hosts;
 	char **patterns;
-} command = {.rounds = 1};
+} command = {.rounds = 1, .hosts = 1};
 
 static int tally[VERDICTS];
 static sigset_t awaited_signals;
@@ -72,16 +72,14 @@ static void export_settings(const char *settings)
 
 static void run_rank(const struct ft_case *test, const char *variant_env)
 {
-	int hosts = test->hosts ? test->hosts : command.hosts;
-
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	/* Lets the ranks use CMA on each other where Yama restricts it. */
 	prctl(PR_SET_PTRACER, getppid());
 	sigprocmask(SIG_UNBLOCK, &awaited_signals, NULL);
 	export_settings(test->env);
 	export_settings(variant_env);
-	if (hosts > 1)
-		ft_enter_host(ft_rank % hosts);
+	if (ft_hosts > 1)
+		ft_enter_host(ft_rank % ft_hosts);
 	ft_mark("start");
 	test->run();
 	ft_mark("end of the case");
@@ -188,6 +186,7 @@ static void run_case(const struct ft_case *test, const char *name,
 	double start = ft_now_ms();
 
 	ft_ranks = test->ranks ? test->ranks : DEFAULT_RANKS;
+	ft_hosts = test->hosts ? test->hosts : command.hosts;
 	ft_arg = test->arg;
 	ft_board_open();
 	pid_t group = start_ranks(test, variant_env);
@@ -250,7 +249,8 @@ static bool parse_command(int argc, char **argv)
 			return false;
 	}
 	command.patterns = argv + optind;
-	return command.rounds > 0 && command.timeout_s >= 0;
+	return command.rounds > 0 && command.hosts > 0 &&
+	       command.timeout_s >= 0;
 }
 
 /* Loading takes libfabric a tenth of a second, which no rank need repeat. */

@@ -30,7 +30,7 @@ struct ft_case {
 extern const struct ft_variant ft_cma_on_off[];
 extern const struct ft_variant ft_every_method[];
 
-extern int ft_rank, ft_ranks;
+extern int ft_rank, ft_ranks, ft_hosts;
 extern long ft_arg;
 extern const char *ft_provider;
 

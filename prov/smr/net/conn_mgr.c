@@ -145,11 +145,15 @@ int smr_net_connect(struct smr_transport *transport, struct smr_peer *peer)
 	struct smr_net_link *link;
 	int err;
 
-	if (likely(peer->conn))
-		return 0;
-	smr_net_lock(net);
-	err = reach(net, &peer->name, &link);
-	smr_net_unlock(net);
+	if (likely(peer->conn)) {
+		err = conn_state(peer->conn) == SMR_CONN_OPEN ?
+			      0 :
+			      -FI_ECONNREFUSED;
+	} else {
+		smr_net_lock(net);
+		err = reach(net, &peer->name, &link);
+		smr_net_unlock(net);
+	}
 	if (err != -FI_ECONNREFUSED)
 		return err;
 	SMR_WARN(EP_DATA, "%s has closed or is lost\n", peer->name.text);

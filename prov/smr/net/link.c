@@ -241,7 +241,7 @@ int smr_net_link_request(struct smr_net_links *links, struct smr_net_link *link,
 		smr_carrier_put_packet(&links->carrier, post);
 	else
 		link->sent += cost;
-	return err && err != -FI_EAGAIN ? -FI_EHOSTUNREACH : err;
+	return err ? -FI_EAGAIN : 0;
 }
 
 int smr_net_link_post_piece(struct smr_net_links *links,

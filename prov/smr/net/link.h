@@ -120,7 +120,8 @@ struct smr_post *smr_net_link_compose(struct smr_net_links *links,
 bool smr_net_link_has_room(struct smr_net_links *links,
 			   struct smr_net_link *link);
 
-/* Sends a request now or not at all. Either way the buffer is used up. */
+/* Sends a request now, or gives -FI_EAGAIN. Either way the buffer is used up.
+ */
 int smr_net_link_request(struct smr_net_links *links, struct smr_net_link *link,
 			 struct smr_post *post);
 

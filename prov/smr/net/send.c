@@ -154,9 +154,9 @@ static int send_locked(struct smr_net_conn *conn,
 	uint8_t flags = flags_of(conn, request);
 	int err;
 
+	/* If the link has just ended, the next try is refused for good. */
 	if (!smr_net_link_has_room(&conn->net->links, conn->link))
-		return conn->link->state == SMR_CONN_OPEN ? -FI_EAGAIN :
-							    -SMR_EGONE;
+		return -FI_EAGAIN;
 	if (smr_request_is_access(request)) {
 		if (conn->base.accesses >= ACCESSES_MAX)
 			return -FI_EAGAIN;
