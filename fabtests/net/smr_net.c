@@ -295,6 +295,6 @@ static const struct ft_case cases[] = {
 
 int main(int argc, char **argv)
 {
-	setenv("FI_PROVIDER_PATH", PLUGIN_DIRS, 0);
+	setenv("FI_PROVIDER_PATH", PLUGIN_DIR, 0);
 	return ft_main(argc, argv, cases, FT_COUNT(cases));
 }

@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 int fi_log_enabled(const struct fi_provider *prov, enum fi_log_level level,
 		   enum fi_log_subsys subsys)
 {
-	return 1;
+	return prov == &smr_provider;
 }
 
 void fi_log(const struct fi_provider *prov, enum fi_log_level level,

@@ -105,7 +105,7 @@ static void take(struct smr_net_link *link, const uint8_t *bytes, size_t len)
 
 	if (smr_packet_parse(&packet, bytes, len))
 		return;
-	RIG_CHECK(packet.payload + packet.payload_len == bytes + len);
+	RIG_CHECK(packet.payload + packet.payload_len <= bytes + len);
 	if (packet.header.kind < SMR_PACKET_HELLO)
 		RIG_CHECK(!smr_net_deliver(&net->links, link, &packet));
 }

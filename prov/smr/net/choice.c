@@ -36,7 +36,8 @@ static struct fi_info *query(const char *name)
 
 	if (!hints)
 		return NULL;
-	hints->caps = FI_MSG | FI_TAGGED; /* FI_REMOTE_COMM would hide loopback */
+	hints->caps =
+		FI_MSG | FI_TAGGED; /* FI_REMOTE_COMM would hide loopback */
 	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;

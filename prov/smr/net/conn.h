@@ -3,7 +3,7 @@
 #ifndef SMR_NET_CONN_H
 #define SMR_NET_CONN_H
 
-#include "net/link.h"
+#include "net/links.h"
 
 struct smr_net {
 	struct smr_transport base;

@@ -249,8 +249,7 @@ static bool end_conns(struct smr_net *net)
 	if (!dlist_empty(&links->inbox))
 		return false;
 	dlist_foreach(&links->ended, struct smr_net_link, link, entry) {
-		dlist_remove(&link->entry);
-		dlist_append(&links->forgotten, &link->entry);
+		smr_net_links_retire(links, link);
 		if (!link->conn)
 			continue;
 		link->conn->ended_at = links->ticks;

@@ -26,6 +26,10 @@
 #include "net/carrier.h"
 #include "net/packet.h"
 
+/* A request costs its length and a little more, so short ones count too. */
+#define SMR_NET_WINDOW ((uint32_t) 512 * 1024)
+#define SMR_NET_PACKET_COST 192
+
 struct smr_net_conn;
 
 struct smr_net_link {
@@ -81,33 +85,22 @@ struct smr_net_links {
 	bool has_warned;
 };
 
-/* The caller then sets deliver. The route gets the carrier's address. */
-int smr_net_links_open(struct smr_net_links *links, struct fi_info *info,
-		       struct smr_route *route);
-void smr_net_links_destroy(struct smr_net_links *links);
-
-/*
- * Reads the carrier once, and returns whether anything came. Only the context's
- * progress may have packets delivered; other callers leave them in the inbox.
- */
-bool smr_net_links_poll(struct smr_net_links *links, bool delivers);
-
-/* Pings silent peers and gives up on them. Does nothing between two ticks. */
-void smr_net_links_tick(struct smr_net_links *links, uint64_t now);
-
-/* Drops the inbox, for an endpoint that is closing. */
-void smr_net_links_drop_inbox(struct smr_net_links *links);
-
-static inline bool smr_net_links_have_news(const struct smr_net_links *links)
+static inline uint32_t smr_net_cost_of(size_t payload_len)
 {
-	return !dlist_empty(&links->inbox) || !dlist_empty(&links->pieces) ||
-	       !dlist_empty(&links->ended);
+	return SMR_NET_PACKET_COST + (uint32_t) payload_len;
 }
 
-/* Reports a packet that is dropped. Only the first goes to standard error. */
-void smr_net_links_complain(struct smr_net_links *links, const char *fault);
+/* Finds a link, or adds one that has no route yet. NULL without memory. */
+struct smr_net_link *smr_net_link_find(struct smr_net_links *links,
+				       uint64_t secret);
 
-/* Finds or starts the link to an endpoint. NULL without memory. */
+/* Does nothing if it has one. A route that the carrier refuses ends the link.
+ */
+void smr_net_link_learn_route(struct smr_net_links *links,
+			      struct smr_net_link *link,
+			      const struct smr_route *route);
+
+/* Does both of those. */
 struct smr_net_link *smr_net_link_get(struct smr_net_links *links,
 				      const struct smr_route *route);
 
@@ -116,14 +109,17 @@ struct smr_post *smr_net_link_compose(struct smr_net_links *links,
 				      const struct smr_packet_header *header,
 				      size_t body_len);
 
-/* Whether the window and the queue allow a request now. */
+/*
+ * Whether the window and the queue allow a request now. The header of a long
+ * request may wait for the next poll, to share a message with others.
+ */
 bool smr_net_link_has_room(struct smr_net_links *links,
-			   struct smr_net_link *link);
+			   struct smr_net_link *link, bool may_wait);
 
-/* Sends a request now, or gives -FI_EAGAIN. Either way the buffer is used up.
+/* Takes a request, or gives -FI_EAGAIN. Either way the buffer is used up.
  */
 int smr_net_link_request(struct smr_net_links *links, struct smr_net_link *link,
-			 struct smr_post *post);
+			 struct smr_post *post, bool may_wait);
 
 /* Sends any other packet, now or later. A NULL buffer ends the link. */
 void smr_net_link_queue(struct smr_net_links *links, struct smr_net_link *link,
@@ -132,6 +128,18 @@ void smr_net_link_queue(struct smr_net_links *links, struct smr_net_link *link,
 /* The same, for a packet that is only a header. */
 void smr_net_link_tell(struct smr_net_links *links, struct smr_net_link *link,
 		       const struct smr_packet_header *header);
+
+void smr_net_link_signal(struct smr_net_links *links, struct smr_net_link *link,
+			 enum smr_packet_kind kind);
+
+/* Sends as much of the queue as the carrier accepts, or drops all of it. */
+void smr_net_link_flush(struct smr_net_links *links, struct smr_net_link *link);
+void smr_net_link_drop_queue(struct smr_net_links *links,
+			     struct smr_net_link *link);
+
+/* Stops waiting for the peer's BYE. */
+void smr_net_link_end_farewell(struct smr_net_links *links,
+			       struct smr_net_link *link);
 
 /* Posts a piece. Any error but -FI_EAGAIN ends the link. */
 int smr_net_link_post_piece(struct smr_net_links *links,

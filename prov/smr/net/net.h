@@ -6,7 +6,7 @@
  *	choice		which provider is the carrier
  *	carrier		calls on that provider
  *	packet		what is sent, and how it is checked
- *	link		order, flow control and signs of life
+ *	link, links	order, flow control and signs of life
  *	pieces		long payloads
  *	send, op	our operations
  *	message, rma_target	the peer's operations

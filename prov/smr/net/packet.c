@@ -137,6 +137,13 @@ const char *smr_packet_parse(struct smr_packet *packet, const void *bytes,
 	if (len < sizeof(*header))
 		return "is shorter than a header";
 	memcpy(header, bytes, sizeof(*header));
+	if (header->words) {
+		size_t size = header->words * sizeof(uint64_t);
+
+		if (size < sizeof(*header) || size >= len)
+			return BAD_LENGTH;
+		len = size;
+	}
 	packet->payload = (const uint8_t *) bytes + sizeof(*header);
 	packet->payload_len = len - sizeof(*header);
 	if (header->version != SMR_PACKET_VERSION)

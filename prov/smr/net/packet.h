@@ -2,7 +2,8 @@
 /*
  * What two endpoints send each other over the carrier. A packet is a header,
  * the spans of an RMA or atomic operation, and a payload. Numbers are in the
- * machine's byte order, so both machines must have the same one.
+ * machine's byte order, so both machines must have the same one. Several short
+ * packets may share one message of the carrier.
  */
 #ifndef SMR_NET_PACKET_H
 #define SMR_NET_PACKET_H
@@ -54,8 +55,8 @@ struct smr_packet_header {
 	uint8_t span_count;
 	uint8_t datatype;
 	uint8_t atomic_op;
-	uint8_t unused;
-	uint32_t id; /* of the operation, on the side that has it open */
+	uint8_t words; /* its size / 8 if another packet follows it, else 0 */
+	uint32_t id;   /* of the operation, on the side that has it open */
 	union {
 		uint32_t error;	  /* DONE */
 		uint32_t read_id; /* READY: the id to put in each GET */
@@ -87,7 +88,10 @@ static inline bool smr_packet_is_request(const struct smr_packet_header *header)
 	return header->kind <= SMR_OP_ATOMIC;
 }
 
-/* Returns NULL, or says what is wrong with the packet. */
+/*
+ * Reads the first packet of a message, which ends where its payload does.
+ * Returns NULL, or says what is wrong with it.
+ */
 const char *smr_packet_parse(struct smr_packet *packet, const void *bytes,
 			     size_t len);
 

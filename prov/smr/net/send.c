@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A request goes to the carrier during the call, or is refused. So no message
- * that has completed waits here for the application to poll again.
+ * A short request goes to the carrier during the call, or is refused. So no
+ * message that has completed waits here for the application to poll again.
  */
 #include "net/send.h"
 
@@ -91,6 +91,12 @@ static struct smr_post *compose(struct smr_net_conn *conn,
 	return post;
 }
 
+/* A long request cannot end without a poll, nor soon if others are open. */
+static bool may_wait(const struct smr_net_conn *conn, uint8_t flags)
+{
+	return flags & SMR_PACKET_LONG && conn->base.awaiting;
+}
+
 static int transmit(struct smr_net_conn *conn,
 		    const struct smr_request *request, uint8_t flags,
 		    uint32_t id)
@@ -108,8 +114,8 @@ static int transmit(struct smr_net_conn *conn,
 	};
 	struct smr_post *post = compose(conn, &header, request);
 
-	return post ? smr_net_link_request(&conn->net->links, conn->link,
-					   post) :
+	return post ? smr_net_link_request(&conn->net->links, conn->link, post,
+					   may_wait(conn, flags)) :
 		      smr_out_of_memory("a packet");
 }
 
@@ -125,11 +131,15 @@ static int send_awaited(struct smr_net_conn *conn,
 	if (op->is_long && request->payload.len)
 		smr_buf_from_list(&op->push.source, &request->payload);
 	err = transmit(conn, request, flags, op->id);
-	if (err)
+	if (err) {
 		smr_net_op_destroy(op);
-	else
-		smr_net_op_launch(op);
-	return err;
+		return err;
+	}
+	/* Another thread may be asleep, and this one may not poll. */
+	if (may_wait(conn, flags))
+		smr_conn_schedule(&conn->base);
+	smr_net_op_launch(op);
+	return 0;
 }
 
 static void count(struct smr_conn *conn, const struct smr_request *request)
@@ -155,7 +165,8 @@ static int send_locked(struct smr_net_conn *conn,
 	int err;
 
 	/* If the link has just ended, the next try is refused for good. */
-	if (!smr_net_link_has_room(&conn->net->links, conn->link))
+	if (!smr_net_link_has_room(&conn->net->links, conn->link,
+				   may_wait(conn, flags)))
 		return -FI_EAGAIN;
 	if (smr_request_is_access(request)) {
 		if (conn->base.accesses >= ACCESSES_MAX)
