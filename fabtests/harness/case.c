@@ -256,11 +256,13 @@ static bool parse_command(int argc, char **argv)
 /* Loading takes libfabric a tenth of a second, which no rank need repeat. */
 static void load_providers(void)
 {
+	const char *carrier = getenv("FI_SMR_NETWORK");
 	struct fi_param *params;
 	int count;
 
 	setenv("FI_PROVIDER_PATH", FT_PLUGIN_DIR, 0);
-	setenv("FI_PROVIDER", ft_provider, 1);
+	/* A layered carrier needs the list that the caller has given. */
+	setenv("FI_PROVIDER", ft_provider, !carrier || !strchr(carrier, ';'));
 	if (!fi_getparams(&params, &count))
 		fi_freeparams(params);
 }

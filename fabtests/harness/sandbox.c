@@ -164,6 +164,17 @@ static void make_host_dir(char *dir, size_t size, const char *host)
 	     "make a directory under /tmp");
 }
 
+#if FT_ADDRESS_SANITIZER
+__attribute__((visibility("default"))) const char *
+__lsan_default_suppressions(void);
+
+/* libfabric 1.17's tcp endpoints leak an fi_info with each connection. */
+const char *__lsan_default_suppressions(void)
+{
+	return getenv("FI_SMR_NETWORK_DOMAIN") ? "leak:libfabric.so" : "";
+}
+#endif
+
 void ft_enter_host(int host)
 {
 	char dir[96], number[16];

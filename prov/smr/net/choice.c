@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <strings.h>
 
-#include "base/fd.h"
 #include "base/launcher.h"
 #include "base/settings.h"
 #include "net/packet.h"
@@ -96,6 +95,27 @@ static struct fi_info *find(const char *name)
 	return best;
 }
 
+/* A layered provider cannot open while FI_PROVIDER hides its base. */
+static struct fi_info *find_default(const char *name)
+{
+	struct fi_info *info = find(name);
+	int base = (int) strcspn(name, ";");
+	struct fid_fabric *fabric;
+
+	if (!info || !name[base])
+		return info;
+	if (!fi_fabric(info->fabric_attr, &fabric, NULL)) {
+		fi_close(&fabric->fid);
+		return info;
+	}
+	if (smr_launcher_rank() <= 0)
+		smr_tell_user("cannot use %s, so a slower network may be "
+			      "taken; set FI_PROVIDER='smr,%.*s;smr'",
+			      name, base, name);
+	fi_freeinfo(info);
+	return NULL;
+}
+
 static void explain_failure(const char *name)
 {
 	const char *domain = smr_settings.network_domain;
@@ -120,7 +140,7 @@ static void choose(void)
 		return;
 	if (!strcasecmp(name, "auto"))
 		for (size_t i = 0; i < ARRAY_SIZE(defaults) && !chosen; i++)
-			chosen = find(defaults[i]);
+			chosen = find_default(defaults[i]);
 	/* A query that reached smr itself would wait here forever. */
 	else if (!strcasestr(name, smr_provider.name) && *name != '^')
 		chosen = find(name);

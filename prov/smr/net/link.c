@@ -237,7 +237,8 @@ bool smr_net_link_has_room(struct smr_net_links *links,
 
 	if (unlikely(!link->said_hello))
 		say_hello(links, link);
-	if (!dlist_empty(&link->queue) && !can_share)
+	if (!dlist_empty(&link->queue) && !can_share &&
+	    link->silent_ticks < EAGER_TICKS)
 		smr_net_link_flush(links, link);
 	return link->state == SMR_CONN_OPEN &&
 	       (can_share || dlist_empty(&link->queue)) &&

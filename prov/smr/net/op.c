@@ -2,6 +2,8 @@
 /* Keeps the open operations, and checks what the peer says about them. */
 #include "net/op.h"
 
+#include "mem/hmem/device.h"
+
 struct smr_net_op *smr_net_op_create(struct smr_net_conn *conn)
 {
 	struct smr_net_op *op = bufpool_alloc(&conn->net->ops);
@@ -94,9 +96,10 @@ static bool take_done(struct smr_net_op *op, const struct smr_packet *packet)
 
 	if (packet->payload_len != (err ? 0 : op->result.len))
 		return false;
-	if (packet->payload_len)
-		iov_scatter(&op->result, 0, packet->payload,
-			    packet->payload_len, copy_cached);
+	if (packet->payload_len &&
+	    !iov_scatter(&op->result, 0, packet->payload, packet->payload_len,
+			 copy_cached))
+		err = SMR_ECOPY;
 	smr_net_push_end(&op->push, err);
 	return true;
 }

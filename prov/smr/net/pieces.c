@@ -214,9 +214,10 @@ static void finish_pulled(struct piece *piece)
 
 	if (post->error)
 		fail_pull(pull, SMR_EGONE);
-	else if (post->received < post->len ||
-		 (piece->is_staged && !copy_from_stage(piece)))
+	else if (post->received < post->len)
 		fail_pull(pull, FI_EKEYREJECTED);
+	else if (piece->is_staged && !copy_from_stage(piece))
+		fail_pull(pull, smr_buf_error(&pull->dest));
 	else
 		pull->received += post->len;
 	pull->conn->pieces_in--;
@@ -255,7 +256,7 @@ static void copy_to_stage(struct piece *piece)
 	smr_buf_pin(pin, source);
 	if (!smr_buf_read(source, piece->offset, piece->stage, piece->post.len,
 			  copy_cached)) {
-		piece->push->error = FI_EKEYREJECTED;
+		piece->push->error = smr_buf_error(source);
 		piece->post.len = 0;
 	}
 	smr_buf_unpin(pin, source);

@@ -12,7 +12,7 @@
  *
  * A piece lies within one buffer on each side. It is staged in a buffer of ours
  * if it is device memory, or a registered region, which may close at any time.
- * An empty piece means that the region has closed.
+ * An empty piece means that its source could no longer be read.
  *
  * Invariant: a push or a pull ends only when the carrier has none of the
  * application's memory for it.

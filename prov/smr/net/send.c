@@ -7,6 +7,7 @@
 
 #include "base/settings.h"
 #include "core/stall.h"
+#include "mem/hmem/device.h"
 #include "net/op.h"
 
 /* Bounds the results that a target must hold for one initiator. */
@@ -67,28 +68,24 @@ static void list_ends(uint8_t *body, const struct iov_list *payload)
 	}
 }
 
-static struct smr_post *compose(struct smr_net_conn *conn,
-				const struct smr_packet_header *header,
-				const struct smr_request *request)
+static size_t payload_len(const struct smr_request *request, uint8_t flags)
 {
-	bool has_ends = header->flags & SMR_PACKET_LONG && request->payload.len;
-	size_t spans = request->span_count * sizeof(struct smr_span);
-	size_t len = has_ends ? SMR_IOV_LIMIT * sizeof(uint64_t) :
-				request->payload.len;
-	struct smr_post *post =
-		smr_net_link_compose(&conn->net->links, header, spans + len);
-	uint8_t *body;
+	return flags & SMR_PACKET_LONG && request->payload.len ?
+		       SMR_IOV_LIMIT * sizeof(uint64_t) :
+		       request->payload.len;
+}
 
-	if (!post)
-		return NULL;
-	body = post->buf + sizeof(*header);
-	memcpy(body, request->spans, spans);
-	if (has_ends)
-		list_ends(body + spans, &request->payload);
-	else if (len)
-		iov_gather(body + spans, &request->payload, 0, len,
-			   copy_cached);
-	return post;
+/* False if a device fails to copy. */
+static bool fill_payload(uint8_t *payload, const struct smr_request *request,
+			 uint8_t flags)
+{
+	if (!request->payload.len)
+		return true;
+	if (!(flags & SMR_PACKET_LONG))
+		return iov_gather(payload, &request->payload, 0,
+				  request->payload.len, copy_cached);
+	list_ends(payload, &request->payload);
+	return true;
 }
 
 /* A long request cannot end without a poll, nor soon if others are open. */
@@ -112,11 +109,19 @@ static int transmit(struct smr_net_conn *conn,
 		.data = request->data,
 		.len = request->len,
 	};
-	struct smr_post *post = compose(conn, &header, request);
+	struct smr_net_links *links = &conn->net->links;
+	size_t spans = request->span_count * sizeof(struct smr_span);
+	struct smr_post *post = smr_net_link_compose(
+		links, &header, spans + payload_len(request, flags));
 
-	return post ? smr_net_link_request(&conn->net->links, conn->link, post,
-					   may_wait(conn, flags)) :
-		      smr_out_of_memory("a packet");
+	if (!post)
+		return smr_out_of_memory("a packet");
+	memcpy(post->buf + sizeof(header), request->spans, spans);
+	if (fill_payload(post->buf + sizeof(header) + spans, request, flags))
+		return smr_net_link_request(links, conn->link, post,
+					    may_wait(conn, flags));
+	smr_carrier_put_packet(&links->carrier, post);
+	return -SMR_ECOPY;
 }
 
 static int send_awaited(struct smr_net_conn *conn,
