@@ -43,15 +43,15 @@ const struct ft_variant ft_every_method[] = {
 	{0},
 };
 
-int ft_rank, ft_ranks;
+int ft_rank, ft_ranks, ft_hosts;
 long ft_arg;
 const char *ft_provider = "smr";
 
 static struct {
 	bool list;
-	int rounds, timeout_s;
+	int rounds, timeout_s, hosts;
 	char **patterns;
-} command = {.rounds = 1};
+} command = {.rounds = 1, .hosts = 1};
 
 static int tally[VERDICTS];
 static sigset_t awaited_signals;
@@ -78,6 +78,8 @@ static void run_rank(const struct ft_case *test, const char *variant_env)
 	sigprocmask(SIG_UNBLOCK, &awaited_signals, NULL);
 	export_settings(test->env);
 	export_settings(variant_env);
+	if (ft_hosts > 1)
+		ft_enter_host(ft_rank % ft_hosts);
 	ft_mark("start");
 	test->run();
 	ft_mark("end of the case");
@@ -184,6 +186,7 @@ static void run_case(const struct ft_case *test, const char *name,
 	double start = ft_now_ms();
 
 	ft_ranks = test->ranks ? test->ranks : DEFAULT_RANKS;
+	ft_hosts = test->hosts ? test->hosts : command.hosts;
 	ft_arg = test->arg;
 	ft_board_open();
 	pid_t group = start_ranks(test, variant_env);
@@ -231,9 +234,11 @@ static void run_variants(const struct ft_case *test)
 
 static bool parse_command(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "lp:r:t:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "H:lp:r:t:")) != -1;) {
 		if (option == 'l')
 			command.list = true;
+		else if (option == 'H')
+			command.hosts = (int) strtol(optarg, NULL, 10);
 		else if (option == 'p')
 			ft_provider = optarg;
 		else if (option == 'r')
@@ -244,17 +249,20 @@ static bool parse_command(int argc, char **argv)
 			return false;
 	}
 	command.patterns = argv + optind;
-	return command.rounds > 0 && command.timeout_s >= 0;
+	return command.rounds > 0 && command.hosts > 0 &&
+	       command.timeout_s >= 0;
 }
 
 /* Loading takes libfabric a tenth of a second, which no rank need repeat. */
 static void load_providers(void)
 {
+	const char *carrier = getenv("FI_SMR_NETWORK");
 	struct fi_param *params;
 	int count;
 
 	setenv("FI_PROVIDER_PATH", FT_PLUGIN_DIR, 0);
-	setenv("FI_PROVIDER", ft_provider, 1);
+	/* A layered carrier needs the list that the caller has given. */
+	setenv("FI_PROVIDER", ft_provider, !carrier || !strchr(carrier, ';'));
 	if (!fi_getparams(&params, &count))
 		fi_freeparams(params);
 }
@@ -263,9 +271,11 @@ int ft_main(int argc, char **argv, const struct ft_case *cases, size_t count)
 {
 	if (!parse_command(argc, argv)) {
 		fprintf(stderr,
-			"usage: %s [-l] [-p PROVIDER] [-r ROUNDS] [-t SECONDS] "
+			"usage: %s [-l] [-H HOSTS] [-p PROVIDER] [-r ROUNDS] "
+			"[-t SECONDS] "
 			"[CASE[/VARIANT]]...\n"
-			"-l lists the cases; a CASE may be a shell pattern\n",
+			"-l lists the cases; a CASE may be a shell pattern\n"
+			"-H spreads the ranks over hosts that loopback joins\n",
 			argv[0]);
 		return EXIT_USAGE;
 	}

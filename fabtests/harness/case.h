@@ -19,6 +19,7 @@ struct ft_case {
 	const struct ft_variant *variants;
 	const char *env;
 	int ranks;     /* 2 if unset */
+	int hosts;     /* 1 if unset; rank N is on host N % hosts */
 	int timeout_s; /* 30 if unset */
 	long arg;      /* becomes ft_arg */
 };
@@ -29,7 +30,7 @@ struct ft_case {
 extern const struct ft_variant ft_cma_on_off[];
 extern const struct ft_variant ft_every_method[];
 
-extern int ft_rank, ft_ranks;
+extern int ft_rank, ft_ranks, ft_hosts;
 extern long ft_arg;
 extern const char *ft_provider;
 

@@ -151,8 +151,48 @@ bool ft_remove_tree(const char *path)
 	return !nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
+static void name_host_dir(char *dir, size_t size, const char *host)
+{
+	snprintf(dir, size, "/tmp/smr-hosts-%lx/%s", ft_board->run_id, host);
+}
+
+/* Open to all, as the rank may yet change its user. */
+static void make_host_dir(char *dir, size_t size, const char *host)
+{
+	name_host_dir(dir, size, host);
+	need((!mkdir(dir, 0700) || errno == EEXIST) && !chmod(dir, 01777),
+	     "make a directory under /tmp");
+}
+
+#if FT_ADDRESS_SANITIZER
+__attribute__((visibility("default"))) const char *
+__lsan_default_suppressions(void);
+
+/* libfabric 1.17's tcp endpoints leak an fi_info with each connection. */
+const char *__lsan_default_suppressions(void)
+{
+	return getenv("FI_SMR_NETWORK_DOMAIN") ? "leak:libfabric.so" : "";
+}
+#endif
+
+void ft_enter_host(int host)
+{
+	char dir[96], number[16];
+
+	snprintf(number, sizeof(number), "%d", host);
+	make_host_dir(dir, sizeof(dir), "");
+	make_host_dir(dir, sizeof(dir), number);
+	setenv("FI_SMR_DIR", dir, 1);
+	setenv("FI_SMR_NETWORK", "auto", 0);
+	setenv("FI_SMR_NETWORK_DOMAIN", "lo", 0);
+}
+
 void ft_sweep_shared_dir(void)
 {
+	char hosts[96];
+
+	name_host_dir(hosts, sizeof(hosts), "");
+	ft_remove_tree(hosts);
 	name_shared_dir();
 	ft_remove_tree(shared_dir);
 }
