@@ -132,6 +132,29 @@ static void rates(void)
 	leave_private_dir();
 }
 
+static void remote_peer(void)
+{
+	struct ft_ep *ep;
+
+	setenv("OMPI_COMM_WORLD_RANK", ft_rank ? "1" : "0", 1);
+	ep = ft_join(0);
+	for (int i = 0; i < 3; i++) {
+		if (ft_rank)
+			ft_recv_checked(ep, 0, 8, 1);
+		else
+			ft_send_checked(ep, 1, 8, 1);
+	}
+	if (!ft_rank) {
+		FT_EQ(top(PATIENT "--json --queues", ft_progress), 0);
+		SHOWS("\"inline\": 0,");
+		SHOWS("\"network\": 3}");
+		SHOWS("\"state\": \"connected\", \"sent\": 3,");
+		/* The other host's endpoint is not this host's to show. */
+		FT_EQ(top(PATIENT "--rank 1", ft_progress), 1);
+	}
+	ft_barrier();
+}
+
 static void not_polling(void)
 {
 	enter_private_dir();
@@ -362,6 +385,7 @@ static void abstract_sockets(void)
 static const struct ft_case cases[] = {
 	{FT_CASE(queues)},
 	{FT_CASE(rates), .ranks = 1},
+	{FT_CASE(remote_peer), .hosts = 2},
 	{FT_CASE(not_polling)},
 	{FT_CASE(unused), .ranks = 1},
 	{FT_CASE(sleeping), .ranks = 1},

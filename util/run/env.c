@@ -7,6 +7,7 @@
 
 #include "cli.h"
 #include "run/environment.h"
+#include "run/forward.h"
 
 enum {
 	OPT_RMA = 256,
@@ -91,7 +92,8 @@ static int env_main(int argc, char **argv)
 	if (optind == argc)
 		job.evidence = JOB_LIKELY;
 	before = environment_copy();
-	environment_prepare(&job, &options);
+	if (!environment_prepare(&job, &options))
+		forward_variables(&job, options.heap);
 	print_changes(before, as_module);
 	free(before);
 	return EXIT_SUCCESS;

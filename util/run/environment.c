@@ -120,11 +120,31 @@ static const char *find_other_choice(const struct job *job)
 	return NULL;
 }
 
+/* Why smr could not take this job beyond one machine, or NULL. */
+static const char *find_local_only(const struct job *job)
+{
+	const char *network = chosen(job, "FI_SMR_NETWORK");
+
+	if (network && !strcasecmp(network, "none"))
+		return "keeping your FI_SMR_NETWORK=none, so this job on "
+		       "several hosts runs without smr; unset it to use smr";
+	if (chosen(job, "FI_SMR_JOURNAL_DIR"))
+		return "smr keeps journals only on one machine, so this job on "
+		       "several hosts runs without smr; unset "
+		       "FI_SMR_JOURNAL_DIR to use smr";
+	if (forward_is_overridden(job))
+		return "with a launch agent among its options, Open MPI 4 "
+		       "takes "
+		       "no settings to other hosts, so the job runs without "
+		       "smr; name the agent in " MCA "orte_launch_agent";
+	return NULL;
+}
+
 /* An Open MPI that was only guessed is set up so that it can fall back. */
 static const char *find_obstacle(const struct job *job)
 {
-	const char *network = chosen(job, "FI_SMR_NETWORK");
 	const struct mpi *mpi = &job->mpi;
+	const char *obstacle;
 
 	if (mpi->obstacle &&
 	    (job->evidence != JOB_GUESSED || mpi->family == MPI_FAMILY_MPICH))
@@ -137,9 +157,8 @@ static const char *find_obstacle(const struct job *job)
 		return "Open MPI survives a rank's death only on its own "
 		       "transports, so this fault-tolerant job runs without "
 		       "smr";
-	if (network && !strcmp(network, "none") && hosts_include_others(job))
-		return "keeping your FI_SMR_NETWORK=none, so this job on "
-		       "several hosts runs without smr; unset it to use smr";
+	if (hosts_include_others(job) && (obstacle = find_local_only(job)))
+		return obstacle;
 	return find_other_choice(job);
 }
 
@@ -279,14 +298,10 @@ static void warn_of_misspellings(void)
 
 static const char *provider_list(const struct job *job)
 {
-	const char *network = chosen(job, "FI_SMR_NETWORK");
-
 	/* Intel's libfabric rejects the longer list. */
 	if (job->mpi.family == MPI_FAMILY_INTEL)
 		return PLUGIN_PROVIDER;
-	if (!network && hosts_include_others(job))
-		network = "auto";
-	return plugin_provider_list(network);
+	return plugin_provider_list(chosen(job, "FI_SMR_NETWORK"));
 }
 
 static void select_provider(const struct job *job)
@@ -341,6 +356,9 @@ const char *environment_prepare(const struct job *job,
 	warn_of_misspellings();
 	if (job->evidence != JOB_GUESSED && !options->quiet)
 		tell_losses(job, options);
+	/* Ranks that all start on one host may yet spawn others elsewhere. */
+	if (hosts_include_others(job))
+		variable_set_unless_set("FI_SMR_NETWORK", "auto");
 	select_provider(job);
 	if (may_be(job, MPI_FAMILY_OPEN_MPI))
 		prepare_open_mpi(job, options);
@@ -348,7 +366,5 @@ const char *environment_prepare(const struct job *job,
 		prepare_mpich();
 	if (may_be(job, MPI_FAMILY_INTEL))
 		prepare_intel_mpi(&job->mpi);
-	if (may_be(job, MPI_FAMILY_OPEN_MPI))
-		forward_variables(job, options->heap);
 	return NULL;
 }

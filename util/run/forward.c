@@ -121,10 +121,20 @@ static void wrap_daemon(const struct job *job, bool with_preload)
 	free(agent);
 }
 
+bool forward_is_overridden(const struct job *job)
+{
+	return job->mpi.family == MPI_FAMILY_OPEN_MPI && job->mpi.major < 5 &&
+	       (job_value_of(job, "orte_launch_agent") ||
+		job_value_of(job, "--launch-agent") ||
+		job_value_of(job, "-launch-agent"));
+}
+
 void forward_variables(const struct job *job, bool with_preload)
 {
 	bool is_certain = job->evidence == JOB_CERTAIN;
 
+	if (is_certain && job->mpi.family != MPI_FAMILY_OPEN_MPI)
+		return;
 	if (!is_certain || job->mpi.major < 5)
 		wrap_daemon(job, with_preload);
 	if (is_certain && job->mpi.major < 5)

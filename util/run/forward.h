@@ -12,7 +12,13 @@
 /* The option of "smr run" by which Open MPI 4 starts a daemon elsewhere. */
 #define FORWARD_AGENT_OPTION "as-launch-agent"
 
-/* Makes Open MPI forward every FI_ variable, and LD_PRELOAD if asked to. */
+/* Whether the launcher's options would undo forward_variables(). */
+bool forward_is_overridden(const struct job *job);
+
+/*
+ * Makes Open MPI forward the FI_ variables, and LD_PRELOAD if asked to. They
+ * must have their final values.
+ */
 void forward_variables(const struct job *job, bool with_preload);
 
 /* On another host: sets the variables from the value of that option. */

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "path.h"
-#include "run/variable.h"
 #include "util/compiler.h"
 
 static bool starts_with_word(const char *text, const char *word)
@@ -132,7 +131,7 @@ bool hosts_include_others(const struct job *job)
 		"LSB_DJOB_HOSTFILE",
 		"HYDRA_HOST_FILE",
 		"I_MPI_HYDRA_HOST_FILE",
-		MCA "orte_default_hostfile",
+		"OMPI_MCA_orte_default_hostfile",
 		"PRTE_MCA_prte_default_hostfile",
 	};
 

@@ -51,11 +51,10 @@ static int await_child(pid_t child, const sigset_t *signals)
 	return status;
 }
 
-static int run_and_report(char **command, bool spans_hosts)
+static int run_and_report(char **command, struct job_report *report)
 {
 	static const int caught[] = {SIGCHLD, SIGHUP,  SIGINT, SIGQUIT,
 				     SIGTERM, SIGUSR1, SIGUSR2};
-	static struct job_report report;
 	sigset_t signals, before;
 	int status = 0;
 	pid_t child;
@@ -65,7 +64,6 @@ static int run_and_report(char **command, bool spans_hosts)
 		sigaddset(&signals, caught[i]);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, &before);
-	job_report_begin(&report, spans_hosts);
 	child = fork();
 	if (!child) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -76,12 +74,30 @@ static int run_and_report(char **command, bool spans_hosts)
 		cli_error("cannot start '%s': %s", command[0], strerror(errno));
 	else
 		status = await_child(child, &signals);
-	job_report_end(&report);
+	job_report_end(report);
 	if (child < 0)
 		return EXIT_CANNOT_RUN;
-	job_report_print(&report);
+	job_report_print(report);
 	return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) :
 				     WEXITSTATUS(status);
+}
+
+static int start(char **command, const struct run_options *options,
+		 bool reports)
+{
+	static struct job_report report;
+	static struct job job;
+	bool uses_smr;
+
+	job_inspect(command, &job);
+	uses_smr = !environment_prepare(&job, options);
+	if (reports)
+		job_report_begin(&report, hosts_include_others(&job));
+	if (uses_smr) {
+		setenv(SMR_RUN_MARK, "1", 1);
+		forward_variables(&job, options->heap);
+	}
+	return reports ? run_and_report(command, &report) : become(command);
 }
 
 static int run_main(int argc, char **argv)
@@ -95,7 +111,6 @@ static int run_main(int argc, char **argv)
 		{0},
 	};
 	struct run_options options = {0};
-	static struct job job;
 	char *forwarded = NULL;
 	bool reports = false;
 	int option;
@@ -114,13 +129,7 @@ static int run_main(int argc, char **argv)
 		forward_receive(forwarded);
 		return become(argv + optind);
 	}
-	job_inspect(argv + optind, &job);
-	if (!environment_prepare(&job, &options))
-		setenv(SMR_RUN_MARK, "1", 1);
-	if (reports)
-		return run_and_report(argv + optind,
-				      hosts_include_others(&job));
-	return become(argv + optind);
+	return start(argv + optind, &options, reports);
 }
 
 const struct command run_command = {
