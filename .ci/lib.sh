@@ -8,8 +8,8 @@ export CI=true
 
 # shellcheck disable=SC2034 # .ci/run installs them
 ci_packages=(
-	clang clang-format clang-tidy git hpcc libclang-rt-dev mandoc mypy
-	shellcheck spin
+	clang clang-format clang-tidy git hpcc iproute2 lammps libclang-rt-dev
+	mandoc mypy shellcheck spin
 )
 
 cache=${SMR_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/smr}

@@ -123,10 +123,47 @@ pingpong_run() {
 	wait "$server" || die "the fi_pingpong server failed"
 }
 
+on_two_hosts() {
+	[[ -n ${TWO_HOSTS_AGENT-} ]]
+}
+
+# Prints a new directory that all ranks of a job can reach.
+job_directory_make() {
+	if on_two_hosts; then
+		mktemp -d "$PWD/two-hosts.XXXXXX"
+	else
+		mktemp -d
+	fi
+}
+
+# mpi_spread COUNT: adds to the array mpiexec the options that put so many ranks
+# on each of the two hosts.
+mpi_spread() {
+	if [[ $("${mpiexec[0]}" --version 2>&1) == *Open[\ R]* ]]; then
+		mpiexec+=(-H "a:$1,b:$1")
+	else
+		mpiexec+=(-hosts "a,b" -ppn "$1")
+	fi
+}
+
+# paths_read REPORT: prints how many messages went by shared memory, and how many
+# by the network, according to a FI_SMR_REPORT_FILE.
+paths_read() {
+	awk '$1 == "sent" { count[$2 == "network"] += $3 }
+		END { printf "%.0f %.0f\n", count[0], count[1] }' "$1"
+}
+
 # Lets Open MPI start as root and with more ranks than cores, and keeps its
-# launcher on loopback.
+# launcher on loopback. Under two-hosts, no route leads out anyway.
 mpi_allow_test_jobs() {
 	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+	if on_two_hosts; then
+		# Neither host knows that the other's ranks run on its cores.
+		export OMPI_MCA_mpi_yield_when_idle=1 FI_SMR_YIELD=always
+		export OMPI_MCA_hwloc_base_binding_policy=none I_MPI_PIN=0
+		export PRTE_MCA_hwloc_default_binding_policy=none
+		return
+	fi
 	export OMPI_MCA_rmaps_base_oversubscribe=1
 	export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 	export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_if_include=lo
@@ -158,7 +195,8 @@ traffic_read() {
 
 # log_show LOG...: prints the end of a failed job's output, less routine lines.
 log_show() {
-	sed '/^libfabric:.*<info>/d' "$@" | tail -n 40 | cat -v
+	sed '/^libfabric:.*<info>/d; /fi_getinfo_\|:ofi_mrail:/d' "$@" |
+		tail -n 40 | cat -v
 }
 
 # expect STATUS PATTERN COMMAND...: the pattern must match all of the output.
