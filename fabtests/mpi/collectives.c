@@ -2,6 +2,7 @@
 /* Collectives, blocking and not, on the world and on a part of it. */
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "job.h"
 
@@ -62,6 +63,26 @@ static void allreduce(int count, MPI_Comm comm)
 	free(values);
 }
 
+static void keep_left(void *left, void *right, int *count, MPI_Datatype *type)
+{
+	(void) type;
+	memcpy(right, left, *count);
+}
+
+/* Whichever algorithm smr run asks for must keep the order of the ranks. */
+static void allreduce_in_order(int size)
+{
+	char *own = payload_new(size, 0), *result = job_alloc(size);
+	MPI_Op op;
+
+	MPI_Op_create(keep_left, false, &op);
+	MPI_Allreduce(own, result, size, MPI_BYTE, op, MPI_COMM_WORLD);
+	payload_verify(result, size, 0, 0);
+	MPI_Op_free(&op);
+	free(result);
+	free(own);
+}
+
 int main(void)
 {
 	MPI_Comm half;
@@ -73,6 +94,7 @@ int main(void)
 		allgather_and_alltoall(job_sizes[i]);
 		allreduce(job_sizes[i] / 8, MPI_COMM_WORLD);
 		allreduce(job_sizes[i] / 8, half);
+		allreduce_in_order(job_sizes[i]);
 	}
 	MPI_Comm_free(&half);
 	return job_finish();

@@ -222,8 +222,22 @@ static void prepare_mpich(void)
 	variable_set_unless_set("MPIR_CVAR_NOLOCAL", "1");
 }
 
-static void prepare_intel_mpi(const struct mpi *mpi)
+/* A ring takes a step for each rank, so it suits only a small job. */
+static bool has_few_ranks(const struct job *job)
 {
+	const char *ranks = job_value_of(job, "-n") ?: job_value_of(job, "-np");
+
+	return ranks && strlen(ranks) == 1 && *ranks <= '8';
+}
+
+static void prepare_intel_mpi(const struct job *job)
+{
+	const struct mpi *mpi = &job->mpi;
+
+	/* Its own choices over libfabric are made for slow links. */
+	if (mpi->family == MPI_FAMILY_INTEL && has_few_ranks(job))
+		variable_set_unless_set("I_MPI_ADJUST_ALLREDUCE",
+					"8:32768-2147483647");
 	variable_set_unless_set("I_MPI_FABRICS", "ofi");
 	variable_set_unless_set("I_MPI_OFI_PROVIDER", PLUGIN_PROVIDER);
 	if (mpi->family == MPI_FAMILY_INTEL)
@@ -365,6 +379,6 @@ const char *environment_prepare(const struct job *job,
 	if (may_be(job, MPI_FAMILY_MPICH))
 		prepare_mpich();
 	if (may_be(job, MPI_FAMILY_INTEL))
-		prepare_intel_mpi(&job->mpi);
+		prepare_intel_mpi(job);
 	return NULL;
 }
