@@ -6,12 +6,18 @@
 #include "cases.h"
 #include "harness/observe.h"
 
-/* More than shared memory moves in a few polls. */
+/* More than a few polls move, in shared memory and over the network. */
 #define KILLED_LEN ((size_t) 3 << 20)
+#define KILLED_REMOTE_LEN ((size_t) 20 << 20)
+
+static bool is_remote(void)
+{
+	return getenv("FI_SMR_NETWORK_DOMAIN");
+}
 
 static bool uses_ipc(void)
 {
-	return device_is_cuda() && !getenv("FI_SMR_METHOD");
+	return device_is_cuda() && !getenv("FI_SMR_METHOD") && !is_remote();
 }
 
 static bool has_begun(const struct buffer *buffer)
@@ -94,7 +100,8 @@ static void check_survivor(struct ft_ep *ep, struct buffer *buffer)
 static void kill_midway(int victim)
 {
 	struct ft_ep *ep = ft_meet(device_join(0));
-	struct buffer buffer = buffer_open(ep, KILLED_LEN, DEVICE);
+	struct buffer buffer = buffer_open(
+		ep, is_remote() ? KILLED_REMOTE_LEN : KILLED_LEN, DEVICE);
 
 	stop_midway(ep, &buffer);
 	if (ft_rank == victim)
@@ -242,7 +249,12 @@ static void fail_access(struct ft_ep *ep, size_t len, int where, bool reads)
 		FT_EQ(posted,
 		      where == SENDER && !reads && len <= 4096 ? -FI_EIO : 0);
 		if (!posted)
-			ft_await_error(&ep->tx, &b, FI_EIO);
+			ft_await_error(&ep->tx, &b,
+				       is_remote() && reads &&
+						       where == RECEIVER &&
+						       len == HUGE_LEN ?
+					       FI_EKEYREJECTED :
+					       FI_EIO);
 	}
 	ft_barrier();
 	buffer_pass(ep, &b, 2);

@@ -29,6 +29,9 @@ static const struct ft_variant every_path[] = {
 	{0},
 };
 
+/* Each rank has a host of its own, so the peer is reached over loopback. */
+#define REMOTE(function) "remote_" #function, function, devices, .hosts = 2
+
 static const struct ft_case cases[] = {
 	{FT_CASE(messages), every_path},
 	{FT_CASE(every_call), devices},
@@ -68,6 +71,16 @@ static const struct ft_case cases[] = {
 	{FT_CASE(copy_fails), .env = "FI_SMR_METHOD=sar", .variants = devices},
 	{FT_CASE(rma_copy_fails), .env = "FI_SMR_METHOD=sar",
 	 .variants = devices},
+
+	{REMOTE(messages)},
+	{REMOTE(mixed_vectors)},
+	{REMOTE(rma)},
+	{REMOTE(deep_window)},
+	{REMOTE(atomics)},
+	{REMOTE(sender_is_killed)},
+	{REMOTE(receiver_is_killed)},
+	{REMOTE(copy_fails)},
+	{REMOTE(rma_copy_fails)},
 
 	{FT_CASE(registrations), devices, .ranks = 1},
 	{FT_CASE(too_many_devices), .ranks = 1},

@@ -3,6 +3,7 @@
 #include "net/message.h"
 
 #include "core/message.h"
+#include "mem/hmem/device.h"
 #include "net/pieces.h"
 
 struct smr_net_rndv {
@@ -31,8 +32,10 @@ static void finish(struct smr_net_pull *pull)
 	bool waits = rndv->is_fence && !pull->error && !conn->fence;
 
 	dlist_remove(&rndv->entry);
+	/* As with truncation, a failed copy is not news for the sender. */
 	if (!pull->said_last && !waits)
-		smr_net_respond(conn, pull->id, pull->error);
+		smr_net_respond(conn, pull->id,
+				pull->error == SMR_ECOPY ? 0 : pull->error);
 	smr_rndv_done(&rndv->base, pull->error);
 	if (waits) {
 		conn->fence = rndv;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Both sides of the transfer of a long payload. */
 #include "net/pieces.h"
+#include "mem/hmem/device.h"
 
 #define PIECE_MAX ((size_t) 4 << 20)
 
@@ -215,7 +216,10 @@ static void finish_pulled(struct piece *piece)
 	if (post->error)
 		fail_pull(pull, SMR_EGONE);
 	else if (post->received < post->len)
-		fail_pull(pull, FI_EKEYREJECTED);
+		/* Only the source of a read, which has no ends, is a region. */
+		fail_pull(pull, pull->ends[SMR_IOV_LIMIT - 1] ?
+					SMR_ECOPY :
+					FI_EKEYREJECTED);
 	else if (piece->is_staged && !copy_from_stage(piece))
 		fail_pull(pull, smr_buf_error(&pull->dest));
 	else
