@@ -16,6 +16,7 @@
 
 #define KEY 7
 #define ADDITIONS 300
+#define STREAM 48
 #define THREADS 3
 #define FLOOD_MESSAGES 6000
 #define FLOOD_SIZE 4000
@@ -64,6 +65,36 @@ static void both_paths(void)
 	FT_EQ(ft_read_number(report, "sent network "), 2 * FT_SIZES);
 	FT_CHECK(ft_read_number(report, "sent inline ") <= 2L * FT_SIZES);
 	FT_EQ(ft_read_number(report, "carrier "), 0);
+}
+
+/* Their headers share messages of the carrier, between short ones that do not.
+ */
+static void long_stream(void)
+{
+	struct ft_ep *ep = ft_join(0);
+	size_t lens[STREAM];
+	void *bufs[STREAM];
+
+	for (int i = 0; i < STREAM; i++) {
+		lens[i] = i % 16 == 15 ? 3 : 70000 + i;
+		bufs[i] = ft_rank ? ft_payload(lens[i], i) : ft_alloc(lens[i]);
+		if (ft_rank)
+			ft_send(ep, bufs[i], lens[i], 0);
+		else
+			ft_recv(ep, bufs[i], lens[i]);
+	}
+	for (int i = 0; i < STREAM; i++) {
+		ft_await(ft_rank ? &ep->tx : &ep->rx, bufs[i]);
+		ft_verify(bufs[i], lens[i], i);
+	}
+}
+
+static void datagrams(void)
+{
+	struct ft_ep *ep = ft_join(.type = FI_EP_DGRAM);
+
+	FT_CHECK(ep->info->caps & FI_REMOTE_COMM);
+	ft_meet(ep);
 }
 
 static void write_and_read(struct ft_ep *ep, size_t len)
@@ -283,6 +314,8 @@ static void unknown_sender(void)
 
 static const struct ft_case cases[] = {
 	{FT_CASE(both_paths), ACROSS, .ranks = 4},
+	{FT_CASE(long_stream), ACROSS},
+	{FT_CASE(datagrams), .hosts = 2},
 	{FT_CASE(rma), ACROSS},
 	{FT_CASE(one_word), ACROSS, .ranks = 4},
 	{FT_CASE(threads), ACROSS},

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote peers that die, fall silent, were never invited or talk nonsense. */
-#include <net/if.h>
+#include <linux/if.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
