@@ -14,6 +14,7 @@
 #include "harness/observe.h"
 #include "harness/sandbox.h"
 
+#define RANKS 4
 #define KEY 7
 #define ADDITIONS 300
 #define STREAM 48
@@ -30,21 +31,21 @@ static const struct ft_variant carriers[] = {
 /* A receive for any source takes local and remote messages alike. */
 static void exchange(struct ft_ep *ep, size_t len)
 {
-	void *out = ft_payload(len, ft_rank), *in[4];
+	void *out = ft_payload(len, ft_rank), *in[RANKS];
 
-	for (int i = 0; i < ft_ranks; i++) {
+	for (int i = 0; i < RANKS; i++) {
 		ft_send(ep, out, len, .peer = i, .tag = len);
 		ft_recv(ep, in[i] = ft_alloc(len), len, FI_ADDR_UNSPEC,
 			.tag = len);
 	}
-	for (int i = 0; i < ft_ranks; i++) {
+	for (int i = 0; i < RANKS; i++) {
 		struct ft_done done =
 			ft_expect(&ep->rx, .context = in[i], .len = len);
 
 		ft_verify(in[i], len, done.source);
 		ft_free(in[i]);
 	}
-	ft_drain(&ep->tx, ft_ranks);
+	ft_drain(&ep->tx, RANKS);
 	ft_free(out);
 }
 
@@ -135,7 +136,7 @@ static void one_word(void)
 {
 	static uint64_t word;
 	struct ft_ep *ep = ft_join(.caps = FI_ATOMIC);
-	uint64_t one = 1, old, sum = 0, sums[4];
+	uint64_t one = 1, old, sum = 0, sums[RANKS];
 	uint64_t total = (uint64_t) ft_ranks * ADDITIONS;
 
 	ft_register(ep, &word, sizeof(word), FT_REMOTE, KEY);
@@ -313,14 +314,14 @@ static void unknown_sender(void)
 #define ACROSS .hosts = 2, .variants = carriers
 
 static const struct ft_case cases[] = {
-	{FT_CASE(both_paths), ACROSS, .ranks = 4},
+	{FT_CASE(both_paths), ACROSS, .ranks = RANKS},
 	{FT_CASE(long_stream), ACROSS},
 	{FT_CASE(datagrams), .hosts = 2},
 	{FT_CASE(rma), ACROSS},
-	{FT_CASE(one_word), ACROSS, .ranks = 4},
+	{FT_CASE(one_word), ACROSS, .ranks = RANKS},
 	{FT_CASE(threads), ACROSS},
 	{FT_CASE(sleeping), ACROSS},
-	{FT_CASE(flood), ACROSS, .ranks = 4,
+	{FT_CASE(flood), ACROSS, .ranks = RANKS,
 	 .env = "FI_SMR_UNEXPECTED_LIMIT=1M"},
 	{FT_CASE(close_at_once), .hosts = 2},
 	{FT_CASE(unknown_sender), .hosts = 2},

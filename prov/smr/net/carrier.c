@@ -89,7 +89,7 @@ static unsigned size_index(size_t len)
 {
 	unsigned index = 0;
 
-	while (packet_sizes[index] < len)
+	while (index < SMR_PACKET_SIZES - 1 && packet_sizes[index] < len)
 		index++;
 	return index;
 }

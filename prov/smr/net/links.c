@@ -139,11 +139,9 @@ static void keep_early(struct smr_net_links *links, struct smr_net_link *link,
 static void take_early(struct smr_net_links *links, struct smr_net_link *link,
 		       bool delivers)
 {
-	while (!dlist_empty(&link->early) &&
-	       !lead_of(link, packet_at(link->early.next))) {
-		struct kept_packet *kept =
-			dlist_first(&link->early, struct kept_packet, entry);
-
+	dlist_foreach(&link->early, struct kept_packet, kept, entry) {
+		if (lead_of(link, &kept->packet))
+			break;
 		dlist_remove(&kept->entry);
 		take_in_turn(links, link, &kept->packet, delivers);
 		free(kept);

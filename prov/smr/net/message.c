@@ -110,10 +110,7 @@ int smr_net_take_message(struct smr_net_conn *conn,
 
 void smr_net_messages_abort(struct smr_net_conn *conn)
 {
-	while (!dlist_empty(&conn->rndvs)) {
-		struct smr_net_rndv *rndv =
-			dlist_first(&conn->rndvs, struct smr_net_rndv, entry);
-
+	dlist_foreach(&conn->rndvs, struct smr_net_rndv, rndv, entry) {
 		dlist_remove(&rndv->entry);
 		smr_rndv_done(&rndv->base, SMR_EGONE);
 		free(rndv);

@@ -297,11 +297,7 @@ static void release(struct piece *piece)
 
 void smr_net_pieces_finish(struct smr_net *net)
 {
-	struct dlist *finished = &net->links.pieces;
-
-	while (!dlist_empty(finished)) {
-		struct piece *piece =
-			dlist_first(finished, struct piece, post.entry);
+	dlist_foreach(&net->links.pieces, struct piece, piece, post.entry) {
 		struct smr_net_conn *conn = piece->conn;
 
 		dlist_remove(&piece->post.entry);
