@@ -168,7 +168,7 @@ static void make_host_dir(char *dir, size_t size, const char *host)
 __attribute__((visibility("default"))) const char *
 __lsan_default_suppressions(void);
 
-/* libfabric 1.17's tcp endpoints leak an fi_info with each connection. */
+/* libfabric 1.17 leaks an fi_info with each tcp endpoint and connection. */
 const char *__lsan_default_suppressions(void)
 {
 	return getenv("FI_SMR_NETWORK_DOMAIN") ? "leak:libfabric.so" : "";

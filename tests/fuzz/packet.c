@@ -22,12 +22,19 @@
 static struct rig endpoint;
 static struct smr_net *net;
 static struct smr_route route;
+static struct fid_mr *mr;
 static void *region, *buffer;
+
+const char *__lsan_default_suppressions(void);
+
+/* libfabric 1.17 leaks an fi_info with each of its tcp endpoints. */
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:fi_dupinfo";
+}
 
 static void open_once(void)
 {
-	struct fid_mr *mr;
-
 	if (net)
 		return;
 	rig_open(&endpoint);
@@ -76,26 +83,47 @@ static uint32_t open_op(struct smr_net_conn *conn, enum smr_opcode opcode,
 	return op->id;
 }
 
-/* The body is made of numbers, as spans and the ends of buffers are. */
+/* Gives the body the spans and the ends that the header calls for. */
+static size_t make_body(struct fuzz_input *input,
+			const struct smr_packet_header *header, uint8_t *body)
+{
+	struct smr_span span = {fuzz_number(input), header->len, KEY};
+	uint64_t ends[SMR_IOV_LIMIT] = {0, span.addr, header->len, header->len};
+	size_t len = header->span_count * sizeof(span);
+
+	memcpy(body, &span, sizeof(span));
+	if (!(header->flags & SMR_PACKET_LONG))
+		return len + fuzz_byte(input) % 3 * (header->len % BUFFER_SIZE);
+	memcpy(body + len, ends, sizeof(ends));
+	return len + fuzz_byte(input) % 2 * sizeof(ends);
+}
+
+/* A packet that is nearly sound, in a block of just its size. */
 static uint8_t *make_packet(struct fuzz_input *input, const uint32_t ids[4],
 			    size_t *len)
 {
 	struct smr_packet_header header = {.version = SMR_PACKET_VERSION};
-	uint8_t *bytes;
+	uint8_t whole[3 * BUFFER_SIZE] = {0}, *bytes;
 
-	fuzz_read(input, &header.kind, 5);
-	header.id = ids[fuzz_byte(input) % 4] + fuzz_byte(input) / 250;
+	header.kind = fuzz_byte(input) % SMR_PACKET_KINDS;
+	header.flags = fuzz_byte(input);
+	header.span_count = fuzz_byte(input) % (SMR_IOV_LIMIT + 2);
+	header.datatype = fuzz_byte(input) % 20;
+	header.atomic_op = fuzz_byte(input) % 20;
+	header.id = ids[fuzz_byte(input) % 4];
 	header.error = (uint32_t) fuzz_number(input);
 	header.offset = fuzz_number(input);
 	header.len = fuzz_number(input);
-	*len = (sizeof(header) + fuzz_number(input)) % 10000;
-	bytes = calloc(1, *len);
-	memcpy(bytes, &header, MIN(*len, sizeof(header)));
-	for (size_t at = sizeof(header); at + 8 <= MIN(*len, 200); at += 8) {
-		uint64_t number = fuzz_number(input);
+	*len = sizeof(header) +
+	       make_body(input, &header, whole + sizeof(header));
+	memcpy(whole, &header, sizeof(header));
+	for (int flips = fuzz_byte(input) / 64; flips; flips--) {
+		uint8_t at = fuzz_byte(input);
 
-		memcpy(bytes + at, &number, sizeof(number));
+		whole[at] ^= fuzz_byte(input);
 	}
+	bytes = malloc(*len);
+	memcpy(bytes, whole, *len);
 	return bytes;
 }
 
@@ -123,6 +151,10 @@ static void lose(struct smr_net_link *link)
 		;
 	RIG_CHECK(!endpoint.ctx->ops_open && !net->pieces);
 	RIG_CHECK(dlist_empty(&endpoint.ctx->conns));
+	/* An endpoint remembers its lost peers, but a long run has millions. */
+	hash_remove(&net->links.by_secret, &link->node);
+	dlist_remove(&link->entry);
+	free(link);
 }
 
 void fuzz_one(struct fuzz_input *input)
