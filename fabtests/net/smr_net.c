@@ -14,8 +14,10 @@
 #include "harness/observe.h"
 #include "harness/sandbox.h"
 
+#define RANKS 4
 #define KEY 7
 #define ADDITIONS 300
+#define STREAM 48
 #define THREADS 3
 #define FLOOD_MESSAGES 6000
 #define FLOOD_SIZE 4000
@@ -29,21 +31,21 @@ static const struct ft_variant carriers[] = {
 /* A receive for any source takes local and remote messages alike. */
 static void exchange(struct ft_ep *ep, size_t len)
 {
-	void *out = ft_payload(len, ft_rank), *in[4];
+	void *out = ft_payload(len, ft_rank), *in[RANKS];
 
-	for (int i = 0; i < ft_ranks; i++) {
+	for (int i = 0; i < RANKS; i++) {
 		ft_send(ep, out, len, .peer = i, .tag = len);
 		ft_recv(ep, in[i] = ft_alloc(len), len, FI_ADDR_UNSPEC,
 			.tag = len);
 	}
-	for (int i = 0; i < ft_ranks; i++) {
+	for (int i = 0; i < RANKS; i++) {
 		struct ft_done done =
 			ft_expect(&ep->rx, .context = in[i], .len = len);
 
 		ft_verify(in[i], len, done.source);
 		ft_free(in[i]);
 	}
-	ft_drain(&ep->tx, ft_ranks);
+	ft_drain(&ep->tx, RANKS);
 	ft_free(out);
 }
 
@@ -64,6 +66,36 @@ static void both_paths(void)
 	FT_EQ(ft_read_number(report, "sent network "), 2 * FT_SIZES);
 	FT_CHECK(ft_read_number(report, "sent inline ") <= 2L * FT_SIZES);
 	FT_EQ(ft_read_number(report, "carrier "), 0);
+}
+
+/* Their headers share messages of the carrier, between short ones that do not.
+ */
+static void long_stream(void)
+{
+	struct ft_ep *ep = ft_join(0);
+	size_t lens[STREAM];
+	void *bufs[STREAM];
+
+	for (int i = 0; i < STREAM; i++) {
+		lens[i] = i % 16 == 15 ? 3 : 70000 + i;
+		bufs[i] = ft_rank ? ft_payload(lens[i], i) : ft_alloc(lens[i]);
+		if (ft_rank)
+			ft_send(ep, bufs[i], lens[i], 0);
+		else
+			ft_recv(ep, bufs[i], lens[i]);
+	}
+	for (int i = 0; i < STREAM; i++) {
+		ft_await(ft_rank ? &ep->tx : &ep->rx, bufs[i]);
+		ft_verify(bufs[i], lens[i], i);
+	}
+}
+
+static void datagrams(void)
+{
+	struct ft_ep *ep = ft_join(.type = FI_EP_DGRAM);
+
+	FT_CHECK(ep->info->caps & FI_REMOTE_COMM);
+	ft_meet(ep);
 }
 
 static void write_and_read(struct ft_ep *ep, size_t len)
@@ -104,7 +136,7 @@ static void one_word(void)
 {
 	static uint64_t word;
 	struct ft_ep *ep = ft_join(.caps = FI_ATOMIC);
-	uint64_t one = 1, old, sum = 0, sums[4];
+	uint64_t one = 1, old, sum = 0, sums[RANKS];
 	uint64_t total = (uint64_t) ft_ranks * ADDITIONS;
 
 	ft_register(ep, &word, sizeof(word), FT_REMOTE, KEY);
@@ -282,12 +314,14 @@ static void unknown_sender(void)
 #define ACROSS .hosts = 2, .variants = carriers
 
 static const struct ft_case cases[] = {
-	{FT_CASE(both_paths), ACROSS, .ranks = 4},
+	{FT_CASE(both_paths), ACROSS, .ranks = RANKS},
+	{FT_CASE(long_stream), ACROSS},
+	{FT_CASE(datagrams), .hosts = 2},
 	{FT_CASE(rma), ACROSS},
-	{FT_CASE(one_word), ACROSS, .ranks = 4},
+	{FT_CASE(one_word), ACROSS, .ranks = RANKS},
 	{FT_CASE(threads), ACROSS},
 	{FT_CASE(sleeping), ACROSS},
-	{FT_CASE(flood), ACROSS, .ranks = 4,
+	{FT_CASE(flood), ACROSS, .ranks = RANKS,
 	 .env = "FI_SMR_UNEXPECTED_LIMIT=1M"},
 	{FT_CASE(close_at_once), .hosts = 2},
 	{FT_CASE(unknown_sender), .hosts = 2},
