@@ -16,10 +16,8 @@
 #include "util/freestack.h"
 #include "util/topo.h"
 
-#define EXTENT_CHANNELS 16u
-
-static_assert(SMR_SWAP_CHANNELS % EXTENT_CHANNELS == 0,
-	      "the channels of an extent have one size");
+/* The first extent has the channels with swap buffers, and the rest these. */
+#define EXTENT_CHANNELS 32u
 
 /*
  * This many channels from SMR_TIER_LARGE on each cost the rings' budget a page.
@@ -30,7 +28,7 @@ static_assert(SMR_SWAP_CHANNELS % EXTENT_CHANNELS == 0,
  * Huge pages are all taken at once and cannot be counted on later. So they hold
  * the header, the pools and the first extent; the rest has small pages.
  */
-#define HUGE_SIZE channel_offset(EXTENT_CHANNELS)
+#define HUGE_SIZE channel_offset(SMR_SWAP_CHANNELS)
 
 /* The owner maps channels a group at a time. */
 struct smr_extent {
@@ -50,9 +48,22 @@ static size_t channel_size(uint32_t index)
 	       (index < SMR_SWAP_CHANNELS ? SMR_SWAP_AREA : 0);
 }
 
+static uint32_t first_channel(uint32_t extent)
+{
+	return extent ? SMR_SWAP_CHANNELS + (extent - 1) * EXTENT_CHANNELS : 0;
+}
+
+static uint32_t extent_of(uint32_t index)
+{
+	return index < SMR_SWAP_CHANNELS ?
+		       0 :
+		       1 + (index - SMR_SWAP_CHANNELS) / EXTENT_CHANNELS;
+}
+
 static size_t extent_size(uint32_t extent)
 {
-	return EXTENT_CHANNELS * channel_size(extent * EXTENT_CHANNELS);
+	return channel_offset(first_channel(extent + 1)) -
+	       channel_offset(first_channel(extent));
 }
 
 static size_t in_file(size_t offset)
@@ -91,7 +102,7 @@ static char *map_huge_start(struct smr_region *region)
 
 static bool is_huge(size_t huge_size, uint32_t index)
 {
-	return huge_size && index < EXTENT_CHANNELS;
+	return huge_size && index < SMR_SWAP_CHANNELS;
 }
 
 static char *start_of(struct smr_header *header)
@@ -135,7 +146,7 @@ int smr_region_create(struct smr_region *region)
 void smr_region_destroy(struct smr_region *region)
 {
 	for (uint32_t i = 0; i < region->extent_count; i++) {
-		if (!is_huge(region->huge_size, i * EXTENT_CHANNELS))
+		if (!is_huge(region->huge_size, first_channel(i)))
 			munmap(region->extents[i].channels, extent_size(i));
 		free(region->extents[i].unused);
 	}
@@ -149,7 +160,9 @@ void smr_region_destroy(struct smr_region *region)
 
 static int add_extent(struct smr_region *region)
 {
-	size_t offset = channel_offset(region->extent_count * EXTENT_CHANNELS);
+	uint32_t first = first_channel(region->extent_count);
+	uint32_t count = first_channel(region->extent_count + 1) - first;
+	size_t offset = channel_offset(first);
 	size_t size = extent_size(region->extent_count);
 	struct smr_extent *extent;
 	int err;
@@ -164,7 +177,7 @@ static int add_extent(struct smr_region *region)
 	err = smr_memfd_grow(region->fd, in_file(offset + size));
 	if (err)
 		return err;
-	extent->unused = malloc(freestack_size(EXTENT_CHANNELS));
+	extent->unused = malloc(freestack_size(count));
 	if (!extent->unused)
 		return -ENOMEM;
 	extent->channels = region->huge_size && !region->extent_count ?
@@ -175,7 +188,7 @@ static int add_extent(struct smr_region *region)
 		return -ENOMEM;
 	}
 	place(region, extent->channels, size);
-	freestack_init(extent->unused, EXTENT_CHANNELS);
+	freestack_init(extent->unused, count);
 	region->extent_count++;
 	return 0;
 }
@@ -199,7 +212,7 @@ int smr_region_add_channel(struct smr_region *region)
 		if (err)
 			return err;
 	}
-	index = i * EXTENT_CHANNELS + freestack_pop(region->extents[i].unused);
+	index = first_channel(i) + freestack_pop(region->extents[i].unused);
 	region->has_many_peers |= index >= SMR_TIER_COMPACT;
 	/* Relaxed: the counts protect no data. */
 	atomic_fetch_add_explicit(&region->header->ring_pages,
@@ -211,10 +224,10 @@ int smr_region_add_channel(struct smr_region *region)
 struct smr_channel *smr_region_channel(struct smr_region *region,
 				       uint32_t index)
 {
-	char *channels = region->extents[index / EXTENT_CHANNELS].channels;
+	char *channels = region->extents[extent_of(index)].channels;
 
-	return (void *) (channels +
-			 index % EXTENT_CHANNELS * channel_size(index));
+	return (void *) (channels + (index - first_channel(extent_of(index))) *
+					    channel_size(index));
 }
 
 void smr_region_remove_channel(struct smr_region *region, uint32_t index)
@@ -236,8 +249,8 @@ void smr_region_remove_channel(struct smr_region *region, uint32_t index)
 	    !smr_memfd_decommit(region->fd, in_file(channel_offset(index)),
 				channel_size(index)))
 		memset(channel, 0, sizeof(*channel));
-	freestack_push(region->extents[index / EXTENT_CHANNELS].unused,
-		       index % EXTENT_CHANNELS);
+	freestack_push(region->extents[extent_of(index)].unused,
+		       index - first_channel(extent_of(index)));
 }
 
 /* Populated, so that no payload and no trial of a method pays for faults. */
