@@ -47,6 +47,7 @@ const char *const view_figures[SMR_FIGURE_COUNT] = {
 	[SMR_FIGURE_CMA_SPLIT] = "cma-split",
 	[SMR_FIGURE_MAPPED] = "heap",
 	[SMR_FIGURE_CUDA_IPC] = "cuda-ipc",
+	[SMR_FIGURE_NETWORK] = "network",
 };
 
 static bool starts_with(const char *text, const char *start)
