@@ -5,6 +5,7 @@
 """
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -96,12 +97,22 @@ def print_peers(carrier: str) -> None:
     print(f"| after a first message, of 64 | {memory:.0f} B | {value_text('latency', time)} | |")
 
 
+def carrier_name(setting: str) -> str:
+    """The provider that smr opens for this value of FI_SMR_NETWORK."""
+    env = os.environ | {"FI_SMR_NETWORK": setting}
+    doctor = subprocess.run(["./smr", "doctor", "--json"], env=env, capture_output=True, text=True)
+    if not (found := re.search(r'over the carrier ([^"]+)"', doctor.stdout)):
+        sys.exit(f"network.py: found no carrier; see FI_SMR_NETWORK={setting!r} ./smr doctor")
+    return found[1]
+
+
 def main() -> None:
     if len(sys.argv) != 2 or not sys.argv[1]:
         sys.exit("usage: make bench-network CARRIER=NAME")
-    for table in tables(sys.argv[1]):
+    carrier = carrier_name(sys.argv[1])
+    for table in tables(carrier):
         print_table(table)
-    print_peers(sys.argv[1])
+    print_peers(carrier)
 
 
 if __name__ == "__main__":
