@@ -34,8 +34,8 @@ static void setup(void)
 	cr_assert_eq(smr_region_create(&region), 0);
 	for (int i = 0; i < SENDERS; i++) {
 		cr_assert_eq(smr_region_add_channel(&region), i);
-		cr_assert_eq(
-			smr_view_map(&senders[i].view, region.fd, i, false), 0);
+		cr_assert_eq(smr_view_map(&senders[i].view, region.fd, i, 0),
+			     0);
 		smr_pool_init(&senders[i].pool, senders[i].view.header, i);
 		smr_pool_init(&senders[i].at_owner, region.header, i);
 	}
@@ -89,7 +89,7 @@ Test(region, grows_without_moving_a_channel_or_touching_a_page)
 	cr_assert_eq(fstat(region.fd, &after), 0);
 	cr_expect_eq(after.st_blocks, before.st_blocks);
 	cr_expect_eq(smr_region_channel(&region, 0), first);
-	cr_assert_eq(smr_view_map(&view, region.fd, 299, false), 0);
+	cr_assert_eq(smr_view_map(&view, region.fd, 299, 0), 0);
 	view.channel->slots[0].tag = 299;
 	cr_expect_eq(smr_region_channel(&region, 299)->slots[0].tag, 299);
 	smr_view_unmap(&view);
@@ -119,11 +119,10 @@ Test(region, refuses_a_missing_channel_and_a_file_that_could_shrink)
 	int loose = memfd_create("loose", MFD_CLOEXEC);
 	struct smr_view view;
 
-	cr_expect_eq(smr_view_map(&view, region.fd, 1000, false), -EPROTO);
-	cr_expect_eq(smr_view_map(&view, region.fd, UINT32_MAX, false),
-		     -EPROTO);
+	cr_expect_eq(smr_view_map(&view, region.fd, 1000, 0), -EPROTO);
+	cr_expect_eq(smr_view_map(&view, region.fd, UINT32_MAX, 0), -EPROTO);
 	cr_assert_eq(ftruncate(loose, 1 << 24), 0);
-	cr_expect_eq(smr_view_map(&view, loose, 0, false), -EPROTO);
+	cr_expect_eq(smr_view_map(&view, loose, 0, 0), -EPROTO);
 	cr_expect_eq(ftruncate(region.fd, 0), -1);
 	close(loose);
 }
@@ -161,7 +160,7 @@ Test(region, what_comes_later_prefers_the_owners_node)
 		cr_skip_test("this system or its user refuses placement");
 	while (region.extent_count < 2)
 		cr_assert_geq(last = smr_region_add_channel(&region), 0);
-	cr_assert_eq(smr_view_map(&view, region.fd, last, false), 0);
+	cr_assert_eq(smr_view_map(&view, region.fd, last, 0), 0);
 	cr_expect_eq(policy_at(view.channel), MPOL_PREFERRED);
 	smr_view_unmap(&view);
 	cr_assert_eq(smr_region_open_bulk(&region), 0);
@@ -176,7 +175,9 @@ Test(pool, a_narrow_sender_keeps_to_the_half_that_it_maps)
 		struct smr_view view;
 		int buffer, count = 0;
 
-		cr_assert_eq(smr_view_map(&view, region.fd, i, true), 0);
+		cr_assert_eq(
+			smr_view_map(&view, region.fd, i, SMR_TIER_HALF_POOL),
+			0);
 		smr_pool_init(&pool, view.header, i);
 		smr_pool_use_half(&pool);
 		while ((buffer = smr_pool_take(&pool, SMR_POOL_SAR)) >= 0 ||

@@ -37,7 +37,7 @@ static inline uint8_t *smr_swap_bytes(struct smr_shm_conn *conn,
 	const struct smr_link *link = &conn->link;
 	bool is_out = number < SMR_SWAP_BUFFERS;
 
-	if ((is_out ? link->out.index : link->index) >= SMR_SWAP_CHANNELS)
+	if (is_out ? !link->out.has_swap : link->index >= SMR_SWAP_CHANNELS)
 		return NULL;
 	return (uint8_t *) (is_out ? link->out.channel : link->in) +
 	       SMR_CHANNEL_SIZE + number % SMR_SWAP_BUFFERS * SMR_SWAP_SIZE;
@@ -77,7 +77,7 @@ static inline void smr_swap_begin(struct smr_shm_conn *conn)
 	if (likely(conn->swap.has_own))
 		return;
 	conn->swap.has_own = true;
-	if (conn->link.out.index < SMR_SWAP_CHANNELS)
+	if (conn->link.out.has_swap)
 		conn->swap.held |= (1u << SMR_SWAP_BUFFERS) - 1;
 }
 
@@ -96,7 +96,7 @@ static inline bool smr_swap_suits_exchange(struct smr_shm_conn *conn)
 	if (conn->base.receiving)
 		smr_swap_note_exchange(conn);
 	if (!conn->swap.exchanges || conn->swap.has_ended ||
-	    conn->link.out.index >= SMR_SWAP_CHANNELS)
+	    !conn->link.out.has_swap)
 		return false;
 	conn->swap.exchanges--;
 	return true;

@@ -110,7 +110,7 @@ int smr_link_attach(struct smr_link *link, const struct smr_identity *peer,
 			  smr_view_map_huge(&link->out, fds->fd[0], fds->fd[2],
 					    peer->channel) :
 			  smr_view_map(&link->out, fds->fd[0], peer->channel,
-				       link->index >= SMR_TIER_HALF_POOL);
+				       link->index);
 
 	if (err)
 		return err;

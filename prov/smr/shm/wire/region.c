@@ -316,6 +316,11 @@ void smr_region_review_bulk(struct smr_region *region)
 	region->bulk_closed = true;
 }
 
+static size_t view_size(const struct smr_view *view)
+{
+	return SMR_CHANNEL_SIZE + (view->has_swap ? SMR_SWAP_AREA : 0);
+}
+
 static size_t halves_size(const struct smr_view *view)
 {
 	return view->half_pool ? sizeof(struct smr_pool_half) :
@@ -334,9 +339,12 @@ static void unmap_front(const struct smr_view *view)
 	       SMR_HEADER_SIZE + halves_size(view));
 }
 
-int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool half_pool)
+int smr_view_map(struct smr_view *view, int fd, uint32_t index, uint32_t peers)
 {
-	struct smr_view made = {.index = index, .half_pool = half_pool};
+	struct smr_view made = {.index = index,
+				.half_pool = peers >= SMR_TIER_HALF_POOL,
+				.has_swap = index < SMR_SWAP_CHANNELS &&
+					    peers < SMR_TIER_LARGE};
 	size_t size, front_size = SMR_HEADER_SIZE + halves_size(&made);
 	char *front, *channel;
 
@@ -346,7 +354,7 @@ int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool half_pool)
 	front = map(fd, SMR_HEADER_OFFSET - header_in_view(&made), front_size);
 	if (!front)
 		return -errno;
-	channel = map(fd, channel_offset(index), channel_size(index));
+	channel = map(fd, channel_offset(index), view_size(&made));
 	if (!channel) {
 		munmap(front, front_size);
 		return -ENOMEM;
@@ -368,7 +376,7 @@ int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 	if (fstat(huge_fd, &status) || (size_t) status.st_size != size)
 		return -EPROTO;
 	base = map_file(huge_fd, 0, size);
-	err = base ? smr_view_map(view, fd, index, false) : -ENOMEM;
+	err = base ? smr_view_map(view, fd, index, 0) : -ENOMEM;
 	if (err) {
 		if (base)
 			munmap(base, size);
@@ -378,7 +386,7 @@ int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 	view->header = (struct smr_header *) (base + SMR_HEADER_OFFSET);
 	view->huge_size = size;
 	if (is_huge(size, index)) {
-		munmap(view->channel, channel_size(index));
+		munmap(view->channel, view_size(view));
 		view->channel = (void *) (base + channel_offset(index));
 	}
 	return 0;
@@ -391,5 +399,5 @@ void smr_view_unmap(struct smr_view *view)
 	else
 		unmap_front(view);
 	if (!is_huge(view->huge_size, view->index))
-		munmap(view->channel, channel_size(view->index));
+		munmap(view->channel, view_size(view));
 }

@@ -29,6 +29,7 @@ struct smr_view {
 	struct smr_header *header;
 	struct smr_channel *channel;
 	uint32_t index;
+	bool has_swap;	  /* the channel's swap buffers are mapped */
 	bool half_pool;	  /* it maps only half of its pool */
 	size_t huge_size; /* 0 if the region has no huge pages */
 };
@@ -61,8 +62,11 @@ static inline struct smr_bulk_pool *smr_region_bulk(struct smr_region *region)
 int smr_bulk_pool_map(struct smr_bulk_pool **bulk, int fd);
 void smr_bulk_pool_unmap(struct smr_bulk_pool *bulk); /* NULL is allowed */
 
-/* -EPROTO if fd is not a region that has this channel. */
-int smr_view_map(struct smr_view *view, int fd, uint32_t index, bool half_pool);
+/*
+ * A sender that has many other peers maps less. -EPROTO if fd is not a region
+ * that has this channel.
+ */
+int smr_view_map(struct smr_view *view, int fd, uint32_t index, uint32_t peers);
 int smr_view_map_huge(struct smr_view *view, int fd, int huge_fd,
 		      uint32_t index);
 void smr_view_unmap(struct smr_view *view);
