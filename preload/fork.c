@@ -151,8 +151,9 @@ static void in_child(void)
 	for (size_t i = 0; is_copied && (segment = segment_at(i)); i++)
 		is_copied = segment->is_inherited || inherit(segment);
 	if (!is_copied) {
-		say("no memory for a forked child's copy of the heap; raise "
-		    "the memory limit, or run without --heap");
+		print_error("no memory for a forked child's copy of the heap; "
+			    "raise "
+			    "the memory limit, or run without --heap");
 		_exit(127);
 	}
 	runs_start_over();

@@ -49,7 +49,7 @@ const struct next *next_find(void)
 	return &table;
 }
 
-void say(const char *text)
+void print_error(const char *text)
 {
 	static const char prefix[] = "smr: --heap: ";
 	const struct iovec line[] = {{(void *) prefix, sizeof(prefix) - 1},

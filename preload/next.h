@@ -60,6 +60,6 @@ static inline const struct next *next(void)
 }
 
 /* Writes a line to stderr without stdio, which allocates. */
-void say(const char *text);
+void print_error(const char *text);
 
 #endif

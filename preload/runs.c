@@ -300,8 +300,9 @@ void *runs_alloc(size_t len, size_t align, bool zeroed)
 
 static _Noreturn void refuse_pointer(void)
 {
-	say("the program freed a buffer twice, or passed a pointer that malloc "
-	    "never gave; Valgrind can show where");
+	print_error("the program freed a buffer twice, or passed a pointer "
+		    "that malloc "
+		    "never gave; Valgrind can show where");
 	abort();
 }
 

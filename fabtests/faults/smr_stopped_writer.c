@@ -76,7 +76,8 @@ static void stop_a_writer(void)
 	if (FT_THREAD_SANITIZER)
 		ft_skip("ThreadSanitizer allows a forked child no thread");
 	ft_require_cma();
-	faults_arm("stop", ft_arg & SENDS ? "job-taken" : "write-announced", 1);
+	faults_arm("stop", ft_arg & SENDS ? "chunk-taken" : "write-announced",
+		   1);
 	open_target();
 	target.writer = ft_spawn(write_to_parent, 0);
 	for (bool posted = false; !WIFSTOPPED(status);) {

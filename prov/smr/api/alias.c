@@ -93,7 +93,7 @@ void smr_aliases_follow(struct smr_ep_fid *origin)
 		alias->ep_fid.tx.forced = origin->tx.forced;
 		alias->ep_fid.rx.forced = origin->rx.forced;
 		alias->ep_fid.directions = origin->directions;
-		alias->ep_fid.dormant = origin->dormant;
+		alias->ep_fid.is_disabled = origin->is_disabled;
 		smr_ep_fid_configure(&alias->ep_fid);
 	}
 	aliases_unlock();

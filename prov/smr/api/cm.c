@@ -18,7 +18,7 @@
 
 enum state {
 	IDLE,
-	INVITED, /* opened from a request */
+	REQUESTED, /* opened from a request */
 	CONNECTING,
 	CONNECTED,
 	ENDED, /* by the peer, or failed to connect */
@@ -75,7 +75,7 @@ static struct smr_eq *eq_of(const struct smr_ep *ep)
 	return ep->eq ? ep->eq : ep->member.domain->eq;
 }
 
-static struct smr_event *use_up(struct smr_event **room)
+static struct smr_event *take_event(struct smr_event **room)
 {
 	struct smr_event *event = *room;
 
@@ -90,7 +90,7 @@ static void report(struct smr_cm *cm, uint32_t event,
 
 	smr_eq_write_cm(
 		eq_of(cm->ep),
-		use_up(event == FI_SHUTDOWN ? &cm->shutdown : &cm->outcome),
+		take_event(event == FI_SHUTDOWN ? &cm->shutdown : &cm->outcome),
 		event, &entry, msg ? msg->data : NULL, msg ? msg->data_len : 0);
 }
 
@@ -108,7 +108,7 @@ static void fail(struct smr_cm *cm, int err, const struct smr_cm_msg *msg)
 
 	smr_cm_sock_close(&cm->sock);
 	enter(cm, ENDED);
-	smr_eq_write_error(eq_of(cm->ep), use_up(&cm->outcome), &entry);
+	smr_eq_write_error(eq_of(cm->ep), take_event(&cm->outcome), &entry);
 }
 
 static void establish(struct smr_cm *cm, const struct smr_cm_msg *acceptance)
@@ -152,8 +152,8 @@ static void on_message(struct smr_cm_sock *sock, const struct smr_cm_msg *msg)
 	}
 }
 
-static int say(struct smr_cm *cm, enum smr_cm_msg_kind kind, const void *data,
-	       size_t len)
+static int send_cm_msg(struct smr_cm *cm, enum smr_cm_msg_kind kind,
+		       const void *data, size_t len)
 {
 	struct smr_cm_msg msg = {.kind = kind,
 				 .cm_cookie = cm->ep->ctx.cm_cookie,
@@ -192,7 +192,7 @@ static int request(struct smr_cm *cm, const void *data, size_t len)
 	smr_address_of_name(&address, &cm->peer.name);
 	fd = smr_socket_connect(&address, SOCK_SEQPACKET);
 	cm->sock.watch.fd = MAX(fd, -1);
-	err = fd < 0 ? fd : say(cm, SMR_CM_MSG_REQUEST, data, len);
+	err = fd < 0 ? fd : send_cm_msg(cm, SMR_CM_MSG_REQUEST, data, len);
 	if (!err) {
 		enter(cm, CONNECTING);
 	} else if (err == -ECONNREFUSED || err == -EPIPE ||
@@ -230,7 +230,7 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 {
 	struct smr_ep *ep = smr_ep_of(&fid->fid);
-	int err = prepare(ep, INVITED, data, len);
+	int err = prepare(ep, REQUESTED, data, len);
 	struct smr_cm *cm = ep->cm;
 
 	if (err)
@@ -238,7 +238,7 @@ static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 	/* If this fails, the first send tries again, and says why. */
 	smr_ep_ctx_contact(&ep->ctx, &cm->peer_name, smr_now() + LINK_WAIT);
 	smr_service_lock();
-	if (say(cm, SMR_CM_MSG_ACCEPT, data, len))
+	if (send_cm_msg(cm, SMR_CM_MSG_ACCEPT, data, len))
 		fail(cm, FI_ECONNABORTED, NULL);
 	else
 		establish(cm, NULL);
@@ -338,7 +338,7 @@ int smr_cm_open(struct smr_ep *ep, const struct fid *handle)
 					.received = on_message};
 	cm->peer = handover.request.addr;
 	cm->peer_name = handover.request.shm;
-	enter(cm, handover.fd < 0 ? IDLE : INVITED);
+	enter(cm, handover.fd < 0 ? IDLE : REQUESTED);
 	smr_addr_table_init(&cm->table);
 	ep->cm = cm;
 	ep->addr = handover.addr;

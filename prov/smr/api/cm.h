@@ -10,7 +10,7 @@
  *   client                           server
  *   IDLE                             passive endpoint
  *   fi_connect    --- REQUEST --->   FI_CONNREQ, then fi_endpoint
- *   CONNECTING                       INVITED
+ *   CONNECTING                       REQUESTED
  *   FI_CONNECTED  <-- ACCEPT -----   fi_accept, FI_CONNECTED
  *   CONNECTED                        CONNECTED
  *   fi_shutdown   --- EOF ------->   FI_SHUTDOWN, ENDED

@@ -320,7 +320,7 @@ int smr_ep_enable(struct smr_ep_fid *ep_fid)
 		err = open_ctx(ep);
 		if (err)
 			return err;
-		ep_fid->dormant = false;
+		ep_fid->is_disabled = false;
 		smr_ep_fid_configure(ep_fid);
 		smr_aliases_follow(ep_fid);
 	}

@@ -28,7 +28,7 @@ void smr_ep_fid_init(struct smr_ep_fid *ep_fid, struct smr_ep_ctx *ctx,
 /* Turns off the fast paths for calls that need the checks in submit.c. */
 static void configure_slowpaths(struct smr_ep_fid *ep_fid)
 {
-	uint64_t served = ep_fid->dormant ? 0 : ep_fid->directions;
+	uint64_t served = ep_fid->is_disabled ? 0 : ep_fid->directions;
 	const struct smr_ep_ctx_config *config = &ep_fid->ctx->config;
 
 	ep_fid->slowpaths = (FI_TRANSMIT | FI_RECV) & ~served;

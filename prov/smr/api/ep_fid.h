@@ -32,7 +32,7 @@ struct smr_ep_fid {
 
 	struct smr_ep *ep;   /* NULL in a shared receive context */
 	uint64_t directions; /* FI_TRANSMIT, FI_RECV: what it serves */
-	bool dormant;	     /* a context that has not been enabled */
+	bool is_disabled;    /* a context that has not been enabled */
 	struct dlist aliases;
 };
 
@@ -48,7 +48,7 @@ static inline struct smr_ep_fid *smr_ep_fid_at(struct fid *fid)
 
 static inline bool smr_ep_fid_is_enabled(const struct smr_ep_fid *ep_fid)
 {
-	return !ep_fid->dormant && ep_fid->ctx->state != SMR_EP_CTX_NEW;
+	return !ep_fid->is_disabled && ep_fid->ctx->state != SMR_EP_CTX_NEW;
 }
 
 /* Takes default flags from the info. The caller sets fid.fid and fid.cm. */

@@ -79,9 +79,9 @@ smr_send_fast_on(struct smr_ep_fid *ep_fid, struct smr_send_call call,
 }
 
 /* True if the message was sent. */
-static ALWAYS_INLINE bool smr_try_width(struct fid_ep *ep, bool locked,
-					struct smr_send_call call,
-					bool multislot)
+static ALWAYS_INLINE bool smr_try_inline_send(struct fid_ep *ep, bool locked,
+					      struct smr_send_call call,
+					      bool multislot)
 {
 	struct smr_ep_fid *ep_fid = smr_ep_fid_of(ep);
 	struct smr_lock *held = smr_lock(locked ? ep_fid->ctx->lock : NULL);
@@ -98,7 +98,7 @@ static ALWAYS_INLINE bool smr_try_send(struct fid_ep *ep, bool locked,
 {
 	/* Test the length first, so that a longer message skips the lock. */
 	return (!locked || call.message.len <= SMR_SLOT_BODY) &&
-	       smr_try_width(ep, locked, call, false);
+	       smr_try_inline_send(ep, locked, call, false);
 }
 
 /* True if the receive was posted. */

@@ -14,7 +14,7 @@ static ALWAYS_INLINE ssize_t smr_send_slow(struct fid_ep *ep,
 
 	if (call.message.len > SMR_SLOT_BODY &&
 	    call.message.len <= ep_fid->ctx->config.inject_size &&
-	    smr_try_width(ep, true, call, true))
+	    smr_try_inline_send(ep, true, call, true))
 		return 0;
 	smr_request_init(&request, call.message.op,
 			 smr_send_kind(call.message.op),

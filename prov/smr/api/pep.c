@@ -17,7 +17,7 @@
 enum listener_state {
 	SHUT,
 	OPEN,
-	JAMMED, /* out of descriptors or memory; retried at the next tick */
+	PAUSED, /* out of descriptors or memory; retried at the next tick */
 };
 
 struct smr_pep {
@@ -132,7 +132,7 @@ static int start_accepting(struct smr_pep *pep)
 {
 	int err = smr_service_watch(&pep->listener.watch);
 
-	pep->state = err ? JAMMED : OPEN;
+	pep->state = err ? PAUSED : OPEN;
 	return err;
 }
 
@@ -146,7 +146,7 @@ static void accept_request(struct smr_watch *watch)
 	if (fd == -EMFILE || fd == -ENFILE) {
 		SMR_WARN(EP_CTRL, "connection requests must wait: %s\n",
 			 smr_explain(fd));
-		stop_accepting(pep, JAMMED);
+		stop_accepting(pep, PAUSED);
 	}
 	if (fd >= 0 && pep->listening && pep->request_count < pep->backlog)
 		request = calloc(1, sizeof(*request));
@@ -168,7 +168,7 @@ static void tick(struct smr_service_client *client)
 {
 	struct smr_pep *pep = owner_of(client, struct smr_pep, client);
 
-	if (pep->state == JAMMED)
+	if (pep->state == PAUSED)
 		start_accepting(pep);
 	if (pep->state == OPEN)
 		smr_listener_repair(&pep->listener);
@@ -260,7 +260,7 @@ static int take_addr(struct smr_pep *pep, struct smr_addr *addr)
 
 	smr_service_lock();
 	/* After a failure, the next tick opens it again at the old address. */
-	stop_accepting(pep, pep->state == SHUT ? SHUT : JAMMED);
+	stop_accepting(pep, pep->state == SHUT ? SHUT : PAUSED);
 	err = smr_addr_claim(pep->info->addr_format, addr, &pep->listener);
 	if (!err) {
 		pep->addr = *addr;

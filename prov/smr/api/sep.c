@@ -238,7 +238,7 @@ static int open_context(struct smr_sep *sep, int index,
 		     &context_fid_ops, app_context);
 	context->ep_fid.fid.cm = &context_cm_ops;
 	context->ep_fid.ep = context->lane->ep;
-	context->ep_fid.dormant = true;
+	context->ep_fid.is_disabled = true;
 	smr_ep_fid_configure(&context->ep_fid);
 	smr_ref_get(&sep->refs);
 	*out = &context->ep_fid.fid;

@@ -106,19 +106,19 @@ int smr_shared_rx_bind(struct smr_ep *ep, struct fid *fid)
 }
 
 /* Completions with no message, as from fi_cancel, go to the oldest endpoint. */
-static void follow_eldest(struct smr_shared_rx *shared_rx)
+static void use_oldest_ep(struct smr_shared_rx *shared_rx)
 {
-	struct smr_ep *eldest;
+	struct smr_ep *oldest;
 
 	shared_rx->ctx.rx_cq = NULL;
 	shared_rx->ctx.counters[SMR_CNTR_TYPE_RECV] = NULL;
 	if (dlist_empty(&shared_rx->endpoints))
 		return;
-	eldest = dlist_first(&shared_rx->endpoints, struct smr_ep,
+	oldest = dlist_first(&shared_rx->endpoints, struct smr_ep,
 			     shared_rx_entry);
-	shared_rx->ctx.rx_cq = eldest->ctx.rx_cq;
+	shared_rx->ctx.rx_cq = oldest->ctx.rx_cq;
 	shared_rx->ctx.counters[SMR_CNTR_TYPE_RECV] =
-		eldest->ctx.counters[SMR_CNTR_TYPE_RECV];
+		oldest->ctx.counters[SMR_CNTR_TYPE_RECV];
 }
 
 void smr_shared_rx_join(struct smr_ep *ep)
@@ -130,7 +130,7 @@ void smr_shared_rx_join(struct smr_ep *ep)
 
 	if (dlist_empty(&ep->shared_rx_entry))
 		dlist_append(&shared_rx->endpoints, &ep->shared_rx_entry);
-	follow_eldest(shared_rx);
+	use_oldest_ep(shared_rx);
 	/* Any endpoint may fill a receive, so all must allow the fast path. */
 	if (!ep->ctx.plain_recvs)
 		smr_recv_disable_fastpath(&shared_rx->ctx);
@@ -148,7 +148,7 @@ void smr_shared_rx_leave(struct smr_ep *ep)
 	struct smr_lock *held = smr_lock(ep->shared_rx->ctx.lock);
 
 	dlist_detach(&ep->shared_rx_entry);
-	follow_eldest(ep->shared_rx);
+	use_oldest_ep(ep->shared_rx);
 	smr_unlock(held);
 }
 

@@ -25,7 +25,7 @@ static int check(const struct smr_ep_fid *ep_fid, uint64_t direction)
 			      direction == FI_TRANSMIT ?
 				      "a receive context cannot transmit" :
 				      "post receives to the receive context");
-	if (ep_fid->dormant)
+	if (ep_fid->is_disabled)
 		return refuse(-FI_EOPBADSTATE, "the context is not enabled; "
 					       "call fi_enable first");
 	err = smr_ep_ctx_check(ep_fid->ctx);

@@ -120,14 +120,14 @@ static void link_drop(struct smr_match_index *index,
 		      struct smr_match_link **place)
 {
 	struct smr_match_link *link = *place;
-	struct smr_match_link *heir =
+	struct smr_match_link *successor =
 		dlist_first(&link->same_key, struct smr_match_link, same_key);
 
 	if (link->oldest) {
 		hash_remove(&index->table, &link->node);
-		if (heir != link) {
-			heir->oldest = true;
-			hash_insert(&index->table, &heir->node,
+		if (successor != link) {
+			successor->oldest = true;
+			hash_insert(&index->table, &successor->node,
 				    link->node.hash);
 		}
 	}

@@ -4,7 +4,7 @@
  *
  * The core owns matching, completions, counters and waiting. A transport moves
  * bytes, and the core reaches it only through the two tables below. In the
- *other direction, a transport calls:
+ * other direction, a transport calls:
  *
  *	smr_conn_open(), smr_conn_close()	as a peer comes and goes
  *	smr_conn_progress()			for a connection that has work

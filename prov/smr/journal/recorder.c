@@ -43,7 +43,7 @@ static const char *remedy(int err)
 }
 
 /* Tells the user the cause, as most programs print only the error number. */
-static int complain(struct smr_recorder *recorder, int err)
+static int report_error(struct smr_recorder *recorder, int err)
 {
 	if (recorder->complained != err) {
 		recorder->complained = err;
@@ -81,7 +81,7 @@ int smr_recorder_open(struct smr_ep_ctx *ctx)
 	recorder->complained = 0;
 	err = smr_writer_open(&recorder->writer, &attr);
 	if (err) {
-		err = complain(recorder, err);
+		err = report_error(recorder, err);
 		free(recorder->path);
 		free(recorder);
 		return err;
@@ -150,7 +150,7 @@ static int reserve(struct smr_conn *conn, const struct smr_request *request)
 	if (likely(!err))
 		err = smr_writer_reserve_message(&recorder->writer,
 						 request->len);
-	return unlikely(err) ? complain(recorder, err) : 0;
+	return unlikely(err) ? report_error(recorder, err) : 0;
 }
 
 static void commit(struct smr_conn *conn, const struct smr_request *request)

@@ -120,7 +120,8 @@ static void refuse_as_never_sent(struct smr_conn *conn,
 	       "unaltered one, under the name that it was read with");
 }
 
-static void judge(struct smr_conn *conn, struct smr_recipient *recipient)
+static void check_position(struct smr_conn *conn,
+			   struct smr_recipient *recipient)
 {
 	struct smr_destination *destination = &recipient->destination;
 
@@ -180,7 +181,7 @@ int smr_replay_receive(struct smr_conn *conn, enum smr_recovery_msg msg,
 	} else if (recipient->phase != SMR_RECIPIENT_LISTENING) {
 		return 0;
 	} else if (msg == SMR_RECOVERY_READY) {
-		judge(conn, recipient);
+		check_position(conn, recipient);
 	} else if (!smr_runs_add(&recipient->has, first, second)) {
 		return -FI_ENOMEM;
 	}
@@ -189,8 +190,9 @@ int smr_replay_receive(struct smr_conn *conn, enum smr_recovery_msg msg,
 }
 
 /* Maps a long payload. The mapping outlives -FI_EAGAIN, to be checked once. */
-static void *borrow(struct smr_writer *writer, struct smr_recipient *recipient,
-		    const struct smr_record *record)
+static void *map_payload(struct smr_writer *writer,
+			 struct smr_recipient *recipient,
+			 const struct smr_record *record)
 {
 	uint64_t payload = smr_record_payload(record);
 	size_t skew = payload % writer->page_size, size = skew + record->stored;
@@ -227,7 +229,7 @@ static int find_payload(struct smr_conn *conn, struct smr_recipient *recipient,
 				      record->stored, payload) ?
 			       -FI_EIO :
 			       0;
-	*payload = borrow(writer, recipient, record);
+	*payload = map_payload(writer, recipient, record);
 	return *payload ? 0 : -FI_ENOMEM;
 }
 

@@ -47,10 +47,11 @@ static void move_out_of(const struct stretch *stretch, uint64_t *offset)
  * would leave the page between the two allocated for good.
  */
 static void bequeath(const struct stretch *stretch,
-		     struct smr_destination *heir)
+		     struct smr_destination *successor)
 {
-	if (heir->kept_at > stretch->start && heir->kept_at <= stretch->end)
-		heir->kept_at = stretch->start;
+	if (successor->kept_at > stretch->start &&
+	    successor->kept_at <= stretch->end)
+		successor->kept_at = stretch->start;
 }
 
 static int make_gap(struct smr_writer *writer, const struct stretch *stretch)

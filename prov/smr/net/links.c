@@ -25,7 +25,7 @@ static void free_kept(struct dlist *list)
 	dlist_init(list);
 }
 
-void smr_net_links_complain(struct smr_net_links *links, const char *fault)
+void smr_net_links_warn_dropped(struct smr_net_links *links, const char *fault)
 {
 	if (links->has_warned)
 		SMR_WARN(EP_DATA, "dropped a packet that %s\n", fault);
@@ -99,7 +99,7 @@ static void take_in_turn(struct smr_net_links *links, struct smr_net_link *link,
 	} else if (header->kind == SMR_PACKET_HELLO) {
 		greet(links, link, packet);
 	} else if (link->addr == FI_ADDR_NOTAVAIL) {
-		smr_net_links_complain(links, "has no known sender");
+		smr_net_links_warn_dropped(links, "has no known sender");
 	} else if (header->kind == SMR_PACKET_PING) {
 		smr_net_link_signal(links, link, SMR_PACKET_STATUS);
 	} else if (header->kind != SMR_PACKET_STATUS &&
@@ -131,7 +131,7 @@ static void keep_early(struct smr_net_links *links, struct smr_net_link *link,
 		after = after->prev;
 	if (lead >= EARLY_MAX ||
 	    (after != &link->early && lead_of(link, packet_at(after)) == lead))
-		smr_net_links_complain(links, "is out of sequence");
+		smr_net_links_warn_dropped(links, "is out of sequence");
 	else
 		keep(links, link, packet, after->next);
 }
@@ -176,7 +176,7 @@ static void receive(struct smr_net_links *links, const struct smr_post *post,
 		if (!fault && packet.header.to != links->route.secret)
 			fault = "is not addressed to this endpoint";
 		if (unlikely(fault)) {
-			smr_net_links_complain(links, fault);
+			smr_net_links_warn_dropped(links, fault);
 			return;
 		}
 		take(links, &packet, delivers);
@@ -193,7 +193,7 @@ static void complete(struct smr_net_links *links, struct smr_post *post,
 		if (!post->error)
 			receive(links, post, delivers);
 		else if (post->error == FI_ETRUNC)
-			smr_net_links_complain(links, "is too long");
+			smr_net_links_warn_dropped(links, "is too long");
 		smr_carrier_put_packet(&links->carrier, post);
 		return;
 	}

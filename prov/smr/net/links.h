@@ -33,6 +33,6 @@ static inline bool smr_net_links_have_news(const struct smr_net_links *links)
 }
 
 /* Reports a packet that is dropped. Only the first goes to standard error. */
-void smr_net_links_complain(struct smr_net_links *links, const char *fault);
+void smr_net_links_warn_dropped(struct smr_net_links *links, const char *fault);
 
 #endif

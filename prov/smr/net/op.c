@@ -124,8 +124,8 @@ int smr_net_op_receive(struct smr_net_conn *conn,
 	else if (fits && (fits = is_within(header, op->push.source.len)))
 		return smr_net_push_piece(conn, &op->push, header);
 	if (!fits)
-		smr_net_links_complain(&conn->net->links,
-				       "fits no open operation");
+		smr_net_links_warn_dropped(&conn->net->links,
+					   "fits no open operation");
 	return 0;
 }
 

@@ -24,7 +24,7 @@
 #define CONTACT_WAIT (2 * SMR_MSEC)
 
 /* How many more peers a first send may contact ahead of need. */
-#define CALLS_AHEAD 15
+#define CONNECTS_AHEAD 15
 
 /* How many connections a tick looks at more closely than for a death. */
 #define INSPECTIONS 32
@@ -296,11 +296,11 @@ static int explain_failure(struct smr_peer *peer, int err)
  * The next tick would contact the peers that receives are directed at. Doing it
  * now lets one time slice serve many handshakes.
  */
-static void call_ahead(struct smr_shm *shm, struct smr_peer *first)
+static void connect_ahead(struct smr_shm *shm, struct smr_peer *first)
 {
 	struct dlist *at = first->entry.next;
 
-	for (int i = 0; i < CALLS_AHEAD && at != &first->entry;
+	for (int i = 0; i < CONNECTS_AHEAD && at != &first->entry;
 	     i++, at = at->next) {
 		struct smr_peer *peer = owner_of(at, struct smr_peer, entry);
 
@@ -325,7 +325,7 @@ static int call(struct smr_shm *shm, struct smr_peer *peer)
 				    smr_now() + CONTACT_WAIT +
 					    shm->base.ctx->config.timeout);
 		if (is_first_try && !err)
-			call_ahead(shm, peer);
+			connect_ahead(shm, peer);
 		smr_conn_mgr_accept(shm);
 		err = err ? err : peer->error;
 	}

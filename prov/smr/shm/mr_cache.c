@@ -40,7 +40,7 @@ find_mr_cache(struct smr_ep_ctx *ctx, const struct access *access,
 }
 
 /* smr_hazard_check(), for a link that is known to have been open. */
-static ALWAYS_INLINE bool still_stands(struct smr_shm_conn *conn)
+static ALWAYS_INLINE bool is_still_open(struct smr_shm_conn *conn)
 {
 	struct smr_channel *out = conn->link.out.channel;
 
@@ -60,7 +60,7 @@ static ALWAYS_INLINE bool still_stands(struct smr_shm_conn *conn)
 static ALWAYS_INLINE bool begin_write(struct smr_shm_conn *conn)
 {
 	smr_hazard_set(conn, conn->mr_cache.number);
-	if (likely(still_stands(conn)))
+	if (likely(is_still_open(conn)))
 		return true;
 	smr_hazard_set(conn, 0);
 	return false;
@@ -126,7 +126,7 @@ bool smr_mr_cache_read(struct smr_ep_ctx *ctx, const struct fi_msg_rma *msg,
 
 	if (likely(done)) {
 		smr_access_get(copy_word_once, target, msg->msg_iov);
-		done = still_stands(conn);
+		done = is_still_open(conn);
 	}
 	if (likely(done))
 		report(conn, msg->context, FI_RMA | FI_READ, flags);

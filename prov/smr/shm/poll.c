@@ -218,7 +218,7 @@ static bool work_on(struct smr_conn *base)
 }
 
 /* The countdown to a review serves the second transport too, at no cost. */
-static void count_down_for_both(struct smr_shm *shm)
+static void poll_second_transport(struct smr_shm *shm)
 {
 	struct smr_ep_ctx *ctx = shm->base.ctx;
 	struct smr_transport *second = ctx->transports[1];
@@ -240,7 +240,7 @@ void smr_progress_rest(struct smr_shm *shm)
 	if (shm->polls_to_review > 1)
 		shm->polls_to_review--;
 	else if (shm->base.ctx->transports[1])
-		count_down_for_both(shm);
+		poll_second_transport(shm);
 	else
 		review(shm);
 }

@@ -105,6 +105,7 @@ int smr_op_take_reply(struct smr_shm_conn *conn,
 	if (segment->tag != op->received ||
 	    len > op->result.len - op->received || !op->result.len)
 		return smr_shm_damage(conn, "a result that does not fit");
+	/* In a segment of a result, this field holds the target's error. */
 	if (segment->detail.method) {
 		smr_op_finish(op, segment->detail.method);
 		return 0;

@@ -19,7 +19,7 @@
  * Where the notifications at the end of the ring begin, or the position if
  * there are none. The message count detects a position that has wrapped.
  */
-static uint32_t start_of_notices(const struct smr_shm_conn *conn)
+static uint32_t notifications_start(const struct smr_shm_conn *conn)
 {
 	return conn->tx.ring.pos == conn->tx.notify_to &&
 			       conn->base.traffic.sent == conn->tx.notify_sent ?
@@ -27,7 +27,7 @@ static uint32_t start_of_notices(const struct smr_shm_conn *conn)
 		       conn->tx.ring.pos;
 }
 
-static void note_notices(struct smr_shm_conn *conn, uint32_t from)
+static void record_notifications(struct smr_shm_conn *conn, uint32_t from)
 {
 	conn->tx.notify_from = from;
 	conn->tx.notify_to = conn->tx.ring.pos;
@@ -37,7 +37,7 @@ static void note_notices(struct smr_shm_conn *conn, uint32_t from)
 /* Whether the peer has read all our commands, notifications aside. */
 static bool queue_is_drained(struct smr_shm_conn *conn)
 {
-	return smr_producer_consumed(&conn->tx.ring, start_of_notices(conn));
+	return smr_producer_consumed(&conn->tx.ring, notifications_start(conn));
 }
 
 static bool may_overtake(struct smr_shm_conn *conn)
@@ -125,7 +125,7 @@ static void post_notify(struct smr_shm_conn *conn,
 			const struct smr_request *request)
 {
 	struct iov_list nothing = {.count = 0};
-	uint32_t from = start_of_notices(conn);
+	uint32_t from = notifications_start(conn);
 	struct smr_command notify;
 
 	smr_command_from_request(&notify, request);
@@ -133,17 +133,17 @@ static void post_notify(struct smr_shm_conn *conn,
 	notify.detail.method = request->op;
 	notify.flags |= SMR_SLOT_DETAIL;
 	smr_command_post(conn, &notify, &nothing);
-	note_notices(conn, from);
+	record_notifications(conn, from);
 }
 
 /* A wrap holds nothing that an access must follow. */
 static bool reserve_notify(struct smr_shm_conn *conn)
 {
-	uint32_t before = conn->tx.ring.pos, from = start_of_notices(conn);
+	uint32_t before = conn->tx.ring.pos, from = notifications_start(conn);
 	bool reserved = smr_producer_reserve(&conn->tx.ring, NOTIFY_SLOTS);
 
 	if (conn->tx.ring.pos != before) {
-		note_notices(conn, from);
+		record_notifications(conn, from);
 		smr_link_notify(&conn->link);
 	}
 	return reserved;

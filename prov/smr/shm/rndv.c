@@ -7,7 +7,7 @@
 #include "shm/ack.h"
 
 /* The most that a transfer is charged, in multiples of its own duration. */
-#define BLAME 8
+#define COST_CAP 8
 
 static uint64_t hash_of(const struct smr_shm_conn *conn, uint32_t id)
 {
@@ -57,7 +57,7 @@ static uint64_t cost_of(struct smr_rndv_rx *rndv)
 	if (rndv->from_device || rndv->dest.device ||
 	    rndv->dest.len != rndv->remote.vector.len)
 		return 0;
-	return MIN(now - last, BLAME * busy) + 1;
+	return MIN(now - last, COST_CAP * busy) + 1;
 }
 
 void smr_rndv_rx_write(struct smr_rndv_rx *rndv, size_t offset,

@@ -55,6 +55,7 @@ static struct smr_tuner *find_tuner(struct smr_shm_conn *conn, bool may_cma)
 		guess_distance(conn);
 	if (conn->link.index >= SMR_TIER_COMPACT)
 		tuner = &conn->shm->shared_tuners[conn->distance.far][may_cma];
+	/* The weak symbol is null unless the heap library is preloaded. */
 	if (unlikely(!*tuner))
 		*tuner = calloc(&smr_preload_v1 ? TRAFFIC_KINDS : 1,
 				sizeof(**tuner));
@@ -218,6 +219,7 @@ static int send_awaited(struct smr_shm_conn *conn,
 	if (request->flags & FI_FENCE)
 		command->flags |= SMR_SLOT_FENCE;
 	command->detail.id = op->sar.id;
+	/* A payload that went whole in a swap buffer needs no rendezvous. */
 	op->is_long &= !command->swaps;
 	if (command->flags & SMR_SLOT_LONG) {
 		/* The tuner must not count a payload that is then refused. */

@@ -26,7 +26,7 @@ struct handle {
 static_assert(sizeof(struct handle) == sizeof(struct fi_smr_handle), "fits");
 
 /* What a holder sends to an importer, along with the descriptors. */
-struct deed {
+struct share_info {
 	uint32_t magic;
 	uint32_t unsealed;
 	uint64_t id;
@@ -44,7 +44,7 @@ enum {
 struct smr_share {
 	struct smr_service_client client;
 	struct smr_segment *segment;
-	struct deed deed;
+	struct share_info info;
 	struct smr_export_sock by_handle;
 	struct smr_export_sock by_name;
 };
@@ -73,7 +73,7 @@ static void hand_over(const struct smr_share *share, int caller)
 			       [FD_NAME] = share->by_name.watch.fd},
 			      FD_NAME + (share->by_name.watch.fd >= 0)};
 
-	smr_socket_send(caller, &share->deed, sizeof(share->deed), &fds);
+	smr_socket_send(caller, &share->info, sizeof(share->info), &fds);
 }
 
 static void answer_handle(struct smr_export_sock *export_sock, int caller)
@@ -87,16 +87,16 @@ static void answer_name(struct smr_export_sock *export_sock, int caller)
 }
 
 /* Closes fds, and removes the sockets' files if we were their last holder. */
-static void let_go(const struct deed *deed, struct smr_fds *fds)
+static void release_fds(const struct share_info *info, struct smr_fds *fds)
 {
 	struct smr_socket_address address;
 
 	if (fds->count > FD_NAME) {
-		address_of_name(&address, deed->name);
+		address_of_name(&address, info->name);
 		smr_socket_unbind(&address, fds->fd[--fds->count]);
 	}
 	if (fds->count > FD_HANDLE) {
-		smr_address_of_buffer(&address, deed->id, "");
+		smr_address_of_buffer(&address, info->id, "");
 		smr_socket_unbind(&address, fds->fd[--fds->count]);
 	}
 	smr_fds_close(fds);
@@ -150,8 +150,8 @@ static int share_join(struct smr_segment *segment, struct smr_share **joined)
 }
 
 /* Adds the buffer to the heap, and takes over and serves the sockets in fds. */
-static int settle(struct smr_segment *segment, const struct deed *deed,
-		  struct smr_fds *fds)
+static int start_sharing(struct smr_segment *segment,
+			 const struct share_info *info, struct smr_fds *fds)
 {
 	struct smr_socket_address address;
 	struct smr_share *share;
@@ -160,17 +160,17 @@ static int settle(struct smr_segment *segment, const struct deed *deed,
 	if (err)
 		return err;
 	smr_service_lock();
-	share->deed = *deed;
-	smr_address_of_buffer(&address, deed->id, "");
+	share->info = *info;
+	smr_address_of_buffer(&address, info->id, "");
 	smr_export_sock_open(&share->by_handle, &address, fds->fd[FD_HANDLE]);
 	if (fds->count > FD_NAME) {
-		address_of_name(&address, deed->name);
+		address_of_name(&address, info->name);
 		smr_export_sock_open(&share->by_name, &address,
 				     fds->fd[FD_NAME]);
 	}
 	fds->count = FD_HANDLE;
 	smr_service_unlock();
-	err = smr_heap_adopt(segment, deed->len, share);
+	err = smr_heap_adopt(segment, info->len, share);
 	if (err)
 		smr_share_end(share);
 	return err;
@@ -179,25 +179,27 @@ static int settle(struct smr_segment *segment, const struct deed *deed,
 int smr_share_create(struct smr_segment *segment, size_t len, const char *name)
 {
 	static pthread_once_t swept = PTHREAD_ONCE_INIT;
-	struct deed deed = {.magic = SHARE_MAGIC,
-			    .unsealed = !!(segment->flags & FI_SMR_UNSEALED),
-			    .id = smr_unique_id(),
-			    .len = len};
+	struct share_info info = {.magic = SHARE_MAGIC,
+				  .unsealed =
+					  !!(segment->flags & FI_SMR_UNSEALED),
+				  .id = smr_unique_id(),
+				  .len = len};
 	struct smr_fds fds = {.fd[FD_FILE] = -1, .count = FD_NAME};
 	struct smr_socket_address address;
 	int err;
 
 	/* Endpoints do this too, but the process may open none. */
 	pthread_once(&swept, smr_socket_sweep);
-	smr_address_of_buffer(&address, deed.id, "");
+	smr_address_of_buffer(&address, info.id, "");
 	err = fds.fd[FD_HANDLE] = smr_socket_bind(&address, SOCK_SEQPACKET);
 	if (err >= 0 && name) {
-		memcpy(deed.name, name, strlen(name));
+		memcpy(info.name, name, strlen(name));
 		address_of_name(&address, name);
 		err = fds.fd[fds.count++] = smr_export_sock_bind(&address);
 	}
-	err = err < 0 ? blame_directory(err) : settle(segment, &deed, &fds);
-	let_go(&deed, &fds);
+	err = err < 0 ? blame_directory(err) :
+			start_sharing(segment, &info, &fds);
+	release_fds(&info, &fds);
 	return err;
 }
 
@@ -216,8 +218,8 @@ int smr_share_name(struct smr_share *share, const char *name)
 	smr_export_sock_close_if_shut(export_sock);
 	named = export_sock->watch.fd >= 0;
 	if (!named) {
-		memset(share->deed.name, 0, sizeof(share->deed.name));
-		memcpy(share->deed.name, name, strlen(name));
+		memset(share->info.name, 0, sizeof(share->info.name));
+		memcpy(share->info.name, name, strlen(name));
 		smr_export_sock_open(export_sock, &address, fd);
 	}
 	smr_service_unlock();
@@ -243,50 +245,51 @@ void smr_share_handle(const struct smr_share *share, struct fi_smr_handle *out)
 {
 	struct handle handle = {.magic = SHARE_MAGIC,
 				.user = smr_user_outer_id(),
-				.id = share->deed.id};
+				.id = share->info.id};
 
 	handle.check = check_of(&handle);
 	memcpy(out, &handle, sizeof(handle));
 }
 
 /* Requests the buffer from a holder. After success, the caller closes fds. */
-static int call(const struct smr_socket_address *address, struct deed *deed,
-		struct smr_fds *fds)
+static int request(const struct smr_socket_address *address,
+		   struct share_info *info, struct smr_fds *fds)
 {
-	int err = smr_export_sock_request(address, deed, sizeof(*deed), fds);
+	int err = smr_export_sock_request(address, info, sizeof(*info), fds);
 
-	if (err || (deed->magic == SHARE_MAGIC && fds->count > FD_HANDLE &&
-		    !deed->name[FI_SMR_NAME_MAX]))
+	if (err || (info->magic == SHARE_MAGIC && fds->count > FD_HANDLE &&
+		    !info->name[FI_SMR_NAME_MAX]))
 		return err;
 	smr_fds_close(fds);
 	return -EPROTO;
 }
 
 /* The name may have been unlinked while the request was waiting. */
-static int call_name(const char *name, struct deed *deed, struct smr_fds *fds)
+static int request_by_name(const char *name, struct share_info *info,
+			   struct smr_fds *fds)
 {
 	struct smr_socket_address address;
 	int err;
 
 	address_of_name(&address, name);
-	err = call(&address, deed, fds);
-	if (err || (fds->count > FD_NAME && !strcmp(deed->name, name)))
+	err = request(&address, info, fds);
+	if (err || (fds->count > FD_NAME && !strcmp(info->name, name)))
 		return err;
-	let_go(deed, fds);
+	release_fds(info, fds);
 	return -ENOENT;
 }
 
 int smr_share_unlink(const char *name)
 {
 	struct smr_fds fds;
-	struct deed deed;
-	int err = call_name(name, &deed, &fds);
+	struct share_info info;
+	int err = request_by_name(name, &info, &fds);
 
 	if (err)
 		return err;
 	if (shutdown(fds.fd[FD_NAME], SHUT_RDWR))
 		err = -errno;
-	let_go(&deed, &fds);
+	release_fds(&info, &fds);
 	return err;
 }
 
@@ -320,21 +323,21 @@ static int map_file(int fd, size_t len, bool unsealed, uint64_t flags,
 }
 
 /* Closes what it does not keep of fds. */
-static int accept_deed(const struct deed *deed, struct smr_fds *fds,
-		       uint64_t flags, void **buf, size_t *len)
+static int import_share(const struct share_info *info, struct smr_fds *fds,
+			uint64_t flags, void **buf, size_t *len)
 {
 	struct smr_segment *segment = NULL;
-	int err = map_file(fds->fd[FD_FILE], deed->len, deed->unsealed, flags,
+	int err = map_file(fds->fd[FD_FILE], info->len, info->unsealed, flags,
 			   &segment);
 
 	if (!err)
-		err = settle(segment, deed, fds);
+		err = start_sharing(segment, info, fds);
 	if (!err) {
 		*buf = segment->base;
-		*len = deed->len;
+		*len = info->len;
 	}
 	smr_segment_release(segment);
-	let_go(deed, fds);
+	release_fds(info, fds);
 	return err;
 }
 
@@ -344,7 +347,7 @@ int smr_share_import(const struct fi_smr_handle *given, uint64_t flags,
 	struct smr_socket_address address;
 	struct handle handle;
 	struct smr_fds fds;
-	struct deed deed;
+	struct share_info info;
 	int err;
 
 	memcpy(&handle, given, sizeof(handle));
@@ -353,17 +356,17 @@ int smr_share_import(const struct fi_smr_handle *given, uint64_t flags,
 	if (handle.user != smr_user_outer_id())
 		return -EACCES;
 	smr_address_of_buffer(&address, handle.id, "");
-	err = call(&address, &deed, &fds);
-	return err ? err : accept_deed(&deed, &fds, flags, buf, len);
+	err = request(&address, &info, &fds);
+	return err ? err : import_share(&info, &fds, flags, buf, len);
 }
 
 int smr_share_open(const char *name, uint64_t flags, void **buf, size_t *len)
 {
 	struct smr_fds fds;
-	struct deed deed;
-	int err = call_name(name, &deed, &fds);
+	struct share_info info;
+	int err = request_by_name(name, &info, &fds);
 
-	return err ? err : accept_deed(&deed, &fds, flags, buf, len);
+	return err ? err : import_share(&info, &fds, flags, buf, len);
 }
 
 int smr_share_import_fd(int fd, uint64_t flags, void **buf, size_t *len)

@@ -94,7 +94,7 @@ static size_t read_range(struct smr_rndv_rx *rndv, size_t offset, size_t len)
  * Whether to offer chunks. We copy all of a mapped source faster than the
  * sender writes half of it by CMA.
  */
-static bool is_shared(const struct smr_rndv_rx *rndv)
+static bool offers_chunks(const struct smr_rndv_rx *rndv)
 {
 	if (rndv->method == SMR_METHOD_MAPPED)
 		return rndv->into_heap;
@@ -117,7 +117,7 @@ static size_t front_len(const struct smr_rndv_rx *rndv)
 
 	if (rndv->front >= end || rndv->error)
 		return 0;
-	if (is_shared(rndv) && rndv->front < middle(rndv))
+	if (offers_chunks(rndv) && rndv->front < middle(rndv))
 		end = MIN(end, middle(rndv));
 	return MIN(end - rndv->front, CMA_CHUNK);
 }
@@ -216,7 +216,7 @@ static bool offer_back(struct smr_rndv_rx *rndv)
 		(struct smr_range){(uintptr_t) last.iov_base, last.iov_len};
 	chunk->in_heap = rndv->into_heap;
 	smr_chunk_set(chunk, SMR_CHUNK_OFFERED);
-	SMR_FAULT("job-offered");
+	SMR_FAULT("chunk-offered");
 	return true;
 }
 
@@ -299,7 +299,7 @@ bool smr_split_advance(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest,
 	bool offered = false;
 
 	for (unsigned i = 0; i < count; i++)
-		while (is_shared(oldest[i]) && offer_back(oldest[i]))
+		while (offers_chunks(oldest[i]) && offer_back(oldest[i]))
 			offered = true;
 	if (offered)
 		smr_link_notify(&conn->link);
@@ -395,13 +395,13 @@ static void write_batch(struct smr_shm_conn *conn,
 {
 	bool written;
 
-	SMR_FAULT("job-taken");
+	SMR_FAULT("chunk-taken");
 	written = !smr_peer_write(&conn->link, &batch->local, &batch->remote,
 				  batch->in_heap);
 	for (unsigned i = 0; i < batch->count; i++)
 		smr_chunk_set(batch->chunks[i],
 			      written ? SMR_CHUNK_DONE : SMR_CHUNK_FAILED);
-	SMR_FAULT("job-done");
+	SMR_FAULT("chunk-done");
 	smr_link_notify(&conn->link);
 }
 

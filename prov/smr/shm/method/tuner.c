@@ -197,8 +197,8 @@ static void rest(struct smr_method_record *loser, uint32_t best_cost,
  * The margin keeps two methods of like cost from taking turns. The old best is
  * soon tried again, in case its measurement was disturbed.
  */
-static void judge_trial(struct smr_size_class *sizes, enum smr_method method,
-			unsigned class)
+static void evaluate_trial(struct smr_size_class *sizes, enum smr_method method,
+			   unsigned class)
 {
 	struct smr_method_record *holder = &sizes->methods[sizes->best];
 	struct smr_method_record *rival = &sizes->methods[method];
@@ -276,7 +276,7 @@ void smr_tuner_record(struct smr_tuner *tuner, size_t len,
 	if (method == sizes->best)
 		watch_for_drift(sizes);
 	else
-		judge_trial(sizes, method, class);
+		evaluate_trial(sizes, method, class);
 }
 
 /* The two kinds of CMA fail alike, so both get the longest rest. */

@@ -38,8 +38,8 @@ struct smr_size_class {
 	bool drifting;
 	bool cma_failed;
 	bool started;
-	bool far; /* these two: when the costs were measured */
-	bool bulk;
+	bool far;  /* the costs were measured between far cores */
+	bool bulk; /* the costs were measured with the bulk pool */
 };
 
 struct smr_tuner {

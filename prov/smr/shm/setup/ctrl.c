@@ -53,7 +53,7 @@ static void answer(struct smr_watch *watch)
 
 	if (err == -EAGAIN)
 		return;
-	SMR_FAULT("greeting-received");
+	SMR_FAULT("hello-received");
 	if (!err && rx.ctrl_msg.callee &&
 	    rx.ctrl_msg.callee != req->shm->incarnation)
 		err = -ECONNREFUSED;
@@ -170,7 +170,7 @@ static int ask(struct smr_ctrl_req *req, struct smr_link *link,
 	req->link = link;
 	req->holder = &link->req;
 	link->req = req;
-	SMR_FAULT("greeting-sent");
+	SMR_FAULT("hello-sent");
 	return 0;
 }
 
