@@ -311,6 +311,17 @@ static void unknown_sender(void)
 	ft_send_checked(ep, ft_insert(ep, done.err_data), FT_LONG, 2);
 }
 
+/* The carrier loses the first HELLO and the first answer to one. */
+static void lost_first_packet(void)
+{
+	struct ft_ep *ep = ft_join(.caps = FI_TAGGED);
+
+	if (ft_rank)
+		ft_recv_checked(ep, 0, 1, 1);
+	else
+		ft_send_checked(ep, 1, 1, 1);
+}
+
 #define ACROSS .hosts = 2, .variants = carriers
 
 static const struct ft_case cases[] = {
@@ -325,6 +336,8 @@ static const struct ft_case cases[] = {
 	 .env = "FI_SMR_UNEXPECTED_LIMIT=1M"},
 	{FT_CASE(close_at_once), .hosts = 2},
 	{FT_CASE(unknown_sender), .hosts = 2},
+	{FT_CASE(lost_first_packet), .hosts = 2,
+	 .env = "FI_SMR_NETWORK=strict FT_LOSE_FIRST=1"},
 };
 
 int main(int argc, char **argv)

@@ -237,18 +237,19 @@ static void stranger(void)
 	fi_addr_t guess;
 
 	if (!ft_rank) {
-		be_victim("is not addressed to this endpoint", 4);
+		be_victim("is not addressed to this endpoint", 1);
 		return;
 	}
 	ep = ft_join(.caps = CAPS);
 	FT_OK(fi_av_lookup(ep->av, 0, name, &len));
 	name[SECRET_AT] ^= 1;
 	guess = ft_insert(ep, name);
-	FT_POST(fi_tinject(ep->fid, "mine", 4, guess, 0));
-	ft_write(ep, name, 64, guess, .key = KEY);
-	ft_read(ep, buf, 64, guess, .key = KEY);
-	ft_await_error(&ep->tx, name, FI_ECONNRESET);
-	ft_await_error(&ep->tx, buf, FI_ECONNRESET);
+	FT_EQ(FT_RETRY(fi_tinject(ep->fid, "mine", 4, guess, 0)),
+	      -FI_EHOSTUNREACH);
+	FT_RETURNS(fi_write(ep->fid, name, 64, NULL, guess, 0, KEY, name),
+		   -FI_EHOSTUNREACH);
+	FT_RETURNS(fi_read(ep->fid, buf, 64, NULL, guess, 0, KEY, buf),
+		   -FI_EHOSTUNREACH);
 	ft_verify_blank(buf, 64);
 	ft_barrier();
 	ft_send_checked(ep, 0, FT_LONG, 2);

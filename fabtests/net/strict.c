@@ -3,7 +3,8 @@
  * The provider "strict" is tcp with the demands of real network cards, and it
  * aborts when one is ignored. It wants FI_CONTEXT2 and registered buffers that
  * are bound to the endpoint. It has tiny queues, short messages, 32-bit tags
- * and no wait object, and it reports completions out of order.
+ * and no wait object, and it reports completions out of order. With
+ * FT_LOSE_FIRST set, each endpoint loses its first message.
  *
  * It hands out tcp's own objects, with some of their calls replaced.
  */
@@ -17,7 +18,7 @@
 #include "tcp.h"
 
 #define MAX_MSG_SIZE 10000
-#define INJECT_SIZE 72
+#define INJECT_SIZE (getenv("FT_LOSE_FIRST") ? 256 : 72)
 #define QUEUE_SIZE 12
 #define TAG_FORMAT 0xaaaaaaaaULL
 #define MR_MODE (FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED)
@@ -53,6 +54,7 @@ struct operation {
 struct domain {
 	struct fi_info *info;
 	atomic_bool is_busy;
+	bool has_lost;
 	unsigned regions;
 	uint64_t last_key;
 	struct operation sends[QUEUE_SIZE], recvs[QUEUE_SIZE];
@@ -229,6 +231,10 @@ static ssize_t msg_inject(struct fid_ep *ep, const void *buf, size_t len,
 	struct domain *domain = enter(&ep->fid);
 
 	DEMAND(len <= INJECT_SIZE);
+	if (getenv("FT_LOSE_FIRST") && !domain->has_lost) {
+		domain->has_lost = true;
+		return leave(domain, 0);
+	}
 	return leave(domain, domain->msg.real->inject(ep, buf, len, addr));
 }
 

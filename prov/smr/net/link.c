@@ -16,6 +16,12 @@ static struct smr_packet_header *header_of(struct smr_post *post)
 	return (struct smr_packet_header *) (void *) post->buf;
 }
 
+bool smr_net_post_is_hello(struct smr_post *post)
+{
+	return post->kind == SMR_POST_PACKET_OUT &&
+	       header_of(post)->kind == SMR_PACKET_HELLO;
+}
+
 void smr_net_link_drop_queue(struct smr_net_links *links,
 			     struct smr_net_link *link)
 {
@@ -85,11 +91,14 @@ static struct smr_packet_header *next_header(struct smr_packet_header *header)
 static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 		    struct smr_post *post)
 {
-	uint32_t sequence = link->next_out;
+	bool is_hello = smr_net_post_is_hello(post);
+	uint32_t sequence = is_hello ? 0 : link->next_out;
 	int ret;
 
-	if (!may_send(links, link))
+	if (!may_send(links, link) || (!is_hello && !link->heard_hello))
 		return -FI_EAGAIN;
+	if (is_hello)
+		header_of(post)->flags = link->heard_hello ? 0 : SMR_PACKET_ACK;
 	for (struct smr_packet_header *header = header_of(post); header;
 	     header = next_header(header)) {
 		header->to = link->route.secret;
@@ -107,7 +116,9 @@ static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 		return ret;
 	}
 	link->sends += !ret;
-	link->next_out = sequence;
+	link->sent_hello = true;
+	if (!is_hello)
+		link->next_out = sequence;
 	link->reported = link->consumed;
 	return 0;
 }
@@ -130,8 +141,8 @@ void smr_net_link_flush(struct smr_net_links *links, struct smr_net_link *link)
 	}
 	if (dlist_empty(&link->queue) || link->silent_ticks >= EAGER_TICKS)
 		dlist_detach(&link->busy);
-	else if (dlist_empty(&link->busy))
-		dlist_append(&links->busy, &link->busy);
+	else
+		smr_net_link_mark_busy(links, link);
 }
 
 struct smr_post *smr_net_link_compose(struct smr_net_links *links,
@@ -146,20 +157,26 @@ struct smr_post *smr_net_link_compose(struct smr_net_links *links,
 	return post;
 }
 
-static void say_hello(struct smr_net_links *links, struct smr_net_link *link)
+void smr_net_link_say_hello(struct smr_net_links *links,
+			    struct smr_net_link *link)
 {
 	struct smr_packet_header header = {.kind = SMR_PACKET_HELLO,
 					   .rank = links->rank};
-	struct smr_post *post =
-		smr_net_link_compose(links, &header, sizeof(links->route));
+	struct smr_post *post;
 
 	link->said_hello = true;
+	smr_net_link_mark_busy(links, link);
+	if (!dlist_empty(&link->queue) &&
+	    smr_net_post_is_hello(
+		    dlist_first(&link->queue, struct smr_post, entry)))
+		return;
+	post = smr_net_link_compose(links, &header, sizeof(links->route));
 	if (!post) {
 		smr_net_link_fail(links, link, "no memory for a packet");
 		return;
 	}
 	memcpy(post->buf + sizeof(header), &links->route, sizeof(links->route));
-	dlist_append(&link->queue, &post->entry);
+	dlist_append(link->queue.next, &post->entry);
 }
 
 /* The last buffer of the queue, if a packet of this length can join it. */
@@ -170,7 +187,8 @@ static struct smr_post *find_shared(const struct smr_net_link *link, size_t len)
 	if (dlist_empty(&link->queue))
 		return NULL;
 	last = owner_of(link->queue.prev, struct smr_post, entry);
-	return last->len % sizeof(uint64_t) == 0 &&
+	return !smr_net_post_is_hello(last) &&
+			       last->len % sizeof(uint64_t) == 0 &&
 			       last->len + len <=
 				       MIN(last->capacity, SHARED_MAX) ?
 		       last :
@@ -184,8 +202,7 @@ static void append(struct smr_net_links *links, struct smr_net_link *link,
 	struct smr_post *shared = find_shared(link, post->len);
 	struct smr_packet_header *last;
 
-	if (dlist_empty(&link->busy))
-		dlist_append(&links->busy, &link->busy);
+	smr_net_link_mark_busy(links, link);
 	if (!shared) {
 		dlist_append(&link->queue, &post->entry);
 		return;
@@ -207,7 +224,7 @@ void smr_net_link_queue(struct smr_net_links *links, struct smr_net_link *link,
 		return;
 	}
 	if (!link->said_hello && link->state == SMR_CONN_OPEN)
-		say_hello(links, link);
+		smr_net_link_say_hello(links, link);
 	if (link->state != SMR_CONN_OPEN) {
 		smr_carrier_put_packet(&links->carrier, post);
 		return;
@@ -236,11 +253,11 @@ bool smr_net_link_has_room(struct smr_net_links *links,
 	bool can_share = may_wait && find_shared(link, WAITING_MAX);
 
 	if (unlikely(!link->said_hello))
-		say_hello(links, link);
+		smr_net_link_say_hello(links, link);
 	if (!dlist_empty(&link->queue) && !can_share &&
 	    link->silent_ticks < EAGER_TICKS)
 		smr_net_link_flush(links, link);
-	return link->state == SMR_CONN_OPEN &&
+	return link->state == SMR_CONN_OPEN && link->heard_hello &&
 	       (can_share || dlist_empty(&link->queue)) &&
 	       link->sent - link->acked < SMR_NET_WINDOW &&
 	       may_send(links, link);
@@ -285,7 +302,7 @@ int smr_net_link_post_piece(struct smr_net_links *links,
 /* A peer that has heard nothing from us, and said nothing, needs no BYE. */
 void smr_net_link_close(struct smr_net_links *links, struct smr_net_link *link)
 {
-	if (link->next_out || link->next_in) {
+	if (link->sent_hello || link->heard_hello) {
 		smr_net_link_signal(links, link, SMR_PACKET_BYE);
 	} else {
 		smr_net_link_drop_queue(links, link);
@@ -313,7 +330,8 @@ struct smr_net_link *smr_net_link_find(struct smr_net_links *links,
 	*link = (struct smr_net_link){.state = SMR_CONN_OPEN,
 				      .route.secret = secret,
 				      .addr = FI_ADDR_NOTAVAIL,
-				      .rank = -1};
+				      .rank = -1,
+				      .next_out = 1};
 	dlist_init(&link->busy);
 	dlist_init(&link->queue);
 	dlist_init(&link->early);

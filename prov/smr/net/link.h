@@ -5,8 +5,10 @@
  * links alive while the application computes.
  *
  *	   A				   B
- *	HELLO, requests...	--->	takes them in order of sequence
- *				<---	HELLO, STATUS: more may be sent
+ *	HELLO, until answered	--->
+ *				<---	HELLO
+ *	requests...		--->	takes them in order of sequence
+ *				<---	STATUS: more may be sent
  *	PING, after silence	--->
  *				<---	STATUS
  *	BYE			--->
@@ -16,6 +18,11 @@
  * either side has said BYE. It is DEAD after an error of the carrier, or when
  * something has waited FI_SMR_NETWORK_TIMEOUT for a silent peer. It never opens
  * again, since no later endpoint has the same secret.
+ *
+ * Only HELLO is sent before the peer's HELLO has come, and only HELLO may be
+ * lost or repeated. When two peers connect at once, libfabric's TCP provider
+ * can replace a connection that one of them already uses, and lose what was
+ * sent on it. A connection that has brought a packet is past that danger.
  *
  * Invariant: packets are handed on exactly once and in the order of sending,
  * and the requests that a receiver has not yet taken fit in one window.
@@ -48,13 +55,15 @@ struct smr_net_link {
 	uint32_t acked; /* ...and of those that the peer has taken */
 	uint32_t sends; /* posts that the carrier has */
 	uint8_t restraints_out;
-	bool said_hello;
+	bool said_hello; /* it is queued... */
+	bool sent_hello; /* ...and the carrier has accepted it */
 
 	struct dlist early; /* packets that overtook others, in order */
 	uint32_t next_in;
 	uint32_t consumed;
 	uint32_t reported; /* the last value of consumed that was sent */
 	uint8_t restraints_in;
+	bool heard_hello;
 	bool heard_bye;
 
 	bool is_awaited; /* something of the context depends on the peer */
@@ -89,6 +98,20 @@ static inline uint32_t smr_net_cost_of(size_t payload_len)
 {
 	return SMR_NET_PACKET_COST + (uint32_t) payload_len;
 }
+
+/* Has the next poll flush the link. */
+static inline void smr_net_link_mark_busy(struct smr_net_links *links,
+					  struct smr_net_link *link)
+{
+	if (dlist_empty(&link->busy))
+		dlist_append(&links->busy, &link->busy);
+}
+
+bool smr_net_post_is_hello(struct smr_post *post);
+
+/* Puts a HELLO at the head of the queue, unless one is there. */
+void smr_net_link_say_hello(struct smr_net_links *links,
+			    struct smr_net_link *link);
 
 /* Finds a link, or adds one that has no route yet. NULL without memory. */
 struct smr_net_link *smr_net_link_find(struct smr_net_links *links,

@@ -9,6 +9,7 @@
 #define EARLY_MAX 65536
 
 #define PINGS_PER_TIMEOUT 4
+#define TICKS_PER_HELLO 3
 
 /* A copy of a packet that cannot be delivered yet. */
 struct kept_packet {
@@ -75,9 +76,20 @@ static void greet(struct smr_net_links *links, struct smr_net_link *link,
 {
 	struct smr_route route;
 
-	memcpy(&route, packet->payload, sizeof(route));
-	link->rank = MAX(packet->header.rank, -1);
-	smr_net_link_learn_route(links, link, &route);
+	if (!link->heard_hello) {
+		link->heard_hello = true;
+		link->next_in = 1;
+		link->silent_ticks = 0;
+		link->rank = MAX(packet->header.rank, -1);
+		memcpy(&route, packet->payload, sizeof(route));
+		smr_net_link_learn_route(links, link, &route);
+	}
+	if (link->state == SMR_CONN_DEAD || link->addr == FI_ADDR_NOTAVAIL)
+		return;
+	if (packet->header.flags & SMR_PACKET_ACK)
+		smr_net_link_say_hello(links, link);
+	else
+		smr_net_link_mark_busy(links, link);
 }
 
 static void take_in_turn(struct smr_net_links *links, struct smr_net_link *link,
@@ -96,8 +108,6 @@ static void take_in_turn(struct smr_net_links *links, struct smr_net_link *link,
 			smr_net_link_close(links, link);
 	} else if (link->state != SMR_CONN_OPEN) {
 		return;
-	} else if (header->kind == SMR_PACKET_HELLO) {
-		greet(links, link, packet);
 	} else if (link->addr == FI_ADDR_NOTAVAIL) {
 		smr_net_links_warn_dropped(links, "has no known sender");
 	} else if (header->kind == SMR_PACKET_PING) {
@@ -156,11 +166,14 @@ static void take(struct smr_net_links *links, const struct smr_packet *packet,
 
 	if (unlikely(!link || link->state == SMR_CONN_DEAD || link->heard_bye))
 		return;
-	if (unlikely(lead_of(link, packet))) {
+	if (unlikely(packet->header.kind == SMR_PACKET_HELLO)) {
+		greet(links, link, packet);
+	} else if (unlikely(lead_of(link, packet))) {
 		keep_early(links, link, packet);
 		return;
+	} else {
+		take_in_turn(links, link, packet, delivers);
 	}
-	take_in_turn(links, link, packet, delivers);
 	take_early(links, link, delivers);
 }
 
@@ -198,7 +211,7 @@ static void complete(struct smr_net_links *links, struct smr_post *post,
 		return;
 	}
 	link->sends -= post->kind != SMR_POST_PIECE_IN;
-	if (post->error)
+	if (post->error && !smr_net_post_is_hello(post))
 		smr_net_link_fail(links, link, fi_strerror(post->error));
 	else if (post->kind == SMR_POST_PIECE_IN)
 		link->silent_ticks = 0;
@@ -245,8 +258,9 @@ bool smr_net_links_poll(struct smr_net_links *links, bool delivers)
 static void watch(struct smr_net_links *links, struct smr_net_link *link)
 {
 	uint64_t limit = smr_settings.network_timeout * (SMR_SEC / SMR_TICK);
+	bool awaits_hello = link->said_hello && !link->heard_hello;
 
-	if (!link->is_awaited && link->sent == link->acked &&
+	if (!link->is_awaited && !awaits_hello && link->sent == link->acked &&
 	    dlist_empty(&link->queue))
 		link->silent_ticks = 0;
 	else if (++link->silent_ticks > limit && limit)
@@ -255,6 +269,9 @@ static void watch(struct smr_net_links *links, struct smr_net_link *link)
 				  "stopped, raise FI_SMR_NETWORK_TIMEOUT");
 	else if (link->silent_ticks == limit / PINGS_PER_TIMEOUT)
 		smr_net_link_signal(links, link, SMR_PACKET_PING);
+	else if (awaits_hello && link->sent_hello &&
+		 link->silent_ticks % TICKS_PER_HELLO == 0)
+		smr_net_link_say_hello(links, link);
 	else
 		smr_net_link_flush(links, link);
 }

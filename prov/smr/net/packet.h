@@ -33,8 +33,8 @@ enum smr_packet_kind {
 enum smr_packet_flag {
 	SMR_PACKET_CQ_DATA = 1 << 0,
 	SMR_PACKET_LONG = 1 << 1,  /* the payload lists the sender's buffers */
-	SMR_PACKET_ACK = 1 << 2,   /* the sender waits for a DONE... */
-	SMR_PACKET_MATCH = 1 << 3, /* ...which must not precede the match */
+	SMR_PACKET_ACK = 1 << 2,   /* the sender waits for a DONE, or a HELLO */
+	SMR_PACKET_MATCH = 1 << 3, /* the DONE must not precede the match */
 	SMR_PACKET_FETCH = 1 << 4,
 	SMR_PACKET_COMMIT = 1 << 5,
 	SMR_PACKET_FENCE = 1 << 6,
