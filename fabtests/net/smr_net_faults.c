@@ -14,12 +14,10 @@
 #include "harness/observe.h"
 #include "harness/sandbox.h"
 #include "tcp.h"
+#include "turns.h"
 
 #define CAPS (FI_TAGGED | FI_RMA | FI_DIRECTED_RECV)
 #define KEY 7
-
-/* More than the sockets hold, so that it can be caught in mid-transfer. */
-#define HUGE ((size_t) 48 << 20)
 
 /* Where an address has its secret, and the carrier's address. */
 #define SECRET_AT 8
@@ -45,28 +43,26 @@ static void expect_loss(struct ft_ep *ep, fi_addr_t peer)
 /* Returns when the first bytes of rank 1's huge message have come. */
 static char *catch_in_mid_transfer(struct ft_ep *ep)
 {
-	char *buf = calloc(1, HUGE);
+	char *buf = calloc(1, FT_HUGE);
 
-	ft_recv(ep, buf, HUGE, 1, .tag = 1);
+	ft_recv(ep, buf, FT_HUGE, 1, .tag = 1);
 	while (!buf[0])
-		ft_progress();
+		ft_progress_in_turn();
 	return buf;
 }
 
 static void send_huge(struct ft_ep *ep)
 {
-	char *buf = calloc(1, HUGE);
+	char *buf = calloc(1, FT_HUGE);
 
 	buf[0] = 1;
-	ft_send(ep, buf, HUGE, 0, .tag = 1);
-	for (;;) {
-		ft_progress();
-		ft_sleep_ms(1);
-	}
+	ft_send(ep, buf, FT_HUGE, 0, .tag = 1);
+	for (;;)
+		ft_progress_in_turn();
 }
 
-/* Rank 1 gets a signal while rank 0 receives from it. */
-static struct ft_ep *lose_in_mid_transfer(int signal)
+/* Rank 1 is killed while rank 0 receives from it. */
+static struct ft_ep *lose_in_mid_transfer(void)
 {
 	struct ft_ep *ep;
 	char *buf;
@@ -78,18 +74,16 @@ static struct ft_ep *lose_in_mid_transfer(int signal)
 	if (ft_rank == 2)
 		return ep;
 	buf = catch_in_mid_transfer(ep);
-	ft_allow_death(1);
-	FT_OK(kill(ft_pid(1), signal));
+	ft_kill(1);
 	ft_await_error(&ep->rx, buf, FI_ECONNRESET);
 	free(buf);
-	ft_kill(1);
 	return ep;
 }
 
 /* Rank 2 is on a third host, and learns of the death only by a timeout. */
 static void killed_rank(void)
 {
-	struct ft_ep *ep = lose_in_mid_transfer(SIGKILL);
+	struct ft_ep *ep = lose_in_mid_transfer();
 
 	ft_await_exit(1);
 	expect_loss(ep, 1);
@@ -97,21 +91,6 @@ static void killed_rank(void)
 		ft_recv_checked(ep, 0, FT_LONG, 2);
 	else
 		ft_send_checked(ep, 2, FT_LONG, 2);
-}
-
-/* tcp gives back a half-filled buffer only as it closes. Rank 2 is local. */
-static void stopped_in_mid_transfer(void)
-{
-	struct ft_ep *ep = lose_in_mid_transfer(SIGSTOP);
-
-	if (ft_rank) {
-		ft_barrier_idle();
-		ft_recv_checked(ep, 0, FT_LONG, 2);
-		return;
-	}
-	ft_barrier_idle();
-	FT_RETURNS(fi_tinject(ep->fid, "", 1, 1, 9), -FI_EHOSTUNREACH);
-	ft_send_checked(ep, 2, FT_LONG, 2);
 }
 
 static void set_loopback(bool is_up)
@@ -285,7 +264,6 @@ static void malformed(void)
 
 static const struct ft_case cases[] = {
 	{FT_CASE(killed_rank), IMPATIENT, .ranks = 3, .hosts = 3},
-	{FT_CASE(stopped_in_mid_transfer), IMPATIENT, .ranks = 3, .hosts = 2},
 	{FT_CASE(cut_link), IMPATIENT, .ranks = 1},
 	{FT_CASE(busy_rank), .hosts = 2, .env = "FI_SMR_NETWORK_TIMEOUT=2"},
 	{FT_CASE(closed_rank), .hosts = 2},

@@ -3,8 +3,12 @@
  * The provider "strict" is tcp with the demands of real network cards, and it
  * aborts when one is ignored. It wants FI_CONTEXT2 and registered buffers that
  * are bound to the endpoint. It has tiny queues, short messages, 32-bit tags
- * and no wait object, and it reports completions out of order. With
- * FT_LOSE_FIRST set, each endpoint loses its first message.
+ * and no wait object, and it reports completions out of order. Variables in the
+ * environment make it worse:
+ *
+ *	FT_LOSE_FIRST	each endpoint loses its first message
+ *	FT_NO_CANCEL	fi_cancel does nothing
+ *	FT_NEW_ADDRESS	an endpoint cannot choose its address
  *
  * It hands out tcp's own objects, with some of their calls replaced.
  */
@@ -32,7 +36,7 @@ struct region {
 	const char *start;
 	size_t len;
 	uint64_t access;
-	bool is_bound;
+	unsigned endpoint; /* the number of the one it is bound to, or 0 */
 	bool is_enabled;
 	unsigned users;
 };
@@ -50,17 +54,20 @@ struct operation {
 		void *newer[32];   \
 	}
 
-/* A domain has one endpoint and one queue. All three have it as context. */
+/* A domain is the context of itself, its one queue and its one open endpoint.
+ */
 struct domain {
 	struct fi_info *info;
 	atomic_bool is_busy;
 	bool has_lost;
+	unsigned endpoints; /* opened so far */
 	unsigned regions;
 	uint64_t last_key;
 	struct operation sends[QUEUE_SIZE], recvs[QUEUE_SIZE];
 	TABLE(fi_ops) fid, ep_fid;
 	TABLE(fi_ops_domain) ops;
 	TABLE(fi_ops_cq) cq;
+	TABLE(fi_ops_ep) ep;
 	TABLE(fi_ops_msg) msg;
 	TABLE(fi_ops_tagged) tagged;
 };
@@ -110,7 +117,7 @@ static int region_bind(struct fid *fid, struct fid *ep, uint64_t flags)
 	struct region *region = (struct region *) fid;
 
 	DEMAND(ep->fclass == FI_CLASS_EP && !region->is_enabled);
-	region->is_bound = true;
+	region->endpoint = region->domain->endpoints;
 	return 0;
 }
 
@@ -118,7 +125,7 @@ static int region_control(struct fid *fid, int command, void *arg)
 {
 	struct region *region = (struct region *) fid;
 
-	DEMAND(command == FI_ENABLE && region->is_bound);
+	DEMAND(command == FI_ENABLE && region->endpoint);
 	region->is_enabled = true;
 	return 0;
 }
@@ -172,6 +179,7 @@ static struct operation *begin(struct domain *domain, uint64_t access,
 	DEMAND(region || !buffer.iov_len);
 	if (region) {
 		DEMAND(region->is_enabled && region->access & access);
+		DEMAND(region->endpoint == domain->endpoints);
 		DEMAND(start >= region->start &&
 		       start + buffer.iov_len <= region->start + region->len);
 		region->users++;
@@ -331,6 +339,11 @@ static int ep_close(struct fid *fid)
 	return (int) leave(domain, domain->ep_fid.real->close(fid));
 }
 
+static ssize_t ignore_cancel(struct fid *fid, void *context)
+{
+	return 0;
+}
+
 /* tcp comes here too, for the connections behind the endpoint. */
 static int ep_open(struct fid_domain *fid, struct fi_info *info,
 		   struct fid_ep **ep, void *context)
@@ -339,7 +352,14 @@ static int ep_open(struct fid_domain *fid, struct fi_info *info,
 
 	if (info->ep_attr->type != FI_EP_RDM)
 		return domain->ops.real->endpoint(fid, info, ep, context);
+	if (!getenv("FT_NEW_ADDRESS"))
+		memcpy(domain->info->src_addr, info->src_addr,
+		       domain->info->src_addrlen);
 	DEMAND(!domain->ops.real->endpoint(fid, domain->info, ep, domain));
+	domain->endpoints++;
+	REPLACE(domain->ep, (*ep)->ops);
+	if (getenv("FT_NO_CANCEL"))
+		domain->ep.ours.cancel = ignore_cancel;
 	REPLACE(domain->ep_fid, (*ep)->fid.ops);
 	REPLACE(domain->msg, (*ep)->msg);
 	REPLACE(domain->tagged, (*ep)->tagged);

@@ -44,7 +44,10 @@ static int describe(struct smr_carrier *carrier, struct smr_post *post,
 	*desc = NULL;
 	if (!(mode & FI_MR_LOCAL) || !post->len)
 		return 0;
+	if (post->mr_generation != carrier->generation)
+		smr_post_deregister(post);
 	if (!post->mr) {
+		post->mr_generation = carrier->generation;
 		err = fi_mr_reg(carrier->domain, post->buf,
 				MAX(post->len, post->capacity),
 				is_incoming ? FI_RECV : FI_SEND, 0,
@@ -127,16 +130,36 @@ void smr_carrier_put_packet(struct smr_carrier *carrier, struct smr_post *post)
 	}
 }
 
-static int post_packet_buffers(struct smr_carrier *carrier)
+static int hand_over(struct smr_carrier *carrier, struct smr_post *post,
+		     fi_addr_t addr)
+{
+	uint64_t tag = post->tag & carrier->tag_mask;
+	void *desc;
+	int err = describe(carrier, post, &desc);
+
+	if (err)
+		return err;
+	switch (post->kind) {
+	case SMR_POST_PACKET_IN:
+		return (int) fi_recv(carrier->ep, post->buf, post->len, desc,
+				     FI_ADDR_UNSPEC, &post->context);
+	case SMR_POST_PACKET_OUT:
+		return (int) fi_send(carrier->ep, post->buf, post->len, desc,
+				     addr, &post->context);
+	case SMR_POST_PIECE_IN:
+		return (int) fi_trecv(carrier->ep, post->buf, post->len, desc,
+				      FI_ADDR_UNSPEC, tag, 0, &post->context);
+	default:
+		return (int) fi_tsend(carrier->ep, post->buf, post->len, desc,
+				      addr, tag, &post->context);
+	}
+}
+
+static int post_receives(struct smr_carrier *carrier)
 {
 	dlist_foreach(&carrier->unposted, struct smr_post, post, entry) {
-		void *desc;
-		int err = describe(carrier, post, &desc);
+		int err = hand_over(carrier, post, FI_ADDR_UNSPEC);
 
-		if (!err)
-			err = (int) fi_recv(carrier->ep, post->buf, post->len,
-					    desc, FI_ADDR_UNSPEC,
-					    &post->context);
 		if (err)
 			return err;
 		dlist_remove(&post->entry);
@@ -154,25 +177,13 @@ static size_t *room_for(struct smr_carrier *carrier,
 }
 
 static int post_counted(struct smr_carrier *carrier, struct smr_post *post,
-			fi_addr_t addr, uint64_t tag)
+			fi_addr_t addr)
 {
 	size_t *room = room_for(carrier, post);
-	void *desc;
-	ssize_t err = *room ? describe(carrier, post, &desc) : -FI_EAGAIN;
+	int err = *room ? hand_over(carrier, post, addr) : -FI_EAGAIN;
 
 	if (err)
-		return (int) err;
-	if (post->kind == SMR_POST_PACKET_OUT)
-		err = fi_send(carrier->ep, post->buf, post->len, desc, addr,
-			      &post->context);
-	else if (post->kind == SMR_POST_PIECE_OUT)
-		err = fi_tsend(carrier->ep, post->buf, post->len, desc, addr,
-			       tag, &post->context);
-	else
-		err = fi_trecv(carrier->ep, post->buf, post->len, desc,
-			       FI_ADDR_UNSPEC, tag, 0, &post->context);
-	if (err)
-		return (int) err;
+		return err;
 	--*room;
 	dlist_append(&carrier->posted, &post->entry);
 	return 0;
@@ -186,7 +197,7 @@ int smr_carrier_send_packet(struct smr_carrier *carrier, struct smr_post *post,
 	if (!carrier->ep)
 		return -FI_ESHUTDOWN;
 	if (post->len > carrier->info->tx_attr->inject_size)
-		return post_counted(carrier, post, addr, 0);
+		return post_counted(carrier, post, addr);
 	err = (int) fi_inject(carrier->ep, post->buf, post->len, addr);
 	if (err)
 		return err;
@@ -195,11 +206,11 @@ int smr_carrier_send_packet(struct smr_carrier *carrier, struct smr_post *post,
 }
 
 int smr_carrier_post_piece(struct smr_carrier *carrier, struct smr_post *post,
-			   fi_addr_t addr, uint64_t tag)
+			   fi_addr_t addr)
 {
 	if (!carrier->ep)
 		return -FI_ESHUTDOWN;
-	return post_counted(carrier, post, addr, tag & carrier->tag_mask);
+	return post_counted(carrier, post, addr);
 }
 
 void smr_carrier_cancel(struct smr_carrier *carrier, struct smr_post *post)
@@ -246,12 +257,12 @@ static size_t poll_error(struct smr_carrier *carrier, struct smr_post **done)
 	return 0;
 }
 
-static size_t poll_after_shut(struct smr_carrier *carrier,
-			      struct smr_post **done)
+static size_t poll_cancelled(struct smr_carrier *carrier,
+			     struct smr_post **done)
 {
 	size_t count = 0;
 
-	dlist_foreach(&carrier->posted, struct smr_post, post, entry)
+	dlist_foreach(&carrier->cancelled, struct smr_post, post, entry)
 		if (count < SMR_CARRIER_BATCH)
 			done[count++] = take_back(carrier, &post->context, 0,
 						  FI_ECANCELED);
@@ -264,9 +275,9 @@ size_t smr_carrier_poll(struct smr_carrier *carrier,
 	struct fi_cq_msg_entry entries[SMR_CARRIER_BATCH];
 	ssize_t count;
 
-	if (unlikely(!carrier->ep))
-		return poll_after_shut(carrier, done);
-	post_packet_buffers(carrier);
+	if (unlikely(!carrier->ep || !dlist_empty(&carrier->cancelled)))
+		return poll_cancelled(carrier, done);
+	post_receives(carrier);
 	count = fi_cq_read(carrier->cq, entries, SMR_CARRIER_BATCH);
 	if (count == -FI_EAVAIL)
 		return poll_error(carrier, done);
@@ -300,9 +311,9 @@ bool smr_carrier_trywait(struct smr_carrier *carrier)
 {
 	struct fid *cq = &carrier->cq->fid;
 
-	if (!carrier->ep)
-		return dlist_empty(&carrier->posted);
-	post_packet_buffers(carrier);
+	if (!carrier->ep || !dlist_empty(&carrier->cancelled))
+		return dlist_empty(&carrier->cancelled);
+	post_receives(carrier);
 	return carrier->wait_fd < 0 ||
 	       (fi_trywait(carrier->fabric, &cq, 1) != -FI_EAGAIN &&
 		wait_fd_is_quiet(carrier));
@@ -343,6 +354,20 @@ static int open_cq(struct smr_carrier *carrier, size_t size)
 	return fi_cq_open(carrier->domain, &attr, &carrier->cq, NULL);
 }
 
+static int open_endpoint(struct smr_carrier *carrier, struct fi_info *info)
+{
+	int err = fi_endpoint(carrier->domain, info, &carrier->ep, NULL);
+
+	if (err)
+		carrier->ep = NULL;
+	if (!err)
+		err = fi_ep_bind(carrier->ep, &carrier->av->fid, 0);
+	if (!err)
+		err = fi_ep_bind(carrier->ep, &carrier->cq->fid,
+				 FI_TRANSMIT | FI_RECV);
+	return err ? err : fi_enable(carrier->ep);
+}
+
 static int open_objects(struct smr_carrier *carrier, struct fi_info *info)
 {
 	struct fi_av_attr av_attr = {.type = info->domain_attr->av_type};
@@ -355,14 +380,7 @@ static int open_objects(struct smr_carrier *carrier, struct fi_info *info)
 	if (!err)
 		err = open_cq(carrier, POSTED_PACKETS + carrier->piece_room +
 					       carrier->send_room);
-	if (!err)
-		err = fi_endpoint(carrier->domain, info, &carrier->ep, NULL);
-	if (!err)
-		err = fi_ep_bind(carrier->ep, &carrier->av->fid, 0);
-	if (!err)
-		err = fi_ep_bind(carrier->ep, &carrier->cq->fid,
-				 FI_TRANSMIT | FI_RECV);
-	return err ? err : fi_enable(carrier->ep);
+	return err ? err : open_endpoint(carrier, info);
 }
 
 static int create_packet_buffers(struct smr_carrier *carrier, size_t count)
@@ -375,7 +393,7 @@ static int create_packet_buffers(struct smr_carrier *carrier, size_t count)
 			return -FI_ENOMEM;
 		dlist_append(&carrier->unposted, &post->entry);
 	}
-	return post_packet_buffers(carrier);
+	return post_receives(carrier);
 }
 
 /* A layered provider can only open if FI_PROVIDER lets it see its base. */
@@ -420,6 +438,7 @@ int smr_carrier_open(struct smr_carrier *carrier, struct fi_info *info,
 	};
 	dlist_init(&carrier->posted);
 	dlist_init(&carrier->unposted);
+	dlist_init(&carrier->cancelled);
 	for (int i = 0; i < SMR_PACKET_SIZES; i++)
 		dlist_init(&carrier->spares[i]);
 	smr_fd_begin_open();
@@ -437,10 +456,75 @@ int smr_carrier_open(struct smr_carrier *carrier, struct fi_info *info,
 	return err;
 }
 
+static void move_posts(struct dlist *to, struct dlist *from)
+{
+	dlist_foreach(from, struct smr_post, post, entry)
+		dlist_append(to, &post->entry);
+	dlist_init(from);
+}
+
 /* fi_mr(3): memory that is bound to an endpoint closes after the endpoint. */
 void smr_carrier_shut(struct smr_carrier *carrier)
 {
+	if (!carrier->ep)
+		return;
 	CLOSE(carrier->ep);
+	move_posts(&carrier->cancelled, &carrier->posted);
+	move_posts(&carrier->cancelled, &carrier->unposted);
+}
+
+/* What the closed endpoint reported must not be taken for the new one's. */
+static void empty_cq(struct smr_carrier *carrier)
+{
+	struct fi_cq_msg_entry entry;
+	struct smr_post *none;
+	ssize_t count;
+
+	do {
+		count = fi_cq_read(carrier->cq, &entry, 1);
+		if (count == -FI_EAVAIL)
+			poll_error(carrier, &none);
+	} while (count > 0 || count == -FI_EAVAIL);
+}
+
+static bool has_address(const struct smr_carrier *carrier,
+			const struct smr_route *route)
+{
+	struct smr_route actual;
+	size_t len = sizeof(actual.carrier);
+
+	return !fi_getname(&carrier->ep->fid, actual.carrier, &len) &&
+	       len == route->carrier_len &&
+	       !memcmp(actual.carrier, route->carrier, len);
+}
+
+int smr_carrier_reopen(struct smr_carrier *carrier,
+		       const struct smr_route *route)
+{
+	DEFER_CANCEL();
+	struct fi_info info = *carrier->info;
+	struct smr_route address = *route;
+	int err;
+
+	smr_carrier_shut(carrier);
+	empty_cq(carrier);
+	carrier->generation++;
+	info.src_addr = address.carrier;
+	info.src_addrlen = address.carrier_len;
+	smr_fd_begin_open();
+	err = open_endpoint(carrier, &info);
+	smr_fd_end_open();
+	if (!err && !has_address(carrier, route))
+		err = -FI_EADDRNOTAVAIL;
+	if (err)
+		smr_carrier_shut(carrier);
+	return err;
+}
+
+void smr_carrier_repost(struct smr_carrier *carrier, struct smr_post *post)
+{
+	dlist_remove(&post->entry);
+	dlist_append(&carrier->unposted, &post->entry);
 }
 
 void smr_carrier_close(struct smr_carrier *carrier)
@@ -448,7 +532,7 @@ void smr_carrier_close(struct smr_carrier *carrier)
 	DEFER_CANCEL();
 
 	smr_carrier_shut(carrier);
-	free_packets(&carrier->posted);
+	free_packets(&carrier->cancelled);
 	free_packets(&carrier->unposted);
 	for (int i = 0; i < SMR_PACKET_SIZES; i++)
 		free_packets(&carrier->spares[i]);

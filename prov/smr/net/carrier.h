@@ -29,7 +29,9 @@ struct smr_post {
 	size_t len;
 	size_t capacity; /* of a packet's buffer */
 	size_t received;
+	uint64_t tag; /* of a piece */
 	struct fid_mr *mr;
+	unsigned mr_generation;
 	void *owner;
 	int error; /* positive */
 	uint8_t kind;
@@ -42,6 +44,7 @@ struct smr_carrier {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;     /* NULL once it is shut */
+	unsigned generation;   /* of ep, to which registrations are bound */
 	int wait_fd;	       /* -1 if the carrier has none */
 	unsigned false_alarms; /* of wait_fd, in a row */
 	size_t packet_max;
@@ -53,7 +56,8 @@ struct smr_carrier {
 	size_t piece_room;
 
 	struct dlist posted;
-	struct dlist unposted; /* buffers for incoming packets */
+	struct dlist unposted;	/* receives that the next poll posts */
+	struct dlist cancelled; /* by closing ep; the next polls return them */
 	struct dlist spares[SMR_PACKET_SIZES];
 	unsigned spare_counts[SMR_PACKET_SIZES];
 };
@@ -64,6 +68,13 @@ int smr_carrier_open(struct smr_carrier *carrier, struct fi_info *info,
 
 /* Closes the endpoint. What was posted then completes with FI_ECANCELED. */
 void smr_carrier_shut(struct smr_carrier *carrier);
+
+/* Does that, and opens another endpoint at the address in the route. */
+int smr_carrier_reopen(struct smr_carrier *carrier,
+		       const struct smr_route *route);
+
+/* Has a cancelled receive posted on the new endpoint, and not complete. */
+void smr_carrier_repost(struct smr_carrier *carrier, struct smr_post *post);
 
 /* All pieces must have been taken back. */
 void smr_carrier_close(struct smr_carrier *carrier);
@@ -85,7 +96,7 @@ int smr_carrier_send_packet(struct smr_carrier *carrier, struct smr_post *post,
 
 /* The address is ignored for an incoming piece. */
 int smr_carrier_post_piece(struct smr_carrier *carrier, struct smr_post *post,
-			   fi_addr_t addr, uint64_t tag);
+			   fi_addr_t addr);
 
 /* Asks for a post back. It completes either way, unless the carrier is stuck.
  */

@@ -2,13 +2,11 @@
 /* The life of a connection to a remote peer. */
 #include "net/conn_mgr.h"
 
-#include <sys/epoll.h>
-
-#include "base/fd.h"
 #include "base/route.h"
 #include "core/conn_work.h"
 #include "net/message.h"
 #include "net/op.h"
+#include "net/restart.h"
 #include "net/rma_target.h"
 #include "net/send.h"
 
@@ -16,7 +14,9 @@
 
 /* The pieces that a peer sent before it closed may complete after its BYE. */
 #define TICKS_TO_CANCEL 2
-#define TICKS_TO_SHUT 6
+
+/* A carrier that has not given a piece back by then never will. */
+#define TICKS_TO_RESTART 6
 
 static enum smr_conn_state conn_state(const struct smr_conn *base)
 {
@@ -211,19 +211,6 @@ static void release(struct smr_net_conn *conn)
 	free(conn);
 }
 
-/* Closing the carrier is the only way left to protect the buffer. */
-static void shut(struct smr_net *net)
-{
-	smr_tell_user("the carrier still holds a buffer for a lost peer, so "
-		      "this endpoint leaves the network; restart the job");
-	/* Its last errors would end every sleep. */
-	epoll_ctl(smr_fd_own(net->base.wait_fd), EPOLL_CTL_DEL,
-		  net->links.carrier.wait_fd, NULL);
-	smr_carrier_shut(&net->links.carrier);
-	dlist_foreach(&net->links.open, struct smr_net_link, link, entry)
-		smr_net_link_fail(&net->links, link, "the carrier is closed");
-}
-
 /* A carrier may drop its connection, and its posts, when the address goes. */
 static void take_back_pieces(struct smr_net_conn *conn)
 {
@@ -235,8 +222,10 @@ static void take_back_pieces(struct smr_net_conn *conn)
 		conn->was_cancelled = true;
 		smr_net_pieces_cancel(conn);
 		smr_net_link_forget_address(links, conn->link);
-	} else if (ticks >= TICKS_TO_SHUT && links->carrier.ep) {
-		shut(conn->net);
+	} else if (ticks >= TICKS_TO_RESTART && conn->net->is_closing) {
+		smr_carrier_shut(&links->carrier);
+	} else if (ticks >= TICKS_TO_RESTART) {
+		smr_net_restart_begin(links);
 	}
 }
 

@@ -88,6 +88,30 @@ static struct smr_packet_header *next_header(struct smr_packet_header *header)
 		       NULL;
 }
 
+static void describe_state(const struct smr_net_links *links,
+			   const struct smr_net_link *link,
+			   struct smr_packet_header *hello)
+{
+	hello->flags &= SMR_PACKET_ACK;
+	if (!smr_net_link_is_confirmed(links, link))
+		hello->flags |= SMR_PACKET_ACK;
+	if (!link->sends)
+		hello->flags |= SMR_PACKET_IDLE;
+	hello->epoch = links->epoch;
+	hello->your_epoch = link->peer_epoch;
+	hello->sent = link->next_out + link->pieces_sent;
+	hello->received = link->next_in + link->pieces_received;
+}
+
+/* Whether nothing was under way, in either direction, as the HELLO was sent. */
+static bool counts_agree(const struct smr_net_link *link,
+			 const struct smr_packet_header *hello)
+{
+	return hello->flags & SMR_PACKET_IDLE &&
+	       hello->sent == link->next_in + link->pieces_received &&
+	       hello->received == link->next_out + link->pieces_sent;
+}
+
 static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 		    struct smr_post *post)
 {
@@ -95,10 +119,11 @@ static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 	uint32_t sequence = is_hello ? 0 : link->next_out;
 	int ret;
 
-	if (!may_send(links, link) || (!is_hello && !link->heard_hello))
+	if (!may_send(links, link) ||
+	    (!is_hello && !smr_net_link_is_ready(links, link)))
 		return -FI_EAGAIN;
 	if (is_hello)
-		header_of(post)->flags = link->heard_hello ? 0 : SMR_PACKET_ACK;
+		describe_state(links, link, header_of(post));
 	for (struct smr_packet_header *header = header_of(post); header;
 	     header = next_header(header)) {
 		header->to = link->route.secret;
@@ -111,7 +136,8 @@ static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 	post->owner = link;
 	ret = smr_carrier_send_packet(&links->carrier, post, link->addr);
 	if (ret < 0) {
-		if (ret != -FI_EAGAIN)
+		/* A peer that restarts cannot be reached for a moment. */
+		if (ret != -FI_EAGAIN && !(is_hello && link->heard_hello))
 			smr_net_link_fail(links, link, fi_strerror(-ret));
 		return ret;
 	}
@@ -157,19 +183,22 @@ struct smr_post *smr_net_link_compose(struct smr_net_links *links,
 	return post;
 }
 
-void smr_net_link_say_hello(struct smr_net_links *links,
-			    struct smr_net_link *link)
+static void queue_hello(struct smr_net_links *links, struct smr_net_link *link,
+			uint8_t flags)
 {
-	struct smr_packet_header header = {.kind = SMR_PACKET_HELLO,
-					   .rank = links->rank};
-	struct smr_post *post;
+	struct smr_packet_header header = {
+		.kind = SMR_PACKET_HELLO, .flags = flags, .rank = links->rank};
+	struct smr_post *post =
+		dlist_empty(&link->queue) ?
+			NULL :
+			dlist_first(&link->queue, struct smr_post, entry);
 
 	link->said_hello = true;
 	smr_net_link_mark_busy(links, link);
-	if (!dlist_empty(&link->queue) &&
-	    smr_net_post_is_hello(
-		    dlist_first(&link->queue, struct smr_post, entry)))
+	if (post && smr_net_post_is_hello(post)) {
+		header_of(post)->flags |= flags;
 		return;
+	}
 	post = smr_net_link_compose(links, &header, sizeof(links->route));
 	if (!post) {
 		smr_net_link_fail(links, link, "no memory for a packet");
@@ -177,6 +206,46 @@ void smr_net_link_say_hello(struct smr_net_links *links,
 	}
 	memcpy(post->buf + sizeof(header), &links->route, sizeof(links->route));
 	dlist_append(link->queue.next, &post->entry);
+}
+
+void smr_net_link_say_hello(struct smr_net_links *links,
+			    struct smr_net_link *link)
+{
+	queue_hello(links, link, 0);
+}
+
+void smr_net_link_ask_for_hello(struct smr_net_links *links,
+				struct smr_net_link *link)
+{
+	queue_hello(links, link, SMR_PACKET_ACK);
+}
+
+void smr_net_link_hear_hello(struct smr_net_links *links,
+			     struct smr_net_link *link,
+			     const struct smr_packet *packet)
+{
+	const struct smr_packet_header *hello = &packet->header;
+	struct smr_route route;
+
+	if (!link->heard_hello) {
+		link->heard_hello = true;
+		link->next_in = 1;
+		link->rank = MAX(hello->rank, -1);
+		memcpy(&route, packet->payload, sizeof(route));
+		smr_net_link_learn_route(links, link, &route);
+	}
+	if (link->state == SMR_CONN_DEAD || link->addr == FI_ADDR_NOTAVAIL)
+		return;
+	link->silent_ticks = 0;
+	link->peer_epoch = MAX(link->peer_epoch, hello->epoch);
+	link->confirmed_epoch = MAX(link->confirmed_epoch, hello->your_epoch);
+	if (hello->your_epoch == links->epoch && counts_agree(link, hello))
+		link->drained_epoch = links->epoch;
+	links->pauses += smr_epoch_is_draining(hello->epoch);
+	if (hello->flags & SMR_PACKET_ACK)
+		smr_net_link_say_hello(links, link);
+	else
+		smr_net_link_mark_busy(links, link);
 }
 
 /* The last buffer of the queue, if a packet of this length can join it. */
@@ -257,7 +326,8 @@ bool smr_net_link_has_room(struct smr_net_links *links,
 	if (!dlist_empty(&link->queue) && !can_share &&
 	    link->silent_ticks < EAGER_TICKS)
 		smr_net_link_flush(links, link);
-	return link->state == SMR_CONN_OPEN && link->heard_hello &&
+	return link->state == SMR_CONN_OPEN &&
+	       smr_net_link_is_ready(links, link) &&
 	       (can_share || dlist_empty(&link->queue)) &&
 	       link->sent - link->acked < SMR_NET_WINDOW &&
 	       may_send(links, link);
@@ -281,21 +351,22 @@ int smr_net_link_request(struct smr_net_links *links, struct smr_net_link *link,
 }
 
 int smr_net_link_post_piece(struct smr_net_links *links,
-			    struct smr_net_link *link, struct smr_post *post,
-			    uint64_t tag)
+			    struct smr_net_link *link, struct smr_post *post)
 {
 	bool is_send = post->kind == SMR_POST_PIECE_OUT;
 	int err;
 
 	if (link->state != SMR_CONN_OPEN)
 		return -SMR_EGONE;
-	if (is_send && !may_send(links, link))
+	if (is_send &&
+	    !(may_send(links, link) && smr_net_link_is_ready(links, link)))
 		return -FI_EAGAIN;
 	post->owner = link;
-	err = smr_carrier_post_piece(&links->carrier, post, link->addr, tag);
+	err = smr_carrier_post_piece(&links->carrier, post, link->addr);
 	if (err && err != -FI_EAGAIN)
 		smr_net_link_fail(links, link, fi_strerror(-err));
 	link->sends += is_send && !err;
+	link->pieces_sent += is_send && !err;
 	return err;
 }
 

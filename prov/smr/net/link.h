@@ -23,6 +23,7 @@
  * lost or repeated. When two peers connect at once, libfabric's TCP provider
  * can replace a connection that one of them already uses, and lose what was
  * sent on it. A connection that has brought a packet is past that danger.
+ * HELLOs are exchanged again when either side restarts: see restart.h.
  *
  * Invariant: packets are handed on exactly once and in the order of sending,
  * and the requests that a receiver has not yet taken fit in one window.
@@ -66,6 +67,12 @@ struct smr_net_link {
 	bool heard_hello;
 	bool heard_bye;
 
+	uint32_t peer_epoch;
+	uint32_t confirmed_epoch; /* the last of ours that the peer has seen */
+	uint32_t drained_epoch;	  /* the last in which the counts agreed */
+	uint32_t pieces_sent;
+	uint32_t pieces_received;
+
 	bool is_awaited; /* something of the context depends on the peer */
 	uint32_t silent_ticks;
 };
@@ -87,6 +94,8 @@ struct smr_net_links {
 	/* Returns -FI_ENOMEM to be given the packet again later. */
 	int (*deliver)(struct smr_net_links *links, struct smr_net_link *link,
 		       const struct smr_packet *packet);
+	uint32_t epoch;
+	size_t pauses; /* HELLOs that have come from draining peers */
 	uint64_t ticked_at;
 	uint64_t ticks;
 	size_t farewells; /* our BYEs that are not yet answered */
@@ -97,6 +106,27 @@ struct smr_net_links {
 static inline uint32_t smr_net_cost_of(size_t payload_len)
 {
 	return SMR_NET_PACKET_COST + (uint32_t) payload_len;
+}
+
+static inline bool smr_epoch_is_draining(uint32_t epoch)
+{
+	return epoch & 1;
+}
+
+/* Whether the peer has answered a HELLO of our present epoch. */
+static inline bool smr_net_link_is_confirmed(const struct smr_net_links *links,
+					     const struct smr_net_link *link)
+{
+	return link->heard_hello && link->confirmed_epoch == links->epoch;
+}
+
+/* Whether anything but HELLO may be sent. */
+static inline bool smr_net_link_is_ready(const struct smr_net_links *links,
+					 const struct smr_net_link *link)
+{
+	return smr_net_link_is_confirmed(links, link) &&
+	       !smr_epoch_is_draining(links->epoch) &&
+	       !smr_epoch_is_draining(link->peer_epoch);
 }
 
 /* Has the next poll flush the link. */
@@ -112,6 +142,15 @@ bool smr_net_post_is_hello(struct smr_post *post);
 /* Puts a HELLO at the head of the queue, unless one is there. */
 void smr_net_link_say_hello(struct smr_net_links *links,
 			    struct smr_net_link *link);
+
+/* The same, and the peer will answer it. */
+void smr_net_link_ask_for_hello(struct smr_net_links *links,
+				struct smr_net_link *link);
+
+/* Takes in the peer's HELLO, and answers it if it asks for that. */
+void smr_net_link_hear_hello(struct smr_net_links *links,
+			     struct smr_net_link *link,
+			     const struct smr_packet *packet);
 
 /* Finds a link, or adds one that has no route yet. NULL without memory. */
 struct smr_net_link *smr_net_link_find(struct smr_net_links *links,
@@ -166,8 +205,7 @@ void smr_net_link_end_farewell(struct smr_net_links *links,
 
 /* Posts a piece. Any error but -FI_EAGAIN ends the link. */
 int smr_net_link_post_piece(struct smr_net_links *links,
-			    struct smr_net_link *link, struct smr_post *post,
-			    uint64_t tag);
+			    struct smr_net_link *link, struct smr_post *post);
 
 void smr_net_link_close(struct smr_net_links *links, struct smr_net_link *link);
 

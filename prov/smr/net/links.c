@@ -4,6 +4,7 @@
 #include "net/links.h"
 
 #include "base/settings.h"
+#include "net/restart.h"
 
 /* How far ahead of its turn a packet may arrive. */
 #define EARLY_MAX 65536
@@ -69,27 +70,6 @@ static bool deliver(struct smr_net_links *links, struct smr_net_link *link,
 	    dlist_empty(&link->queue))
 		smr_net_link_signal(links, link, SMR_PACKET_STATUS);
 	return true;
-}
-
-static void greet(struct smr_net_links *links, struct smr_net_link *link,
-		  const struct smr_packet *packet)
-{
-	struct smr_route route;
-
-	if (!link->heard_hello) {
-		link->heard_hello = true;
-		link->next_in = 1;
-		link->silent_ticks = 0;
-		link->rank = MAX(packet->header.rank, -1);
-		memcpy(&route, packet->payload, sizeof(route));
-		smr_net_link_learn_route(links, link, &route);
-	}
-	if (link->state == SMR_CONN_DEAD || link->addr == FI_ADDR_NOTAVAIL)
-		return;
-	if (packet->header.flags & SMR_PACKET_ACK)
-		smr_net_link_say_hello(links, link);
-	else
-		smr_net_link_mark_busy(links, link);
 }
 
 static void take_in_turn(struct smr_net_links *links, struct smr_net_link *link,
@@ -167,7 +147,7 @@ static void take(struct smr_net_links *links, const struct smr_packet *packet,
 	if (unlikely(!link || link->state == SMR_CONN_DEAD || link->heard_bye))
 		return;
 	if (unlikely(packet->header.kind == SMR_PACKET_HELLO)) {
-		greet(links, link, packet);
+		smr_net_link_hear_hello(links, link, packet);
 	} else if (unlikely(lead_of(link, packet))) {
 		keep_early(links, link, packet);
 		return;
@@ -211,10 +191,12 @@ static void complete(struct smr_net_links *links, struct smr_post *post,
 		return;
 	}
 	link->sends -= post->kind != SMR_POST_PIECE_IN;
-	if (post->error && !smr_net_post_is_hello(post))
+	if (post->error && !smr_net_post_is_hello(post)) {
 		smr_net_link_fail(links, link, fi_strerror(post->error));
-	else if (post->kind == SMR_POST_PIECE_IN)
+	} else if (post->kind == SMR_POST_PIECE_IN) {
 		link->silent_ticks = 0;
+		link->pieces_received++;
+	}
 	if (post->kind == SMR_POST_PACKET_OUT)
 		smr_carrier_put_packet(&links->carrier, post);
 	else
@@ -254,11 +236,24 @@ bool smr_net_links_poll(struct smr_net_links *links, bool delivers)
 	return moved || count;
 }
 
+/* A restart holds traffic up, so its HELLOs are repeated at every tick. */
+static bool should_repeat_hello(const struct smr_net_links *links,
+				const struct smr_net_link *link)
+{
+	if (!link->sent_hello)
+		return false;
+	if (!link->heard_hello)
+		return link->silent_ticks % TICKS_PER_HELLO == 0;
+	return smr_epoch_is_draining(links->epoch) ||
+	       !smr_net_link_is_confirmed(links, link);
+}
+
 /* Ticks are counted, not seconds, so a job that was suspended loses nobody. */
 static void watch(struct smr_net_links *links, struct smr_net_link *link)
 {
 	uint64_t limit = smr_settings.network_timeout * (SMR_SEC / SMR_TICK);
-	bool awaits_hello = link->said_hello && !link->heard_hello;
+	bool awaits_hello =
+		link->said_hello && !smr_net_link_is_ready(links, link);
 
 	if (!link->is_awaited && !awaits_hello && link->sent == link->acked &&
 	    dlist_empty(&link->queue))
@@ -267,11 +262,11 @@ static void watch(struct smr_net_links *links, struct smr_net_link *link)
 		smr_net_link_fail(links, link,
 				  "it has not answered; if it is only slow or "
 				  "stopped, raise FI_SMR_NETWORK_TIMEOUT");
-	else if (link->silent_ticks == limit / PINGS_PER_TIMEOUT)
+	else if (should_repeat_hello(links, link))
+		smr_net_link_ask_for_hello(links, link);
+	else if (link->silent_ticks == limit / PINGS_PER_TIMEOUT &&
+		 !awaits_hello)
 		smr_net_link_signal(links, link, SMR_PACKET_PING);
-	else if (awaits_hello && link->sent_hello &&
-		 link->silent_ticks % TICKS_PER_HELLO == 0)
-		smr_net_link_say_hello(links, link);
 	else
 		smr_net_link_flush(links, link);
 }
@@ -284,6 +279,7 @@ void smr_net_links_tick(struct smr_net_links *links, uint64_t now)
 				   links->ticked_at + SMR_TICK :
 				   now;
 	links->ticks++;
+	smr_net_restart_advance(links);
 	dlist_foreach(&links->open, struct smr_net_link, link, entry)
 		watch(links, link);
 	dlist_foreach(&links->busy, struct smr_net_link, link, busy)

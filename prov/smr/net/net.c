@@ -9,6 +9,7 @@
 #include "base/route.h"
 #include "net/conn_mgr.h"
 #include "net/op.h"
+#include "net/restart.h"
 
 /*
  * Reading the carrier costs as much as a hundred polls of shared memory. So it
@@ -95,6 +96,10 @@ static bool trywait(struct smr_transport *transport)
 	idle = !poll_once(net, smr_now()) &&
 	       smr_carrier_trywait(&links->carrier) &&
 	       !smr_net_links_have_news(links);
+	/* The last errors of a carrier that is shut would end every sleep. */
+	if (unlikely(!links->carrier.ep))
+		epoll_ctl(smr_fd_own(transport->wait_fd), EPOLL_CTL_DEL,
+			  links->carrier.wait_fd, NULL);
 	if (idle)
 		set_timer(net, links->carrier.wait_fd < 0 ||
 					       !dlist_empty(&links->busy) ?
@@ -155,6 +160,8 @@ static void disconnect(struct smr_transport *transport)
 	struct smr_net *net = smr_net_of(transport);
 
 	smr_net_lock(net);
+	net->is_closing = true;
+	smr_net_restart_abandon(&net->links);
 	dlist_foreach(&net->links.open, struct smr_net_link, link, entry)
 		smr_net_link_close(&net->links, link);
 	smr_net_links_drop_inbox(&net->links);
@@ -184,15 +191,18 @@ static void drain(struct smr_net *net)
 {
 	struct smr_net_links *links = &net->links;
 	uint64_t deadline = smr_now() + CLOSE_PATIENCE;
-	size_t before = SIZE_MAX;
+	size_t before = SIZE_MAX, pauses = links->pauses;
 
 	while ((links->farewells || !dlist_empty(&links->busy)) &&
 	       smr_now() < deadline) {
 		size_t left = links->farewells - links->carrier.send_room;
 
-		if (left != before)
+		/* A peer that restarts is not silent, and will take the rest.
+		 */
+		if (left != before || links->pauses != pauses)
 			deadline = smr_now() + CLOSE_PATIENCE;
 		before = left;
+		pauses = links->pauses;
 		if (!smr_net_links_poll(links, false))
 			smr_sleep_us(CLOSE_PAUSE_US);
 		dlist_foreach(&links->open, struct smr_net_link, link, entry)

@@ -7,6 +7,7 @@
  *	carrier		calls on that provider
  *	packet		what is sent, and how it is checked
  *	link, links	order, flow control and signs of life
+ *	restart		takes buffers back from a lost peer
  *	pieces		long payloads
  *	send, op	our operations
  *	message, rma_target	the peer's operations

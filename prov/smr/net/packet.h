@@ -39,6 +39,7 @@ enum smr_packet_flag {
 	SMR_PACKET_COMMIT = 1 << 5,
 	SMR_PACKET_FENCE = 1 << 6,
 	SMR_PACKET_LAST = 1 << 7, /* in a GET: no DONE will follow */
+	SMR_PACKET_IDLE = 1 << 7, /* in a HELLO: all sends have completed */
 };
 
 struct smr_packet_header {
@@ -62,10 +63,20 @@ struct smr_packet_header {
 		uint32_t read_id; /* READY: the id to put in each GET */
 		int32_t rank;	  /* HELLO */
 	};
-	uint64_t tag;
+	union {
+		uint64_t tag;
+		struct { /* HELLO: see restart.h */
+			uint32_t epoch;
+			uint32_t your_epoch;
+		};
+	};
 	union {
 		uint64_t data;
 		uint64_t offset; /* GET */
+		struct {	 /* HELLO: counts of packets and pieces */
+			uint32_t sent;
+			uint32_t received;
+		};
 	};
 	uint64_t len;
 };

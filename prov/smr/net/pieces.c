@@ -16,7 +16,6 @@ struct piece {
 	struct smr_net_conn *conn; /* NULL once nobody waits for it */
 	struct smr_net_pull *pull; /* or else it is pushed */
 	struct smr_net_push *push;
-	uint64_t tag;
 	size_t offset;
 	bool is_staged;
 	uint8_t stage[];
@@ -64,7 +63,7 @@ static int post(struct piece *piece)
 {
 	struct smr_net_conn *conn = piece->conn;
 	int err = smr_net_link_post_piece(&conn->net->links, conn->link,
-					  &piece->post, piece->tag);
+					  &piece->post);
 
 	if (!err) {
 		dlist_append(&conn->pieces, &piece->entry);
@@ -133,7 +132,7 @@ static bool ask(struct smr_net_pull *pull)
 	if (!piece)
 		return false;
 	piece->pull = pull;
-	piece->tag = conn->net->next_tag++;
+	piece->post.tag = conn->net->next_tag++;
 	if (post(piece)) {
 		destroy(piece);
 		return false;
@@ -150,7 +149,7 @@ static bool ask(struct smr_net_pull *pull)
 			     .kind = SMR_PACKET_GET,
 			     .flags = pull->said_last ? SMR_PACKET_LAST : 0,
 			     .id = pull->id,
-			     .tag = piece->tag,
+			     .tag = piece->post.tag,
 			     .offset = piece->offset,
 			     .len = piece->post.len});
 	return true;
@@ -278,7 +277,7 @@ int smr_net_push_piece(struct smr_net_conn *conn, struct smr_net_push *push,
 	if (!piece)
 		return -FI_ENOMEM;
 	piece->push = push;
-	piece->tag = get->tag;
+	piece->post.tag = get->tag;
 	if (piece->is_staged)
 		copy_to_stage(piece);
 	push->pieces++;

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Takes a buffer back from a carrier that will not cancel it, as tcp will not
+ * when a peer falls silent in the middle of a piece. Only closing the carrier's
+ * endpoint frees such a buffer. That also loses what is under way to and from
+ * live peers, so their links are drained first.
+ *
+ *	restarts			any live peer
+ *	epoch 1: HELLO		--->	sends nothing more, but HELLO
+ *				<---	HELLO: its counts of sent and received
+ *	...until the counts of both sides agree, on every link
+ *	reopens at its old address
+ *	epoch 2: HELLO		--->	sends again
+ *	sends again		<---	HELLO
+ *
+ * An odd epoch means that an endpoint is draining. Every HELLO has the whole
+ * state of its sender, so any may be lost, and both sides may restart at once.
+ */
+#ifndef SMR_NET_RESTART_H
+#define SMR_NET_RESTART_H
+
+#include "net/link.h"
+
+/* Does nothing while a restart is under way. */
+void smr_net_restart_begin(struct smr_net_links *links);
+
+/* Reopens the carrier if all links are drained. */
+void smr_net_restart_advance(struct smr_net_links *links);
+
+/* Lets the links go on without a restart, if one is under way. */
+void smr_net_restart_abandon(struct smr_net_links *links);
+
+#endif
