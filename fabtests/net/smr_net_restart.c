@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "harness/harness.h"
 #include "harness/observe.h"
@@ -14,6 +15,7 @@
 #define CAPS (FI_TAGGED | FI_DIRECTED_RECV)
 #define HUGE_TAG 9
 #define ROUNDS_AFTER 30
+#define STALL_MS 1800
 
 struct board {
 	atomic_bool for_turns;
@@ -52,12 +54,12 @@ static void send_and_stop(struct ft_ep *ep, int receivers)
 		FT_OK(raise(SIGSTOP));
 }
 
-static char *receive_a_part(struct ft_ep *ep)
+static char *receive_a_part(struct ft_ep *ep, fi_addr_t sender)
 {
 	struct board *board = ft_scratch();
 	char *buf = calloc(1, FT_HUGE);
 
-	ft_recv(ep, buf, FT_HUGE, 1, .tag = HUGE_TAG);
+	ft_recv(ep, buf, FT_HUGE, sender, .tag = HUGE_TAG);
 	while (!buf[0])
 		ft_progress_in_turn();
 	add(&board->receivers, 1);
@@ -107,7 +109,7 @@ static void under_traffic(void)
 	ep = ft_meet(ft_join(.caps = CAPS));
 	if (ft_rank == 1)
 		send_and_stop(ep, 2);
-	buf = ft_rank == 3 ? NULL : receive_a_part(ep);
+	buf = ft_rank == 3 ? NULL : receive_a_part(ep, 1);
 	for (int round = 1; round != read_count(&board->last_round); round++) {
 		pass_on(ep, round);
 		/* Between rounds, nothing else can have completed. */
@@ -135,7 +137,7 @@ static void lose_rank_1(struct ft_ep *ep)
 		send_and_stop(ep, 1);
 	if (ft_rank)
 		return;
-	buf = receive_a_part(ep);
+	buf = receive_a_part(ep, 1);
 	ft_await_error(&ep->rx, buf, FI_ECONNRESET);
 	free(buf);
 	FT_RETURNS(fi_tinject(ep->fid, "", 1, 1, 0), -FI_EHOSTUNREACH);
@@ -162,6 +164,54 @@ static void idle_and_new_peers(void)
 	expect_restart();
 	ft_recv_checked(ep, 2, FT_LONG, 2);
 	ft_recv_checked(ep, 3, FT_LONG, 2);
+}
+
+static void send_slowly(struct ft_ep *ep)
+{
+	struct board *board = ft_scratch();
+	char *buf = ft_payload(FT_HUGE, 2);
+
+	buf[0] = 1;
+	while (!read_count(&board->losses))
+		ft_sleep_ms(1);
+	ft_send(ep, buf, FT_HUGE, 0, .tag = HUGE_TAG);
+	while (read_count(&board->receivers) < 2)
+		ft_progress_in_turn();
+	ft_await(&ep->tx, buf);
+}
+
+/* Rank 2 stalls in mid-payload too, past the time when a restart is due. */
+static void slow_peer(void)
+{
+	struct board *board = ft_scratch();
+	char *lost, *late, *expected;
+	struct ft_ep *ep;
+
+	ft_keep_warnings();
+	ep = ft_meet(ft_join(.caps = CAPS));
+	if (ft_rank == 1)
+		send_and_stop(ep, 1);
+	if (ft_rank == 2) {
+		send_slowly(ep);
+		return;
+	}
+	expected = ft_payload(FT_HUGE, 2);
+	lost = receive_a_part(ep, 1);
+	while (!ft_warnings("on another machine"))
+		ft_progress_in_turn();
+	add(&board->losses, 1);
+	late = receive_a_part(ep, 2);
+	FT_OK(kill(ft_pid(2), SIGSTOP));
+	for (double end = ft_now_ms() + STALL_MS; ft_now_ms() < end;)
+		ft_progress();
+	FT_OK(kill(ft_pid(2), SIGCONT));
+	ft_expect(&ep->rx, .context = late, .len = FT_HUGE);
+	FT_CHECK(!memcmp(late + 1, expected + 1, FT_HUGE - 1));
+	ft_await_error(&ep->rx, lost, FI_ECONNRESET);
+	expect_restart();
+	free(lost);
+	free(late);
+	ft_kill(1);
 }
 
 /* Without its old address the endpoint has only rank 2, which is local. */
@@ -199,6 +249,8 @@ static const struct ft_case cases[] = {
 	{FT_CASE(under_traffic), FOUR_RANKS, .hosts = 4, .variants = carriers},
 	{FT_CASE(idle_and_new_peers), FOUR_RANKS, .hosts = 4,
 	 .variants = carriers},
+	{FT_CASE(slow_peer), .ranks = 3, .hosts = 3,
+	 .env = "FI_SMR_NETWORK_TIMEOUT=4"},
 	{FT_CASE(address_is_gone), FOUR_RANKS, .hosts = 2,
 	 .variants = forgetful_carrier},
 };
