@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "harness/harness.h"
 #include "harness/observe.h"
@@ -15,7 +17,14 @@
 #define CAPS (FI_TAGGED | FI_DIRECTED_RECV)
 #define HUGE_TAG 9
 #define ROUNDS_AFTER 30
-#define STALL_MS 1800
+
+/* This long after the loss, the links are most likely being drained. */
+#define DRAINING_MS 1500
+#define BEFORE_STALL_MS 900
+#define STALL_MS 1000
+
+/* Where an address has the carrier's address. */
+#define CARRIER_AT 16
 
 struct board {
 	atomic_bool for_turns;
@@ -144,6 +153,31 @@ static void lose_rank_1(struct ft_ep *ep)
 	ft_kill(1);
 }
 
+/* Acts as a peer that has connected, and has yet to say who it is. */
+static int begin_connecting(const struct ft_ep *ep)
+{
+	struct sockaddr_storage address = {0};
+	int fd;
+
+	memcpy(&address, ep->name + CARRIER_AT, FT_NAME_SIZE - CARRIER_AT);
+	fd = socket(address.ss_family, SOCK_STREAM, 0);
+	FT_OK(connect(fd, (struct sockaddr *) &address, sizeof(address)));
+	return fd;
+}
+
+/* Such a peer must be turned away, so that it tries again. */
+static void half_made_connection(void)
+{
+	struct ft_ep *ep = ft_meet(ft_join(.caps = CAPS));
+	int fd = begin_connecting(ep);
+	char byte;
+
+	lose_rank_1(ep);
+	FT_EQ(recv(fd, &byte, 1, 0), 0);
+	close(fd);
+	ft_expect_none(&ep->rx);
+}
+
 /* Rank 2 makes no call meanwhile, and rank 3 makes first contact afterwards. */
 static void idle_and_new_peers(void)
 {
@@ -164,6 +198,12 @@ static void idle_and_new_peers(void)
 	expect_restart();
 	ft_recv_checked(ep, 2, FT_LONG, 2);
 	ft_recv_checked(ep, 3, FT_LONG, 2);
+}
+
+static void progress_for(double ms)
+{
+	for (double end = ft_now_ms() + ms; ft_now_ms() < end;)
+		ft_progress_in_turn();
 }
 
 static void send_slowly(struct ft_ep *ep)
@@ -199,11 +239,11 @@ static void slow_peer(void)
 	lost = receive_a_part(ep, 1);
 	while (!ft_warnings("on another machine"))
 		ft_progress_in_turn();
+	progress_for(BEFORE_STALL_MS);
 	add(&board->losses, 1);
 	late = receive_a_part(ep, 2);
 	FT_OK(kill(ft_pid(2), SIGSTOP));
-	for (double end = ft_now_ms() + STALL_MS; ft_now_ms() < end;)
-		ft_progress();
+	progress_for(STALL_MS);
 	FT_OK(kill(ft_pid(2), SIGCONT));
 	ft_expect(&ep->rx, .context = late, .len = FT_HUGE);
 	FT_CHECK(!memcmp(late + 1, expected + 1, FT_HUGE - 1));
@@ -211,6 +251,66 @@ static void slow_peer(void)
 	expect_restart();
 	free(lost);
 	free(late);
+	ft_kill(1);
+}
+
+/* Rank 2 is stopped too, and has nothing under way. Rank 3 need not wait. */
+static void second_silent_peer(void)
+{
+	struct board *board = ft_scratch();
+	struct ft_ep *ep;
+	char *buf;
+
+	ft_keep_warnings();
+	ep = ft_meet(ft_join(.caps = CAPS));
+	if (ft_rank == 1)
+		send_and_stop(ep, 1);
+	if (ft_rank == 2) {
+		ft_allow_death(2);
+		while (!read_count(&board->losses))
+			ft_progress_in_turn();
+		FT_OK(raise(SIGSTOP));
+	}
+	if (ft_rank == 3) {
+		ft_recv_checked(ep, 0, FT_LONG, 2);
+		return;
+	}
+	buf = receive_a_part(ep, 1);
+	while (!ft_warnings("on another machine"))
+		ft_progress_in_turn();
+	add(&board->losses, 1);
+	progress_for(BEFORE_STALL_MS + STALL_MS);
+	ft_send_checked(ep, 3, FT_LONG, 2);
+	FT_EQ(ft_warnings("on another machine"), 1);
+	ft_await_error(&ep->rx, buf, FI_ECONNRESET);
+	FT_EQ(ft_warnings("on another machine"), 2);
+	free(buf);
+	ft_kill(1);
+	ft_kill(2);
+}
+
+/* Rank 0 closes while it drains. Rank 2 sees a close, and not a death. */
+static void close_while_draining(void)
+{
+	struct ft_ep *ep;
+	char *buf;
+
+	ft_keep_warnings();
+	ep = ft_join(.caps = CAPS);
+	if (ft_rank == 1)
+		send_and_stop(ep, 1);
+	if (ft_rank == 2) {
+		ft_send(ep, &buf, 1, 0, .flags = FI_MATCH_COMPLETE);
+		ft_await_error(&ep->tx, &buf, FI_ECONNRESET);
+		FT_EQ(ft_warnings("on another machine"), 0);
+		return;
+	}
+	buf = receive_a_part(ep, 1);
+	while (!ft_warnings("on another machine"))
+		ft_progress_in_turn();
+	progress_for(DRAINING_MS);
+	ft_close(ep);
+	free(buf);
 	ft_kill(1);
 }
 
@@ -238,6 +338,11 @@ static const struct ft_variant carriers[] = {
 	{0},
 };
 
+static const struct ft_variant stubborn_carrier[] = {
+	{"strict", "FI_SMR_NETWORK=strict FT_NO_CANCEL=1"},
+	{0},
+};
+
 static const struct ft_variant forgetful_carrier[] = {
 	{"strict", "FI_SMR_NETWORK=strict FT_NO_CANCEL=1 FT_NEW_ADDRESS=1"},
 	{0},
@@ -251,6 +356,12 @@ static const struct ft_case cases[] = {
 	 .variants = carriers},
 	{FT_CASE(slow_peer), .ranks = 3, .hosts = 3,
 	 .env = "FI_SMR_NETWORK_TIMEOUT=4"},
+	{FT_CASE(second_silent_peer), .ranks = 4, .hosts = 4,
+	 .variants = stubborn_carrier, .env = "FI_SMR_NETWORK_TIMEOUT=4"},
+	{FT_CASE(close_while_draining), .ranks = 3, .hosts = 3,
+	 .env = "FI_SMR_NETWORK_TIMEOUT=3"},
+	{FT_CASE(half_made_connection), .hosts = 2,
+	 .variants = stubborn_carrier, .env = "FI_SMR_NETWORK_TIMEOUT=1"},
 	{FT_CASE(address_is_gone), FOUR_RANKS, .hosts = 2,
 	 .variants = forgetful_carrier},
 };

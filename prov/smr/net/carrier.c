@@ -8,17 +8,25 @@
 
 #include "base/fd.h"
 #include "net/packet.h"
+#include "net/tcp_listener.h"
 
 #define POSTED_PACKETS 32
 #define POSTED_PIECES 256
 #define POSTED_SENDS 1024
 #define SPARES_KEPT 32
 #define FALSE_ALARMS_MAX 3
+#define QUIET_POLLS 1024
 
 static const size_t packet_sizes[SMR_PACKET_SIZES] = {
 	1024,
 	SMR_PACKET_OVERHEAD + SMR_INJECT_MAX,
 	SMR_PACKET_OVERHEAD + SMR_PACKET_PAYLOAD_MAX,
+};
+
+/* A newer libfabric has a longer entry than our headers know. */
+union error_entry {
+	struct fi_cq_err_entry entry;
+	char space[256];
 };
 
 #define CLOSE(object)                             \
@@ -235,11 +243,7 @@ static struct smr_post *take_back(struct smr_carrier *carrier, void *context,
 /* A failed fi_inject has no context. The silence of its peer will show it. */
 static size_t poll_error(struct smr_carrier *carrier, struct smr_post **done)
 {
-	/* A newer libfabric has a longer entry than our headers know. */
-	union {
-		struct fi_cq_err_entry entry;
-		char space[256];
-	} error = {.space = ""};
+	union error_entry error = {.space = ""};
 
 	if (fi_cq_readerr(carrier->cq, &error.entry, 0) != 1)
 		return 0;
@@ -463,7 +467,7 @@ static void move_posts(struct dlist *to, struct dlist *from)
 	dlist_init(from);
 }
 
-/* fi_mr(3): memory that is bound to an endpoint closes after the endpoint. */
+/* Registrations stay, since fi_mr(3) has them close after their endpoint. */
 void smr_carrier_shut(struct smr_carrier *carrier)
 {
 	if (!carrier->ep)
@@ -473,18 +477,18 @@ void smr_carrier_shut(struct smr_carrier *carrier)
 	move_posts(&carrier->cancelled, &carrier->unposted);
 }
 
-/* What the closed endpoint reported must not be taken for the new one's. */
-static void empty_cq(struct smr_carrier *carrier)
+/* A provider handles only some of its sockets in one poll. */
+static void discard_completions(struct smr_carrier *carrier)
 {
-	struct fi_cq_msg_entry entry;
-	struct smr_post *none;
-	ssize_t count;
+	for (int empty = 0; empty < QUIET_POLLS;) {
+		union error_entry error = {.space = ""};
+		struct fi_cq_msg_entry entry;
+		ssize_t count = fi_cq_read(carrier->cq, &entry, 1);
 
-	do {
-		count = fi_cq_read(carrier->cq, &entry, 1);
 		if (count == -FI_EAVAIL)
-			poll_error(carrier, &none);
-	} while (count > 0 || count == -FI_EAVAIL);
+			count = fi_cq_readerr(carrier->cq, &error.entry, 0);
+		empty += count <= 0;
+	}
 }
 
 static bool has_address(const struct smr_carrier *carrier,
@@ -506,8 +510,10 @@ int smr_carrier_reopen(struct smr_carrier *carrier,
 	struct smr_route address = *route;
 	int err;
 
+	smr_tcp_listener_shut_down(route);
+	discard_completions(carrier);
 	smr_carrier_shut(carrier);
-	empty_cq(carrier);
+	discard_completions(carrier);
 	carrier->generation++;
 	info.src_addr = address.carrier;
 	info.src_addrlen = address.carrier_len;

@@ -73,7 +73,7 @@ void smr_carrier_shut(struct smr_carrier *carrier);
 int smr_carrier_reopen(struct smr_carrier *carrier,
 		       const struct smr_route *route);
 
-/* Has a cancelled receive posted on the new endpoint, and not complete. */
+/* Moves a cancelled receive to the new endpoint, instead of reporting it. */
 void smr_carrier_repost(struct smr_carrier *carrier, struct smr_post *post);
 
 /* All pieces must have been taken back. */

@@ -32,7 +32,6 @@ struct smr_net {
 	uint64_t timer_period;
 	bool has_sent; /* since the last poll */
 	bool has_joined;
-	bool is_closing;
 };
 
 struct smr_net_conn {

@@ -222,10 +222,8 @@ static void take_back_pieces(struct smr_net_conn *conn)
 		conn->was_cancelled = true;
 		smr_net_pieces_cancel(conn);
 		smr_net_link_forget_address(links, conn->link);
-	} else if (ticks >= TICKS_TO_RESTART && conn->net->is_closing) {
-		smr_carrier_shut(&links->carrier);
 	} else if (ticks >= TICKS_TO_RESTART) {
-		smr_net_restart_begin(links);
+		smr_net_restart_request(links);
 	}
 }
 
@@ -266,6 +264,21 @@ bool smr_net_conns_progress(struct smr_net *net)
 			&net->base,
 			net->base.ctx->arming ? SIZE_MAX : WORK_BATCH, work_on);
 	return end_conns(net) || moved;
+}
+
+void smr_net_conns_close(struct smr_net *net)
+{
+	struct smr_net_links *links = &net->links;
+
+	/* A restart would hold up the BYEs, so its wait begins again. */
+	smr_net_restart_abandon(links);
+	dlist_foreach(&net->ending, struct smr_net_conn, conn, entry)
+		if (conn->was_cancelled)
+			conn->ended_at = links->ticks;
+	dlist_foreach(&links->open, struct smr_net_link, link, entry)
+		smr_net_link_close(links, link);
+	smr_net_links_drop_inbox(links);
+	smr_net_conns_progress(net);
 }
 
 void smr_net_conns_tick(struct smr_net *net)

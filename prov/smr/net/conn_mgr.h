@@ -24,4 +24,7 @@ bool smr_net_conns_progress(struct smr_net *net);
 /* Tells the links which peers the context waits for. */
 void smr_net_conns_tick(struct smr_net *net);
 
+/* Says BYE to every peer, and drops what has not been delivered. */
+void smr_net_conns_close(struct smr_net *net);
+
 #endif

@@ -95,7 +95,7 @@ static void describe_state(const struct smr_net_links *links,
 	hello->flags &= SMR_PACKET_ACK;
 	if (!smr_net_link_is_confirmed(links, link))
 		hello->flags |= SMR_PACKET_ACK;
-	if (!link->sends)
+	if (!smr_net_link_is_sending(link))
 		hello->flags |= SMR_PACKET_IDLE;
 	hello->epoch = links->epoch;
 	hello->your_epoch = link->peer_epoch;
@@ -119,8 +119,9 @@ static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 	uint32_t sequence = is_hello ? 0 : link->next_out;
 	int ret;
 
-	if (!may_send(links, link) ||
-	    (!is_hello && !smr_net_link_is_ready(links, link)))
+	/* A peer that has said BYE takes no part in a restart. */
+	if (!may_send(links, link) || !(smr_net_link_is_ready(links, link) ||
+					is_hello || link->heard_bye))
 		return -FI_EAGAIN;
 	if (is_hello)
 		describe_state(links, link, header_of(post));
@@ -142,6 +143,7 @@ static int transmit(struct smr_net_links *links, struct smr_net_link *link,
 		return ret;
 	}
 	link->sends += !ret;
+	link->hello_sends += !ret && is_hello;
 	link->sent_hello = true;
 	if (!is_hello)
 		link->next_out = sequence;
@@ -220,6 +222,16 @@ void smr_net_link_ask_for_hello(struct smr_net_links *links,
 	queue_hello(links, link, SMR_PACKET_ACK);
 }
 
+/* If the carrier has lost a packet, a link answers but never drains. */
+static bool is_stuck(const struct smr_net_links *links,
+		     const struct smr_net_link *link,
+		     const struct smr_packet_header *hello)
+{
+	return smr_epoch_is_draining(links->epoch) &&
+	       link->drained_epoch != links->epoch &&
+	       hello->received == link->peer_received;
+}
+
 void smr_net_link_hear_hello(struct smr_net_links *links,
 			     struct smr_net_link *link,
 			     const struct smr_packet *packet)
@@ -236,11 +248,13 @@ void smr_net_link_hear_hello(struct smr_net_links *links,
 	}
 	if (link->state == SMR_CONN_DEAD || link->addr == FI_ADDR_NOTAVAIL)
 		return;
-	link->silent_ticks = 0;
 	link->peer_epoch = MAX(link->peer_epoch, hello->epoch);
 	link->confirmed_epoch = MAX(link->confirmed_epoch, hello->your_epoch);
 	if (hello->your_epoch == links->epoch && counts_agree(link, hello))
 		link->drained_epoch = links->epoch;
+	if (!is_stuck(links, link, hello))
+		link->silent_ticks = 0;
+	link->peer_received = hello->received;
 	links->pauses += smr_epoch_is_draining(hello->epoch);
 	if (hello->flags & SMR_PACKET_ACK)
 		smr_net_link_say_hello(links, link);

@@ -52,9 +52,10 @@ struct smr_net_link {
 
 	struct dlist queue; /* packets that the carrier has not accepted yet */
 	uint32_t next_out;
-	uint32_t sent;	/* the cost of our requests... */
-	uint32_t acked; /* ...and of those that the peer has taken */
-	uint32_t sends; /* posts that the carrier has */
+	uint32_t sent;	      /* the cost of our requests... */
+	uint32_t acked;	      /* ...and of those that the peer has taken */
+	uint32_t sends;	      /* posts that the carrier has... */
+	uint32_t hello_sends; /* ...and how many of them are HELLOs */
 	uint8_t restraints_out;
 	bool said_hello; /* it is queued... */
 	bool sent_hello; /* ...and the carrier has accepted it */
@@ -70,6 +71,7 @@ struct smr_net_link {
 	uint32_t peer_epoch;
 	uint32_t confirmed_epoch; /* the last of ours that the peer has seen */
 	uint32_t drained_epoch;	  /* the last in which the counts agreed */
+	uint32_t peer_received;	  /* as its last HELLO said */
 	uint32_t pieces_sent;
 	uint32_t pieces_received;
 
@@ -95,7 +97,8 @@ struct smr_net_links {
 	int (*deliver)(struct smr_net_links *links, struct smr_net_link *link,
 		       const struct smr_packet *packet);
 	uint32_t epoch;
-	size_t pauses; /* HELLOs that have come from draining peers */
+	bool wants_restart;
+	size_t pauses; /* HELLOs from draining peers, for which a close waits */
 	uint64_t ticked_at;
 	uint64_t ticks;
 	size_t farewells; /* our BYEs that are not yet answered */
@@ -120,6 +123,11 @@ static inline bool smr_net_link_is_confirmed(const struct smr_net_links *links,
 	return link->heard_hello && link->confirmed_epoch == links->epoch;
 }
 
+static inline bool smr_net_link_is_sending(const struct smr_net_link *link)
+{
+	return link->sends != link->hello_sends;
+}
+
 /* Whether anything but HELLO may be sent. */
 static inline bool smr_net_link_is_ready(const struct smr_net_links *links,
 					 const struct smr_net_link *link)
@@ -129,7 +137,7 @@ static inline bool smr_net_link_is_ready(const struct smr_net_links *links,
 	       !smr_epoch_is_draining(link->peer_epoch);
 }
 
-/* Has the next poll flush the link. */
+/* The next poll will flush the link's queue. */
 static inline void smr_net_link_mark_busy(struct smr_net_links *links,
 					  struct smr_net_link *link)
 {

@@ -191,6 +191,7 @@ static void complete(struct smr_net_links *links, struct smr_post *post,
 		return;
 	}
 	link->sends -= post->kind != SMR_POST_PIECE_IN;
+	link->hello_sends -= smr_net_post_is_hello(post);
 	if (post->error && !smr_net_post_is_hello(post)) {
 		smr_net_link_fail(links, link, fi_strerror(post->error));
 	} else if (post->kind == SMR_POST_PIECE_IN) {

@@ -9,7 +9,6 @@
 #include "base/route.h"
 #include "net/conn_mgr.h"
 #include "net/op.h"
-#include "net/restart.h"
 
 /*
  * Reading the carrier costs as much as a hundred polls of shared memory. So it
@@ -160,12 +159,7 @@ static void disconnect(struct smr_transport *transport)
 	struct smr_net *net = smr_net_of(transport);
 
 	smr_net_lock(net);
-	net->is_closing = true;
-	smr_net_restart_abandon(&net->links);
-	dlist_foreach(&net->links.open, struct smr_net_link, link, entry)
-		smr_net_link_close(&net->links, link);
-	smr_net_links_drop_inbox(&net->links);
-	smr_net_conns_progress(net);
+	smr_net_conns_close(net);
 	smr_net_unlock(net);
 }
 
@@ -197,8 +191,7 @@ static void drain(struct smr_net *net)
 	       smr_now() < deadline) {
 		size_t left = links->farewells - links->carrier.send_room;
 
-		/* A peer that restarts is not silent, and will take the rest.
-		 */
+		/* A peer that restarts will take our last packets later. */
 		if (left != before || links->pauses != pauses)
 			deadline = smr_now() + CLOSE_PATIENCE;
 		before = left;

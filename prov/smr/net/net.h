@@ -5,6 +5,7 @@
  *
  *	choice		which provider is the carrier
  *	carrier		calls on that provider
+ *	tcp_listener	what tcp forgets to close
  *	packet		what is sent, and how it is checked
  *	link, links	order, flow control and signs of life
  *	restart		takes buffers back from a lost peer

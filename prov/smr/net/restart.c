@@ -4,6 +4,9 @@
 
 #include "base/fd.h"
 
+/* A live peer answers sooner, even if only its service thread polls. */
+#define SILENT_TICKS 5
+
 static void next_epoch(struct smr_net_links *links)
 {
 	links->epoch++;
@@ -12,25 +15,34 @@ static void next_epoch(struct smr_net_links *links)
 			smr_net_link_ask_for_hello(links, link);
 }
 
-void smr_net_restart_begin(struct smr_net_links *links)
+void smr_net_restart_request(struct smr_net_links *links)
 {
-	if (links->carrier.ep && dlist_empty(&links->carrier.cancelled) &&
-	    !smr_epoch_is_draining(links->epoch))
-		next_epoch(links);
+	if (links->carrier.ep && dlist_empty(&links->carrier.cancelled))
+		links->wants_restart = true;
 }
 
 void smr_net_restart_abandon(struct smr_net_links *links)
 {
+	links->wants_restart = false;
 	if (smr_epoch_is_draining(links->epoch))
 		next_epoch(links);
 }
 
-/* A peer that has had no HELLO from us can have sent nothing else. */
+static bool any_is_silent(struct smr_net_links *links)
+{
+	dlist_foreach(&links->open, struct smr_net_link, link, entry)
+		if (link->sent_hello && link->silent_ticks >= SILENT_TICKS &&
+		    !smr_net_link_is_confirmed(links, link))
+			return true;
+	return false;
+}
+
+/* Until it has had our HELLO, a peer sends only HELLOs, which may be lost. */
 static bool all_are_drained(struct smr_net_links *links)
 {
 	dlist_foreach(&links->open, struct smr_net_link, link, entry)
-		if (link->sent_hello &&
-		    (link->drained_epoch != links->epoch || link->sends))
+		if (link->sent_hello && (link->drained_epoch != links->epoch ||
+					 smr_net_link_is_sending(link)))
 			return false;
 	return true;
 }
@@ -56,13 +68,11 @@ static void leave_network(struct smr_net_links *links, int err)
 		smr_net_link_fail(links, link, "the carrier is closed");
 }
 
-void smr_net_restart_advance(struct smr_net_links *links)
+static void reopen(struct smr_net_links *links)
 {
-	int err;
+	int err = smr_carrier_reopen(&links->carrier, &links->route);
 
-	if (!smr_epoch_is_draining(links->epoch) || !all_are_drained(links))
-		return;
-	err = smr_carrier_reopen(&links->carrier, &links->route);
+	links->wants_restart = false;
 	if (err) {
 		leave_network(links, err);
 	} else {
@@ -71,4 +81,21 @@ void smr_net_restart_advance(struct smr_net_links *links)
 		repost_pieces(&links->carrier);
 	}
 	next_epoch(links);
+}
+
+/* All traffic goes on while a silent peer has yet to answer or time out. */
+void smr_net_restart_advance(struct smr_net_links *links)
+{
+	bool is_draining = smr_epoch_is_draining(links->epoch);
+
+	if (!links->wants_restart)
+		return;
+	if (any_is_silent(links)) {
+		if (is_draining)
+			next_epoch(links);
+	} else if (!is_draining) {
+		next_epoch(links);
+	} else if (all_are_drained(links)) {
+		reopen(links);
+	}
 }

@@ -21,13 +21,13 @@
 
 #include "net/link.h"
 
-/* Does nothing while a restart is under way. */
-void smr_net_restart_begin(struct smr_net_links *links);
+/* Does nothing while the last restart is still giving buffers back. */
+void smr_net_restart_request(struct smr_net_links *links);
 
-/* Reopens the carrier if all links are drained. */
+/* Takes the next step of a requested restart. Called at every tick. */
 void smr_net_restart_advance(struct smr_net_links *links);
 
-/* Lets the links go on without a restart, if one is under way. */
+/* Withdraws the request, and lets the links go on. */
 void smr_net_restart_abandon(struct smr_net_links *links);
 
 #endif
