@@ -435,9 +435,11 @@ static const char *await_line(struct ft_ep *ep, size_t *sent)
 
 static void check_names(struct ft_ep *ep, const char *line)
 {
-	char names[2][FT_NAME_SIZE];
+	char name[FT_NAME_SIZE], names[2][FT_NAME_SIZE];
+	size_t len = sizeof(name);
 
-	ft_allgather(ep->name, names, FT_NAME_SIZE);
+	FT_CHECK(fi_av_straddr(ep->av, ep->name, name, &len));
+	ft_allgather(name, names, FT_NAME_SIZE);
 	if (!line)
 		return;
 	FT_CHECK(strstr(line, names[SENDER]));

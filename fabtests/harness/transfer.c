@@ -175,6 +175,8 @@ void ft_require_cma(void)
 	pid_t next = ft_pid((ft_rank + 1) % ft_ranks);
 
 	ft_side_barrier(FT_IDLE);
+	if (ft_hosts > 1)
+		ft_skip("CMA does not reach another host");
 	if (process_vm_readv(next, &local, 1, &remote, 1, 0) < 0)
 		ft_skip("the kernel refuses process_vm_readv between ranks");
 }
