@@ -260,8 +260,8 @@ static void *counter_run_during_forks(void *counter)
 
 Test(atomic_op, a_child_finds_the_lock_free)
 {
-	__int128_t total = 0;
-	struct counter counter = {FI_INT128, &total};
+	long double _Complex total = 0;
+	struct counter counter = {FI_LONG_DOUBLE_COMPLEX, &total};
 	pthread_t thread;
 
 	cr_assert(!pthread_create(&thread, NULL, counter_run_during_forks,

@@ -262,8 +262,10 @@ DEFINE_NATIVE(u64, uint64_t)
 /*
  * A plain load, since the memory may be read-only. It is atomic on processors
  * with AVX or LSE2; on older ones, a torn value would hardly be read twice.
+ * ThreadSanitizer cannot know that, and would report a race with the swap.
  */
-static __uint128_t u128_load(const void *target)
+__attribute__((no_sanitize("thread"))) static __uint128_t
+u128_load(const void *target)
 {
 	typedef uint64_t __attribute__((vector_size(16), may_alias)) halves;
 	union {
