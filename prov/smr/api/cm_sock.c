@@ -45,6 +45,8 @@ static void on_message(struct smr_watch *watch)
 	if (len == -EAGAIN)
 		return;
 	if (is_cm_msg(&msg, len)) {
+		/* Connected endpoints are local, whatever the peer claims. */
+		msg.addr.route = (struct smr_route){0};
 		sock->received(sock, &msg);
 	} else {
 		smr_cm_sock_ignore(sock);
