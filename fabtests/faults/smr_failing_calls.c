@@ -272,6 +272,8 @@ static void each_call(void)
 {
 	bool uses_dir = ft_arg & JAMS;
 
+	if (FT_THREAD_SANITIZER && ft_arg)
+		ft_skip("the forks would take ThreadSanitizer a minute");
 	story = story_endpoint;
 	if (uses_dir)
 		setenv("FI_SMR_DIR", ft_shared_dir(), 1);
