@@ -31,6 +31,10 @@ static void check_bounds(const struct smr_setting *setting)
 		RIG_CHECK(*size >= setting->min && *size <= setting->max);
 	if (setting->kind == SMR_SETTING_CHOICE)
 		RIG_CHECK(*choice >= 0 && setting->choices[*choice]);
+	if (setting->kind == SMR_SETTING_WORD && *path) {
+		RIG_CHECK(strlen(*path) <= setting->max);
+		free((char *) *path);
+	}
 	if (setting->kind == SMR_SETTING_PAGES)
 		path = &((const struct smr_pages *) field)->mount;
 	if (setting->kind >= SMR_SETTING_PAGES && *path) {
