@@ -46,6 +46,7 @@ static char *catch_in_mid_transfer(struct ft_ep *ep)
 	char *buf = calloc(1, FT_HUGE);
 
 	ft_recv(ep, buf, FT_HUGE, 1, .tag = 1);
+	ft_tell(1, "", 1);
 	while (!buf[0])
 		ft_progress_in_turn();
 	return buf;
@@ -55,6 +56,8 @@ static void send_huge(struct ft_ep *ep)
 {
 	char *buf = calloc(1, FT_HUGE);
 
+	/* An unexpected payload would not go straight to the receive buffer. */
+	ft_hear(0, buf, 1);
 	buf[0] = 1;
 	ft_send(ep, buf, FT_HUGE, 0, .tag = 1);
 	for (;;)

@@ -28,6 +28,7 @@
 
 struct board {
 	atomic_bool for_turns;
+	atomic_int posted;
 	atomic_int receivers; /* that have the first bytes */
 	atomic_int stopped;
 	atomic_int losses;
@@ -46,6 +47,15 @@ static void add(atomic_int *count, int amount)
 	atomic_fetch_add_explicit(count, amount, memory_order_relaxed);
 }
 
+/* An unexpected payload would not go straight to the receiver's buffer. */
+static void await_posted(int count)
+{
+	struct board *board = ft_scratch();
+
+	while (read_count(&board->posted) < count)
+		ft_progress_in_turn();
+}
+
 /* Sends to the first even ranks, and stops when each has a part. */
 static void send_and_stop(struct ft_ep *ep, int receivers)
 {
@@ -54,6 +64,7 @@ static void send_and_stop(struct ft_ep *ep, int receivers)
 
 	buf[0] = 1;
 	ft_allow_death(1);
+	await_posted(receivers);
 	for (int i = 0; i < receivers; i++)
 		ft_send(ep, buf, FT_HUGE, 2L * i, .tag = HUGE_TAG);
 	while (read_count(&board->receivers) < receivers)
@@ -69,6 +80,7 @@ static char *receive_a_part(struct ft_ep *ep, fi_addr_t sender)
 	char *buf = calloc(1, FT_HUGE);
 
 	ft_recv(ep, buf, FT_HUGE, sender, .tag = HUGE_TAG);
+	add(&board->posted, 1);
 	while (!buf[0])
 		ft_progress_in_turn();
 	add(&board->receivers, 1);
@@ -200,10 +212,11 @@ static void idle_and_new_peers(void)
 	ft_recv_checked(ep, 3, FT_LONG, 2);
 }
 
+/* Takes no turn, since a stopped rank may hold it. */
 static void progress_for(double ms)
 {
-	for (double end = ft_now_ms() + ms; ft_now_ms() < end;)
-		ft_progress_in_turn();
+	for (double end = ft_now_ms() + ms; ft_now_ms() < end; ft_sleep_ms(1))
+		ft_progress();
 }
 
 static void send_slowly(struct ft_ep *ep)
@@ -212,8 +225,7 @@ static void send_slowly(struct ft_ep *ep)
 	char *buf = ft_payload(FT_HUGE, 2);
 
 	buf[0] = 1;
-	while (!read_count(&board->losses))
-		ft_sleep_ms(1);
+	await_posted(2);
 	ft_send(ep, buf, FT_HUGE, 0, .tag = HUGE_TAG);
 	while (read_count(&board->receivers) < 2)
 		ft_progress_in_turn();
@@ -223,7 +235,6 @@ static void send_slowly(struct ft_ep *ep)
 /* Rank 2 stalls in mid-payload too, past the time when a restart is due. */
 static void slow_peer(void)
 {
-	struct board *board = ft_scratch();
 	char *lost, *late, *expected;
 	struct ft_ep *ep;
 
@@ -240,7 +251,6 @@ static void slow_peer(void)
 	while (!ft_warnings("on another machine"))
 		ft_progress_in_turn();
 	progress_for(BEFORE_STALL_MS);
-	add(&board->losses, 1);
 	late = receive_a_part(ep, 2);
 	FT_OK(kill(ft_pid(2), SIGSTOP));
 	progress_for(STALL_MS);
