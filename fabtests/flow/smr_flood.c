@@ -132,6 +132,14 @@ static size_t limit_kib(void)
 	return 1024 * (mib ? strtoul(mib, NULL, 10) : 256);
 }
 
+/* The allocator's overhead, and what was in the queues or on the network. */
+static size_t slack_kib(void)
+{
+	size_t remote_senders = ft_ranks - (ft_ranks + ft_hosts - 1) / ft_hosts;
+
+	return limit_kib() / 8 + 2048 + remote_senders * 512;
+}
+
 static void late_receiver(void)
 {
 	struct ft_ep *ep = join();
@@ -145,9 +153,7 @@ static void late_receiver(void)
 	growth += ft_status_kib("RssAnon:");
 	printf("  %zu messages took %ld KiB of %zu\n", sent_by_all(), growth,
 	       limit_kib());
-	/* The allocator's overhead, and what was in the queues. */
-	FT_CHECK(FT_SANITIZED ||
-		 (size_t) growth <= limit_kib() + limit_kib() / 8 + 2048);
+	FT_CHECK(FT_SANITIZED || (size_t) growth <= limit_kib() + slack_kib());
 	atomic_store_explicit(&flood()->over, true, memory_order_seq_cst);
 	ft_barrier();
 	for (int rank = 1; rank < ft_ranks; rank++)
