@@ -190,16 +190,16 @@ static void queue_hello(struct smr_net_links *links, struct smr_net_link *link,
 {
 	struct smr_packet_header header = {
 		.kind = SMR_PACKET_HELLO, .flags = flags, .rank = links->rank};
-	struct smr_post *post =
-		dlist_empty(&link->queue) ?
-			NULL :
-			dlist_first(&link->queue, struct smr_post, entry);
+	struct smr_post *post;
 
 	link->said_hello = true;
 	smr_net_link_mark_busy(links, link);
-	if (post && smr_net_post_is_hello(post)) {
-		header_of(post)->flags |= flags;
-		return;
+	if (!dlist_empty(&link->queue)) {
+		post = dlist_first(&link->queue, struct smr_post, entry);
+		if (smr_net_post_is_hello(post)) {
+			header_of(post)->flags |= flags;
+			return;
+		}
 	}
 	post = smr_net_link_compose(links, &header, sizeof(links->route));
 	if (!post) {
