@@ -83,7 +83,8 @@ tree_configure() {
 
 # tree_make [ARGUMENT...]: runs make in $build on every core.
 tree_make() {
-	make --no-print-directory -s -C "$build" -j"$(nproc)" VERBOSE=1 "$@"
+	# One job more than there are cores, since many tests mostly sleep.
+	make --no-print-directory -s -C "$build" -j$(($(nproc) + 1)) VERBOSE=1 "$@"
 }
 
 # Builds the default tree, and sets $smr to its command.
