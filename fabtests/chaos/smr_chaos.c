@@ -12,13 +12,21 @@
 #define STRIKES_PER_STORM 100
 #define LONGEST_LULL_MS 36
 
+/* On busy cores the workers do less between kills, so the run takes longer. */
+static bool has_seen_all(void)
+{
+	return LOAD(ledger->tallies[ACCESSES]) &&
+	       LOAD(ledger->tallies[ERRORS]) && LOAD(ledger->tallies[FLOODS]) &&
+	       LOAD(ledger->tallies[CONNECTIONS]);
+}
+
 static void chaos(void)
 {
 	double end = ft_now_ms() + 1e3 * ft_setting("FT_SECONDS", 0);
 	long kills = ft_setting("FT_KILLS", 80);
 
 	monkey_begin(true);
-	while (ft_now_ms() < end || monkey_kills() < kills) {
+	while (ft_now_ms() < end || monkey_kills() < kills || !has_seen_all()) {
 		for (int i = 0; i < STRIKES_PER_STORM; i++) {
 			monkey_pause(monkey_pick(LONGEST_LULL_MS));
 			monkey_strike();
@@ -26,10 +34,6 @@ static void chaos(void)
 		monkey_calm();
 	}
 	monkey_end();
-	FT_CHECK(LOAD(ledger->tallies[ACCESSES]));
-	FT_CHECK(LOAD(ledger->tallies[ERRORS]));
-	FT_CHECK(LOAD(ledger->tallies[FLOODS]));
-	FT_CHECK(LOAD(ledger->tallies[CONNECTIONS]));
 }
 
 static const struct ft_case cases[] = {
