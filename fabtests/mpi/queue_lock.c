@@ -4,6 +4,8 @@
  * flush and then joins the queue, so a successor's link must not land before
  * that.
  */
+#include <unistd.h>
+
 #include "job.h"
 
 #define ROUNDS 300
@@ -31,12 +33,23 @@ static void store(int value, int rank, int word)
 		       window);
 }
 
+/* Each rank in turn loses its core, so that its successor gets ahead. */
+static void dawdle(void)
+{
+	static int calls;
+
+	if (calls++ % job_ranks == job_rank)
+		usleep(1000);
+}
+
 static int swap(int value, int word)
 {
 	int before;
 
 	MPI_Fetch_and_op(&value, &before, MPI_INT, 0, word, MPI_REPLACE,
 			 window);
+	if (word == TAIL)
+		dawdle();
 	MPI_Win_flush(0, window);
 	return before;
 }
