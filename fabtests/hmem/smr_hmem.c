@@ -32,6 +32,9 @@ static const struct ft_variant every_path[] = {
 /* Each rank has a host of its own, so the peer is reached over loopback. */
 #define REMOTE(function) "remote_" #function, function, devices, .hosts = 2
 
+/* The carrier may not report a kill, which then shows only as silence. */
+#define IMPATIENT .env = "FI_SMR_NETWORK_TIMEOUT=3"
+
 static const struct ft_case cases[] = {
 	{FT_CASE(messages), every_path},
 	{FT_CASE(every_call), devices},
@@ -77,8 +80,8 @@ static const struct ft_case cases[] = {
 	{REMOTE(rma)},
 	{REMOTE(deep_window)},
 	{REMOTE(atomics)},
-	{REMOTE(sender_is_killed)},
-	{REMOTE(receiver_is_killed)},
+	{REMOTE(sender_is_killed), IMPATIENT},
+	{REMOTE(receiver_is_killed), IMPATIENT},
 	{REMOTE(copy_fails)},
 	{REMOTE(rma_copy_fails)},
 

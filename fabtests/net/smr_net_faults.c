@@ -96,6 +96,32 @@ static void killed_rank(void)
 		ft_send_checked(ep, 2, FT_LONG, 2);
 }
 
+/* With no piece under way, tcp has nothing to fail when the connection ends. */
+static void killed_between_pieces(void)
+{
+	struct ft_ep *ep;
+	char *buf = ft_alloc(FT_LONG);
+
+	ft_keep_warnings();
+	ep = ft_meet(ft_join(.caps = CAPS));
+	if (ft_rank == 1) {
+		ft_send_checked(ep, 0, 8, 2);
+		ft_barrier();
+		/* Only its header leaves, since this rank never polls again. */
+		ft_send(ep, buf, FT_LONG, 0, .tag = 1);
+		ft_barrier_idle();
+		ft_await_exit(0);
+	}
+	ft_recv_checked(ep, 1, 8, 2);
+	ft_recv(ep, buf, FT_LONG, 1, .tag = 1);
+	ft_barrier();
+	ft_barrier_idle();
+	ft_expect_none(&ep->rx);
+	ft_kill(1);
+	ft_await_error(&ep->rx, buf, FI_ECONNRESET);
+	expect_loss(ep, 1);
+}
+
 static void set_loopback(bool is_up)
 {
 	struct ifreq request = {.ifr_name = "lo", .ifr_flags = is_up * IFF_UP};
@@ -267,6 +293,7 @@ static void malformed(void)
 
 static const struct ft_case cases[] = {
 	{FT_CASE(killed_rank), IMPATIENT, .ranks = 3, .hosts = 3},
+	{FT_CASE(killed_between_pieces), IMPATIENT, .hosts = 2},
 	{FT_CASE(cut_link), IMPATIENT, .ranks = 1},
 	{FT_CASE(busy_rank), .hosts = 2, .env = "FI_SMR_NETWORK_TIMEOUT=2"},
 	{FT_CASE(closed_rank), .hosts = 2},
