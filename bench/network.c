@@ -9,10 +9,12 @@
  *   latency    nanoseconds one way
  *   rate       messages a second, in windows of 64
  *   bandwidth  bytes a second, likewise
- * Two more take a number of remote peers in place of BYTES, and give two
- * figures for each peer, bytes of memory and nanoseconds: idle       for
- * inserting its address; only with smr contact    for exchanging a first
- * message with it
+ *
+ * Two more take a number of remote peers in place of BYTES. They give bytes of
+ * memory and nanoseconds for each peer:
+ *
+ *   idle       for inserting its address; only with smr
+ *   contact    for exchanging a first message with it
  */
 #include <errno.h>
 #include <fcntl.h>
