@@ -257,6 +257,54 @@ static void trywait_sees_entries(void)
 	FT_EQ(epoll_wait(epoll, &event, 1, 0), 0);
 }
 
+static void prepare_to_sleep(struct ft_ep *ep)
+{
+	struct fid *fid = &ep->tx.fid->fid;
+
+	FT_POST(fi_trywait(ep->fabric, &fid, 1));
+}
+
+/* The sender's connection is busy, so every poll of the receiver looks at it.
+ */
+static void race_own_message(struct ft_ep *ep, bool sleeps_before_reading)
+{
+	int first = -1, second = -1;
+
+	if (ft_rank == SENDER)
+		ft_send_checked(ep, RECEIVER, 8, 1);
+	else
+		ft_recv_checked(ep, SENDER, 8, 1);
+	for (int rank = RECEIVER; rank >= SENDER; rank--) {
+		if (ft_rank == rank)
+			FT_POST(fi_tinject(ep->fid, &rank, sizeof(rank),
+					   RECEIVER, 2));
+		ft_barrier_idle();
+	}
+	if (ft_rank == RECEIVER) {
+		if (sleeps_before_reading)
+			prepare_to_sleep(ep);
+		ft_recv(ep, &first, sizeof(first), FI_ADDR_UNSPEC, .tag = 2);
+		ft_recv(ep, &second, sizeof(second), FI_ADDR_UNSPEC, .tag = 2);
+		ft_drain(&ep->rx, 2);
+		FT_EQ(first, RECEIVER);
+		FT_EQ(second, SENDER);
+	}
+	ft_barrier();
+}
+
+/* A message to oneself is not passed by one that a peer sends later. */
+static void own_message_comes_first(void)
+{
+	struct ft_ep *ep = ft_join(.wait = FI_WAIT_FD);
+
+	for (int round = 0; round < 8; round++) {
+		ft_note("round %d", round);
+		if (round & 2)
+			prepare_to_sleep(ep);
+		race_own_message(ep, round & 4);
+	}
+}
+
 static void *wait_for_rounds(void *cntr)
 {
 	FT_OK(fi_cntr_wait(cntr, SLEEPERS + 1, FOREVER));
@@ -451,6 +499,7 @@ static const struct ft_case cases[] = {
 	{FT_CASE(sreadfrom)},
 	{FT_CASE(trywait_sees_entries), .ranks = 1},
 	{FT_CASE(trywait_beside_wait), .ranks = 1},
+	{FT_CASE(own_message_comes_first)},
 	{FT_CASE(peer_close_wakes_sender)},
 	{"automatic_progress/safe", automatic_progress,
 	 .variants = ft_cma_on_off, .arg = FI_THREAD_SAFE},

@@ -51,6 +51,17 @@ void smr_shm_stop_polling(struct smr_shm_conn *conn)
 	conn->hot = false;
 }
 
+/* Leaves the rx flags alone, so a sender still rings for a sleeping thread. */
+void smr_shm_poll_self_first(struct smr_shm *shm)
+{
+	if (!shm->self)
+		return;
+	smr_shm_stop_polling(shm->self);
+	shm->hot[shm->hot_count++] = shm->hot[0];
+	shm->hot[0] = shm->self;
+	shm->self->hot = true;
+}
+
 bool smr_shm_can_read(struct smr_shm_conn *conn)
 {
 	if (smr_cma_works(&conn->link))

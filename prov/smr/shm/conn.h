@@ -93,8 +93,9 @@ struct smr_shm {
 	uint32_t hot_count;
 	uint32_t polls_to_review;
 	struct smr_header *header;
-	struct smr_shm_conn *hot[SMR_HOT_MAX];
-	bool unfenced; /* a sender may still believe it is polled */
+	struct smr_shm_conn *hot[SMR_HOT_MAX + 1]; /* self needs room too */
+	struct smr_shm_conn *self; /* once the endpoint has sent to itself */
+	bool unfenced;		   /* a sender may still believe it is polled */
 
 	struct smr_shm_conn **by_channel;
 	size_t channel_count;
@@ -213,6 +214,13 @@ static inline unsigned smr_shm_restraints(const struct smr_shm_conn *conn)
 
 /* Takes a connection off the list of those that every poll looks at. */
 void smr_shm_stop_polling(struct smr_shm_conn *conn);
+
+/*
+ * Puts the endpoint's connection to itself, if any, at the head of that list.
+ * MPI programs count on an update of their own window landing before a later
+ * one from another rank, and Intel MPI sends both as messages.
+ */
+void smr_shm_poll_self_first(struct smr_shm *shm);
 
 /* After a command found no room: has the peer wake us when it reads on. */
 void smr_shm_ask_room(struct smr_shm_conn *conn);

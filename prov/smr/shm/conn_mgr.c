@@ -79,6 +79,8 @@ static void fail_sends(struct smr_shm_conn *conn, int err)
 static void forget(struct smr_shm_conn *conn)
 {
 	smr_shm_stop_polling(conn);
+	if (conn->shm->self == conn)
+		conn->shm->self = NULL;
 	dlist_detach(&conn->base.work);
 }
 
@@ -334,6 +336,16 @@ static int call(struct smr_shm *shm, struct smr_peer *peer)
 	return !err || err == -EAGAIN ? -FI_EAGAIN : explain_failure(peer, err);
 }
 
+static void note_if_self(struct smr_shm_conn *conn)
+{
+	if (!conn->link.is_own_process ||
+	    !smr_name_equal(&conn->base.peer->name,
+			    &conn->base.ctx->listener.name))
+		return;
+	conn->shm->self = conn;
+	smr_shm_poll_self_first(conn->shm);
+}
+
 int smr_conn_mgr_connect(struct smr_transport *transport, struct smr_peer *peer)
 {
 	struct smr_shm *shm = smr_shm_of(transport);
@@ -354,6 +366,7 @@ int smr_conn_mgr_connect(struct smr_transport *transport, struct smr_peer *peer)
 	/* The peer's channel is now known to be ours to write. */
 	peer->conn->has_fastpath = true;
 	smr_conn_update_fastpath(peer->conn);
+	note_if_self(smr_shm_conn_of(peer->conn));
 	return 0;
 }
 

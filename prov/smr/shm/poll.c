@@ -42,27 +42,6 @@ static void hasten_review_if_crowded(struct smr_shm *shm)
 			MIN(shm->polls_to_review, REVIEW_POLLS_CROWDED);
 }
 
-static bool is_to_self(const struct smr_shm_conn *conn)
-{
-	return conn->link.is_own_process &&
-	       smr_name_equal(&conn->base.peer->name,
-			      &conn->shm->base.ctx->listener.name);
-}
-
-/*
- * An endpoint's connection to itself is polled first, and no review cools it.
- * MPI programs count on an update of their own window landing before a later
- * one from another rank, and Intel MPI sends both as messages.
- */
-static void add_hot(struct smr_shm *shm, struct smr_shm_conn *conn)
-{
-	shm->hot[shm->hot_count++] = conn;
-	if (is_to_self(conn)) {
-		shm->hot[shm->hot_count - 1] = shm->hot[0];
-		shm->hot[0] = conn;
-	}
-}
-
 static void heat(struct smr_shm_conn *conn, uint32_t limit)
 {
 	struct smr_shm *shm = conn->shm;
@@ -72,7 +51,7 @@ static void heat(struct smr_shm_conn *conn, uint32_t limit)
 	    (!conn->hot && shm->hot_count >= limit))
 		return;
 	if (!conn->hot)
-		add_hot(shm, conn);
+		shm->hot[shm->hot_count++] = conn;
 	conn->hot = true;
 	shm->unfenced = true;
 	hasten_review_if_crowded(shm);
@@ -122,10 +101,12 @@ static void review(struct smr_shm *shm)
 		bool idle = activity == conn->rx.reviewed;
 
 		conn->rx.reviewed = activity;
+		if (conn == shm->self)
+			continue;
 		if (!(conn->rx.flags & SMR_RX_FLAG_POLLED)) {
 			smr_shm_stop_polling(conn);
 			smr_conn_schedule(&conn->base);
-		} else if (idle && polled > HOT_KEPT && !is_to_self(conn)) {
+		} else if (idle && polled > HOT_KEPT) {
 			cool(conn);
 			polled--;
 		}
@@ -144,8 +125,7 @@ static void answer_channel(struct smr_shm *shm, size_t channel)
 		smr_conn_mgr_close(conn);
 		return;
 	}
-	heat(conn,
-	     !conn->hot && is_to_self(conn) ? SMR_HOT_MAX : SMR_HOT_USUAL);
+	heat(conn, SMR_HOT_USUAL);
 	before = conn->rx.ring.pos;
 	smr_progress_visit(conn);
 	if (!conn->hot && conn->rx.ring.pos - before >= BURST_SLOTS)
@@ -294,10 +274,13 @@ bool smr_progress_arm(struct smr_shm *shm)
 	smr_shm_ep_begin_sleep(&shm->ep);
 	stop_all_polling(shm);
 	SMR_FAULT("going-to-sleep");
+	if (shm->self)
+		smr_progress_visit(shm->self);
 	answer_bells(shm);
 	busy = smr_conns_work(&shm->base, SIZE_MAX, work_on);
 	/* Operations that have just ended may have made room for a trigger. */
 	busy |= fire_triggers(shm);
+	smr_shm_poll_self_first(shm);
 	/* Relaxed: see needs_waking(). */
 	atomic_store_explicit(&shm->ep.wants_ticks,
 			      !dlist_empty(&shm->base.work) ||

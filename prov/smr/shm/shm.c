@@ -115,6 +115,7 @@ static void forked(struct smr_service_client *client)
 	struct smr_shm *shm = owner_of(client, struct smr_shm, ep.client);
 
 	shm->hot_count = 0;
+	shm->self = NULL;
 	shm->header = &silent;
 	dlist_init(&shm->base.work);
 	smr_ep_ctx_disown(shm->base.ctx);
