@@ -288,7 +288,7 @@ Test(interleave, a_failed_chunk_only_rests_the_sharing_of_copies)
 	struct fi_cq_err_entry done;
 	unsigned rested = 0;
 
-	smr_settings.method = SMR_PIN_CMA_SPLIT;
+	smr_settings.method = SMR_FORCE_CMA_SPLIT;
 	if (!smr_cma_works(&back->link))
 		cr_skip_test("CMA is refused here");
 	route.conn->link.cma = SMR_CMA_REFUSED;

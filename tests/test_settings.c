@@ -24,7 +24,7 @@ Test(settings, defaults_hold_before_and_after_loading)
 		cr_expect_eq(smr_settings.inject_size, 4096);
 		cr_expect_eq(smr_settings.eager_size, 64 << 10);
 		cr_expect_eq(smr_settings.unexpected_limit, 256 << 20);
-		cr_expect_eq(smr_settings.method, SMR_PIN_NONE);
+		cr_expect_eq(smr_settings.method, SMR_FORCE_NONE);
 		cr_expect_not(smr_settings.allow_ptrace);
 		cr_expect_null(smr_settings.dir);
 		cr_assert_eq(smr_settings_load(), 0);
@@ -53,7 +53,7 @@ Test(settings, every_kind_is_read_once)
 	cr_expect_eq(smr_settings.inline_size, 0);
 	cr_expect_eq(smr_settings.cma_size, 64 << 10);
 	cr_expect_eq(smr_settings.tx_size, 4096);
-	cr_expect_eq(smr_settings.method, SMR_PIN_SAR_NT);
+	cr_expect_eq(smr_settings.method, SMR_FORCE_SAR_NT);
 	cr_expect_str_eq(smr_settings.dir, "/run/smr");
 }
 

@@ -11,7 +11,7 @@
 #include "worker.h"
 
 #define SENDS_PER_PEER 12
-#define LANE_DEPTH 4
+#define QUEUE_DEPTH 4
 #define GUARD 64
 
 /* Messages of one stream that may be unaccounted for. */
@@ -28,7 +28,7 @@ struct send {
 
 struct receive {
 	struct task task;
-	struct lane *lane;
+	struct queue *queue;
 	char *buf;
 	size_t room;
 	unsigned removals;   /* when it was posted */
@@ -37,15 +37,15 @@ struct receive {
 };
 
 /* Receives that match the same messages, oldest first. */
-struct lane {
-	struct receive receives[LANE_DEPTH];
+struct queue {
+	struct receive receives[QUEUE_DEPTH];
 	unsigned head, tail;
 };
 
 static struct send sends[SEATS][SENDS_PER_PEER];
 static struct send flood_sends[SEATS][FLOOD_WINDOW];
 static unsigned flood_left[SEATS];
-static struct lane lanes[KINDS][SEATS];
+static struct queue queues[KINDS][SEATS];
 static unsigned heard_from[SEATS];
 
 static uint64_t identify(int from, int to, enum kind kind, unsigned number)
@@ -282,52 +282,52 @@ static void check(const struct receive *receive, enum kind kind)
 	FT_CHECK(!stayed_up(receive->task.peer, receive->heard_from));
 }
 
-static enum kind kind_of(const struct lane *lane)
+static enum kind kind_of(const struct queue *queue)
 {
-	return (enum kind)((lane - &lanes[0][0]) / SEATS);
+	return (enum kind)((queue - &queues[0][0]) / SEATS);
 }
 
 static void receive_done(struct task *task, const struct ft_done *done)
 {
 	struct receive *receive = (struct receive *) task;
-	struct lane *lane = receive->lane;
+	struct queue *queue = receive->queue;
 
 	FT_CHECK(done->flags & FI_RECV);
 	receive->done = *done;
-	for (; lane->head != lane->tail; lane->head++) {
-		receive = &lane->receives[lane->head % LANE_DEPTH];
+	for (; queue->head != queue->tail; queue->head++) {
+		receive = &queue->receives[queue->head % QUEUE_DEPTH];
 		if (receive->task.pending)
 			break;
-		check(receive, kind_of(lane));
+		check(receive, kind_of(queue));
 	}
 }
 
-static bool has_room(const struct lane *lane)
+static bool has_room(const struct queue *queue)
 {
-	return lane->tail - lane->head < LANE_DEPTH;
+	return queue->tail - queue->head < QUEUE_DEPTH;
 }
 
-static struct receive *next_receive(struct lane *lane)
+static struct receive *next_receive(struct queue *queue)
 {
-	return &lane->receives[lane->tail % LANE_DEPTH];
+	return &queue->receives[queue->tail % QUEUE_DEPTH];
 }
 
 static void post_receive(enum kind kind, int peer)
 {
-	struct lane *lane = &lanes[kind][peer];
-	struct receive *receive = next_receive(lane);
+	struct queue *queue = &queues[kind][peer];
+	struct receive *receive = next_receive(queue);
 
 	if (!receive->buf)
 		receive->buf = malloc(LONGEST + GUARD);
 	FT_CHECK(receive->buf);
 	receive->task =
 		(struct task){receive_done, true, peer, self.known[peer]};
-	receive->lane = lane;
+	receive->queue = queue;
 	receive->room = pick(16) ? LONGEST : pick_length();
 	receive->heard_from = heard_from[peer];
 	receive->removals = self.removals;
 	ft_blank(receive->buf + receive->room, GUARD);
-	lane->tail++;
+	queue->tail++;
 	FT_OK(ft_try_recv(
 		self.ep,
 		FT_OP(receive->buf, receive->room,
@@ -339,11 +339,11 @@ static void post_receive(enum kind kind, int peer)
 
 void messages_cancel(int peer)
 {
-	struct lane *lane = &lanes[DIRECTED][peer];
+	struct queue *queue = &queues[DIRECTED][peer];
 
-	for (int i = 0; i < LANE_DEPTH; i++)
-		if (lane->receives[i].task.pending)
-			fi_cancel(&self.ep->fid->fid, &lane->receives[i]);
+	for (int i = 0; i < QUEUE_DEPTH; i++)
+		if (queue->receives[i].task.pending)
+			fi_cancel(&self.ep->fid->fid, &queue->receives[i]);
 }
 
 static void peek_done(struct task *task, const struct ft_done *done)
@@ -357,7 +357,7 @@ static void peek_done(struct task *task, const struct ft_done *done)
 /* A claim is taken up with the context that made it. */
 static void post_peek(void)
 {
-	struct receive *receive = next_receive(&lanes[CLAIMED][0]);
+	struct receive *receive = next_receive(&queues[CLAIMED][0]);
 
 	if (receive->task.pending)
 		return;
@@ -386,13 +386,14 @@ bool messages_receive(bool eagerly)
 		int peer = i % SEATS;
 
 		sweep(&ledger->streams[peer][self.seat][kind]);
-		if ((peer && kind != DIRECTED) || !has_room(&lanes[kind][peer]))
+		if ((peer && kind != DIRECTED) ||
+		    !has_room(&queues[kind][peer]))
 			continue;
 		if (kind == CLAIMED) {
 			post_peek();
 		} else if (kind == FLOODED) {
 			while ((eagerly || !neglects_floods()) &&
-			       has_room(&lanes[kind][peer]))
+			       has_room(&queues[kind][peer]))
 				post_receive(kind, peer);
 		} else if (eagerly || pick(4)) {
 			post_receive(kind, peer);

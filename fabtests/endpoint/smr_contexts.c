@@ -10,8 +10,8 @@
 
 #define CAPS (FI_TAGGED | FI_MSG | FI_RMA)
 #define MEMBERS 3
-#define LANES 3
-#define LANE_BITS 2
+#define CONTEXTS 3
+#define RX_CTX_BITS 2
 #define KEY 7
 
 /* Endpoints that share both contexts, and a front for posting receives. */
@@ -210,23 +210,24 @@ static struct {
 	struct ft_ep *home;
 	struct fid_av *av;
 	struct fid_ep *fid;
-	struct ft_ep tx[LANES], rx[LANES];
+	struct ft_ep tx[CONTEXTS], rx[CONTEXTS];
 } sep;
 
-static fi_addr_t lane_of(int rank, int lane)
+static fi_addr_t rx_addr_of(int rank, int index)
 {
-	return fi_rx_addr(rank, lane, LANE_BITS);
+	return fi_rx_addr(rank, index, RX_CTX_BITS);
 }
 
-static void open_context(int lane, uint64_t direction)
+static void open_context(int index, uint64_t direction)
 {
 	struct fi_cq_attr attr = {.format = FI_CQ_FORMAT_TAGGED};
 	bool transmit = direction == FI_TRANSMIT;
-	struct ft_ep *front = transmit ? &sep.tx[lane] : &sep.rx[lane];
+	struct ft_ep *front = transmit ? &sep.tx[index] : &sep.rx[index];
 	struct ft_cq *cq = transmit ? &front->tx : &front->rx;
 
-	FT_OK(transmit ? fi_tx_context(sep.fid, lane, NULL, &front->fid, NULL) :
-			 fi_rx_context(sep.fid, lane, NULL, &front->fid, NULL));
+	FT_OK(transmit ?
+		      fi_tx_context(sep.fid, index, NULL, &front->fid, NULL) :
+		      fi_rx_context(sep.fid, index, NULL, &front->fid, NULL));
 	FT_OK(fi_cq_open(sep.home->domain, &attr, &cq->fid, NULL));
 	FT_OK(fi_ep_bind(front->fid, &cq->fid->fid, direction));
 	FT_RETURNS(transmit ? fi_inject(front->fid, "", 0, 0) :
@@ -251,7 +252,7 @@ static void close_context(struct ft_ep *front)
 /* Collective: rank N is at address N. */
 static void open_sep(uint32_t addr_format)
 {
-	struct fi_av_attr attr = {.rx_ctx_bits = LANE_BITS};
+	struct fi_av_attr attr = {.rx_ctx_bits = RX_CTX_BITS};
 	char name[FT_NAME_SIZE], names[ft_ranks][FT_NAME_SIZE];
 	size_t len = sizeof(name);
 	struct fi_info *info;
@@ -260,13 +261,13 @@ static void open_sep(uint32_t addr_format)
 			   .caps = CAPS | FI_NAMED_RX_CTX | FI_DIRECTED_RECV |
 				   FI_SOURCE);
 	info = sep.home->info;
-	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = LANES;
+	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = CONTEXTS;
 	FT_OK(fi_scalable_ep(sep.home->domain, info, &sep.fid, NULL));
 	FT_OK(fi_av_open(sep.home->domain, &attr, &sep.av, NULL));
 	FT_OK(fi_scalable_ep_bind(sep.fid, &sep.av->fid, 0));
-	for (int lane = 0; lane < LANES; lane++) {
-		open_context(lane, FI_TRANSMIT);
-		open_context(lane, FI_RECV);
+	for (int index = 0; index < CONTEXTS; index++) {
+		open_context(index, FI_TRANSMIT);
+		open_context(index, FI_RECV);
 	}
 	FT_OK(fi_enable(sep.fid));
 	FT_OK(fi_getname(&sep.fid->fid, name, &len));
@@ -278,9 +279,9 @@ static void open_sep(uint32_t addr_format)
 static void close_sep(void)
 {
 	ft_barrier();
-	for (int lane = 0; lane < LANES; lane++) {
-		close_context(&sep.tx[lane]);
-		close_context(&sep.rx[lane]);
+	for (int index = 0; index < CONTEXTS; index++) {
+		close_context(&sep.tx[index]);
+		close_context(&sep.rx[index]);
 	}
 	FT_OK(fi_close(&sep.fid->fid));
 	FT_OK(fi_close(&sep.av->fid));
@@ -291,15 +292,16 @@ static void every_pair_of_contexts(void)
 {
 	open_sep(ft_arg);
 	FT_EACH_SIZE(len)
-		for (int i = 0; i < LANES * LANES; i++) {
-			int from = i / LANES, to = i % LANES;
+		for (int i = 0; i < CONTEXTS * CONTEXTS; i++) {
+			int from = i / CONTEXTS, to = i % CONTEXTS;
 
 			if (ft_rank)
-				ft_send_checked(&sep.tx[from], lane_of(0, to),
-						len, i);
+				ft_send_checked(&sep.tx[from],
+						rx_addr_of(0, to), len, i);
 			else
 				FT_EQ(ft_recv_checked(&sep.rx[to],
-						      lane_of(1, from), len, i)
+						      rx_addr_of(1, from), len,
+						      i)
 					      .source,
 				      1);
 		}
@@ -313,7 +315,7 @@ static void access_through_a_context(void)
 	open_sep(0);
 	ft_register(sep.home, target, FT_LONG, FT_REMOTE, KEY);
 	ft_barrier();
-	ft_write(&sep.tx[1], out, FT_LONG, lane_of(!ft_rank, 2), .key = KEY);
+	ft_write(&sep.tx[1], out, FT_LONG, rx_addr_of(!ft_rank, 2), .key = KEY);
 	ft_await(&sep.tx[1].tx, out);
 	close_sep();
 	ft_verify(target, FT_LONG, !ft_rank);
@@ -323,16 +325,17 @@ static void *run_context(void *arg)
 {
 	struct ft_ep *front = arg;
 	bool sends = front->tx.fid;
-	int lane = (int) (front - (sends ? sep.tx : sep.rx));
+	int index = (int) (front - (sends ? sep.tx : sep.rx));
 
 	ft_drive(front, true);
 	for (uint64_t n = 0; n < 100; n++) {
 		size_t len = ft_sizes[n % FT_SIZES];
 
 		if (sends)
-			ft_send_checked(front,
-					lane_of(!ft_rank, (lane + 1) % LANES),
-					len, n);
+			ft_send_checked(
+				front,
+				rx_addr_of(!ft_rank, (index + 1) % CONTEXTS),
+				len, n);
 		else
 			ft_recv_checked(front, FI_ADDR_UNSPEC, len, n);
 	}
@@ -341,13 +344,13 @@ static void *run_context(void *arg)
 
 static void a_thread_for_each_context(void)
 {
-	pthread_t threads[2 * LANES];
+	pthread_t threads[2 * CONTEXTS];
 
 	open_sep(0);
-	for (int i = 0; i < 2 * LANES; i++)
+	for (int i = 0; i < 2 * CONTEXTS; i++)
 		FT_OK(pthread_create(&threads[i], NULL, run_context,
 				     &(i % 2 ? sep.tx : sep.rx)[i / 2]));
-	for (int i = 0; i < 2 * LANES; i++)
+	for (int i = 0; i < 2 * CONTEXTS; i++)
 		FT_OK(pthread_join(threads[i], NULL));
 	close_sep();
 }
@@ -371,9 +374,9 @@ static void set_min_multi_recv(struct fid_ep *fid, size_t size)
 static void option_reaches_every_context(void)
 {
 	struct ft_ep *home = ft_open(0);
-	struct fid_ep *fid, *rx[LANES];
+	struct fid_ep *fid, *rx[CONTEXTS];
 
-	home->info->ep_attr->rx_ctx_cnt = LANES;
+	home->info->ep_attr->rx_ctx_cnt = CONTEXTS;
 	FT_OK(fi_scalable_ep(home->domain, home->info, &fid, NULL));
 	FT_OK(fi_rx_context(fid, 0, NULL, &rx[0], NULL));
 	FT_OK(fi_rx_context(fid, 1, NULL, &rx[1], NULL));
@@ -381,9 +384,9 @@ static void option_reaches_every_context(void)
 	FT_EQ(min_multi_recv(rx[0]), 5000);
 	set_min_multi_recv(rx[0], 7);
 	FT_OK(fi_rx_context(fid, 2, NULL, &rx[2], NULL));
-	for (int lane = 0; lane < LANES; lane++) {
-		FT_EQ(min_multi_recv(rx[lane]), lane ? 5000 : 7);
-		FT_OK(fi_close(&rx[lane]->fid));
+	for (int index = 0; index < CONTEXTS; index++) {
+		FT_EQ(min_multi_recv(rx[index]), index ? 5000 : 7);
+		FT_OK(fi_close(&rx[index]->fid));
 	}
 	FT_OK(fi_close(&fid->fid));
 }
@@ -397,7 +400,7 @@ static void chosen_name(void)
 	void *ops = NULL;
 
 	ft_name(name, "scalable");
-	home->info->ep_attr->rx_ctx_cnt = LANES;
+	home->info->ep_attr->rx_ctx_cnt = CONTEXTS;
 	for (int i = 0; i < 2; i++)
 		FT_OK(fi_scalable_ep(home->domain, home->info, &fids[i], NULL));
 	FT_OK(fi_setname(&fids[0]->fid, name, sizeof(name)));
@@ -421,13 +424,16 @@ static void contexts_misused(void)
 	char byte;
 
 	open_sep(0);
-	FT_RETURNS(fi_tx_context(sep.fid, LANES, NULL, &fid, NULL), -FI_EINVAL);
-	FT_RETURNS(fi_rx_context(sep.fid, LANES, NULL, &fid, NULL), -FI_EINVAL);
+	FT_RETURNS(fi_tx_context(sep.fid, CONTEXTS, NULL, &fid, NULL),
+		   -FI_EINVAL);
+	FT_RETURNS(fi_rx_context(sep.fid, CONTEXTS, NULL, &fid, NULL),
+		   -FI_EINVAL);
 	FT_RETURNS(fi_rx_context(sep.fid, -1, NULL, &fid, NULL), -FI_EINVAL);
 	FT_RETURNS(fi_tx_context(sep.fid, 1, NULL, &fid, NULL), -FI_EBUSY);
-	FT_RETURNS(fi_inject(sep.tx[0].fid, "", 0, lane_of(0, LANES)),
+	FT_RETURNS(fi_inject(sep.tx[0].fid, "", 0, rx_addr_of(0, CONTEXTS)),
 		   -FI_EHOSTUNREACH);
-	FT_RETURNS(fi_inject(sep.tx[0].fid, "", 0, lane_of(5, 1)), -FI_EINVAL);
+	FT_RETURNS(fi_inject(sep.tx[0].fid, "", 0, rx_addr_of(5, 1)),
+		   -FI_EINVAL);
 	FT_RETURNS(fi_inject(sep.rx[0].fid, "", 0, 0), -FI_EOPNOTSUPP);
 	FT_RETURNS(fi_inject(sep.fid, "", 0, 0), -FI_EOPNOTSUPP);
 	FT_RETURNS(fi_recv(sep.tx[0].fid, &byte, 1, NULL, 0, NULL),
@@ -452,16 +458,16 @@ static void close_one_of_a_pair(void)
 	void *out = ft_payload(FT_LONG, 1), *in = ft_alloc(32);
 
 	open_sep(0);
-	ft_send(&sep.tx[1], out, FT_LONG, lane_of(0, 2), .tag = 1,
+	ft_send(&sep.tx[1], out, FT_LONG, rx_addr_of(0, 2), .tag = 1,
 		.flags = FI_MATCH_COMPLETE);
 	close_context(&sep.tx[1]);
 	ft_free(out);
-	ft_send_checked(&sep.tx[2], lane_of(0, 1), 200, 2);
+	ft_send_checked(&sep.tx[2], rx_addr_of(0, 1), 200, 2);
 	ft_recv_checked(&sep.rx[1], FI_ADDR_UNSPEC, 200, 2);
 
 	ft_recv(&sep.rx[0], in, 32, FI_ADDR_UNSPEC, .tag = 3);
 	close_context(&sep.rx[0]);
-	ft_send_checked(&sep.tx[0], lane_of(0, 0), 32, 3);
+	ft_send_checked(&sep.tx[0], rx_addr_of(0, 0), 32, 3);
 	open_context(0, FI_RECV);
 	ft_recv_checked(&sep.rx[0], FI_ADDR_UNSPEC, 32, 3);
 	ft_verify_blank(in, 32);
@@ -474,7 +480,7 @@ static void death_fails_directed_receives(void)
 
 	open_sep(0);
 	if (ft_rank) {
-		ft_send_checked(&sep.tx[1], lane_of(0, 2), 1, 1);
+		ft_send_checked(&sep.tx[1], rx_addr_of(0, 2), 1, 1);
 		ft_barrier();
 		ft_allow_death(1);
 		raise(SIGKILL);

@@ -13,8 +13,8 @@
 #define KEY 1
 #define LEN ((size_t) 20000)
 #define RECORDS 4
-#define LANES 2
-#define LANE_BITS 1
+#define CONTEXTS 2
+#define RX_CTX_BITS 1
 
 static void enable(struct ft_ep *ep)
 {
@@ -265,7 +265,7 @@ void story_connection(void (*arm)(void))
 	ft_close(home);
 }
 
-static struct ft_ep *open_context(struct ft_ep *home, int lane,
+static struct ft_ep *open_context(struct ft_ep *home, int index,
 				  uint64_t direction)
 {
 	struct ft_ep *ep = calloc(1, sizeof(*ep));
@@ -273,8 +273,8 @@ static struct ft_ep *open_context(struct ft_ep *home, int lane,
 	FT_CHECK(ep);
 	ep->domain = home->domain;
 	PERSIST(direction == FI_RECV ?
-			fi_rx_context(home->fid, lane, NULL, &ep->fid, NULL) :
-			fi_tx_context(home->fid, lane, NULL, &ep->fid, NULL));
+			fi_rx_context(home->fid, index, NULL, &ep->fid, NULL) :
+			fi_tx_context(home->fid, index, NULL, &ep->fid, NULL));
 	persist_open_queue(ep, direction);
 	enable(ep);
 	ft_drive(ep, true);
@@ -285,7 +285,7 @@ static struct ft_ep *open_context(struct ft_ep *home, int lane,
 static void open_shared_vector(struct ft_ep *home, struct fid_av **av)
 {
 	char name[FT_NAME_SIZE];
-	struct fi_av_attr attr = {.name = name, .rx_ctx_bits = LANE_BITS};
+	struct fi_av_attr attr = {.name = name, .rx_ctx_bits = RX_CTX_BITS};
 	struct fid_av *creator;
 
 	ft_name(name, "vector");
@@ -298,27 +298,28 @@ void story_scalable(void (*arm)(void))
 {
 	struct ft_ep *home = persist_open_domain((struct ft_options){
 		.caps = FI_TAGGED | FI_NAMED_RX_CTX | FI_SHARED_AV});
-	struct ft_ep *tx[LANES], *rx[LANES];
+	struct ft_ep *tx[CONTEXTS], *rx[CONTEXTS];
 	fi_addr_t self;
 
-	home->info->ep_attr->tx_ctx_cnt = LANES;
-	home->info->ep_attr->rx_ctx_cnt = LANES;
+	home->info->ep_attr->tx_ctx_cnt = CONTEXTS;
+	home->info->ep_attr->rx_ctx_cnt = CONTEXTS;
 	FT_OK(fi_close(&home->av->fid));
 	arm();
 	open_shared_vector(home, &home->av);
 	PERSIST(fi_scalable_ep(home->domain, home->info, &home->fid, NULL));
 	PERSIST(fi_scalable_ep_bind(home->fid, &home->av->fid, 0));
-	for (int lane = 0; lane < LANES; lane++) {
-		tx[lane] = open_context(home, lane, FI_TRANSMIT);
-		rx[lane] = open_context(home, lane, FI_RECV);
+	for (int index = 0; index < CONTEXTS; index++) {
+		tx[index] = open_context(home, index, FI_TRANSMIT);
+		rx[index] = open_context(home, index, FI_RECV);
 	}
 	enable(home);
 	self = persist_insert(home->av, home->name);
-	for (int lane = 0; lane < LANES; lane++)
-		pass(tx[!lane], fi_rx_addr(self, lane, LANE_BITS), rx[lane]);
-	for (int lane = 0; lane < LANES; lane++) {
-		ft_close(tx[lane]);
-		ft_close(rx[lane]);
+	for (int index = 0; index < CONTEXTS; index++)
+		pass(tx[!index], fi_rx_addr(self, index, RX_CTX_BITS),
+		     rx[index]);
+	for (int index = 0; index < CONTEXTS; index++) {
+		ft_close(tx[index]);
+		ft_close(rx[index]);
 	}
 	ft_close(home);
 }

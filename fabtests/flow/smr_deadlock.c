@@ -149,7 +149,7 @@ static void last_message_first(void)
 	receive_all(ep, SENDER);
 }
 
-/* The deep pool lets a burst pass the limit before the receiver can object. */
+/* The bulk pool lets a burst pass the limit before the receiver can object. */
 static void burst_overshoots_the_limit(void)
 {
 	struct ft_ep *ep = join();

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Scalable endpoints. The transmit and receive contexts of one index are two
- * ep_fids on one internal endpoint, called a lane. Lanes are independent. Lane
- * 0 has the scalable endpoint's name; the others' names derive from it.
+ * Scalable endpoints. The transmit and receive contexts of one index form a
+ * pair, which shares one internal endpoint. Pairs are independent. Pair 0 has
+ * the scalable endpoint's name; the others' names derive from it.
  */
 #include "api/sep.h"
 
@@ -26,13 +26,13 @@
  */
 #define CONTACT_TIMEOUT SMR_SEC
 
-struct lane {
+struct ctx_pair {
 	struct smr_ep *ep; /* NULL until a context is opened */
 	uint64_t open;	   /* FI_TRANSMIT, FI_RECV */
 };
 
 struct smr_sep {
-	struct smr_ep_fid ep_fid; /* on lane 0, serving neither direction */
+	struct smr_ep_fid ep_fid; /* on pair 0, serving neither direction */
 	struct fi_info *info;
 	size_t tx_count;
 	size_t rx_count;
@@ -40,14 +40,14 @@ struct smr_sep {
 
 	pthread_mutex_t lock; /* for all control calls on it and its contexts */
 	bool name_is_fixed;
-	size_t min_multi_recv; /* for lanes yet to be opened */
-	struct lane lanes[];
+	size_t min_multi_recv; /* for pairs yet to be opened */
+	struct ctx_pair pairs[];
 };
 
 struct context {
 	struct smr_ep_fid ep_fid;
 	struct smr_sep *sep;
-	struct lane *lane;
+	struct ctx_pair *pair;
 };
 
 static struct smr_sep *sep_of(struct fid *fid)
@@ -76,7 +76,7 @@ static int context_close(struct fid *fid)
 	if (!smr_member_is_inherited(&ep->member))
 		smr_ep_ctx_await_writers(&ep->ctx);
 	pthread_mutex_lock(&sep->lock);
-	context->lane->open &= ~direction;
+	context->pair->open &= ~direction;
 	pthread_mutex_unlock(&sep->lock);
 	smr_ref_put(&sep->refs);
 	free(context);
@@ -118,7 +118,7 @@ static int context_control(struct fid *fid, int command, void *arg)
 		       smr_ep_fid_control(smr_ep_fid_at(fid), command, arg);
 }
 
-static int lane_ops_open(struct fid *fid, const char *name, uint64_t flags,
+static int pair_ops_open(struct fid *fid, const char *name, uint64_t flags,
 			 void **ops, void *context)
 {
 	return fi_open_ops(&smr_ep_of(fid)->ep_fid.fid.fid, name, flags, ops,
@@ -130,7 +130,7 @@ static struct fi_ops context_fid_ops = {
 	.close = context_close,
 	.bind = context_bind,
 	.control = context_control,
-	.ops_open = lane_ops_open,
+	.ops_open = pair_ops_open,
 };
 
 static struct fi_ops_cm context_cm_ops = {
@@ -140,8 +140,8 @@ static struct fi_ops_cm context_cm_ops = {
 	SMR_NO_CONNECTIONS,
 };
 
-/* A lane that only transmits keeps its generated name: no peer needs it. */
-static int open_lane(struct smr_sep *sep, size_t index)
+/* A pair that only transmits keeps its generated name: no peer needs it. */
+static int open_pair(struct smr_sep *sep, size_t index)
 {
 	struct smr_ep *first = sep->ep_fid.ep, *ep;
 	struct smr_name name;
@@ -159,22 +159,22 @@ static int open_lane(struct smr_sep *sep, size_t index)
 	ep->addr = first->addr;
 	ep->ctx.alias = first->addr.name;
 	ep->ctx.srx->min_multi_recv = sep->min_multi_recv;
-	sep->lanes[index].ep = ep;
+	sep->pairs[index].ep = ep;
 	return 0;
 }
 
-static int take_lane(struct smr_sep *sep, size_t index, uint64_t direction)
+static int take_pair(struct smr_sep *sep, size_t index, uint64_t direction)
 {
-	struct lane *lane = &sep->lanes[index];
+	struct ctx_pair *pair = &sep->pairs[index];
 	int err = 0;
 
 	pthread_mutex_lock(&sep->lock);
-	if (lane->open & direction)
+	if (pair->open & direction)
 		err = smr_refuse(-FI_EBUSY, "the context is open already");
-	else if (!lane->ep)
-		err = open_lane(sep, index);
+	else if (!pair->ep)
+		err = open_pair(sep, index);
 	if (!err) {
-		lane->open |= direction;
+		pair->open |= direction;
 		sep->name_is_fixed = true;
 	}
 	pthread_mutex_unlock(&sep->lock);
@@ -223,21 +223,21 @@ static int open_context(struct smr_sep *sep, int index,
 	context = smr_calloc_lines(sizeof(*context));
 	if (!context)
 		return smr_out_of_memory("a context");
-	err = take_lane(sep, index, direction);
+	err = take_pair(sep, index, direction);
 	if (err) {
 		free(context);
 		return err;
 	}
 	context->sep = sep;
-	context->lane = &sep->lanes[index];
-	apply_attr(&context->lane->ep->ctx, attr);
-	smr_ep_fid_init(&context->ep_fid, &context->lane->ep->ctx, direction,
+	context->pair = &sep->pairs[index];
+	apply_attr(&context->pair->ep->ctx, attr);
+	smr_ep_fid_init(&context->ep_fid, &context->pair->ep->ctx, direction,
 			attr);
 	smr_fid_init(&context->ep_fid.fid.fid,
 		     direction == FI_RECV ? FI_CLASS_RX_CTX : FI_CLASS_TX_CTX,
 		     &context_fid_ops, app_context);
 	context->ep_fid.fid.cm = &context_cm_ops;
-	context->ep_fid.ep = context->lane->ep;
+	context->ep_fid.ep = context->pair->ep;
 	context->ep_fid.is_disabled = true;
 	smr_ep_fid_configure(&context->ep_fid);
 	smr_ref_get(&sep->refs);
@@ -295,8 +295,8 @@ static int sep_setopt(struct fid *fid, int level, int name, const void *value,
 	pthread_mutex_lock(&sep->lock);
 	memcpy(&sep->min_multi_recv, value, len);
 	for (size_t i = 1; i < sep->rx_count; i++)
-		if (sep->lanes[i].ep)
-			smr_ep_setopt(&sep->lanes[i].ep->ep_fid.fid.fid, level,
+		if (sep->pairs[i].ep)
+			smr_ep_setopt(&sep->pairs[i].ep->ep_fid.fid.fid, level,
 				      name, value, len);
 	pthread_mutex_unlock(&sep->lock);
 	return 0;
@@ -311,8 +311,8 @@ static int sep_control(struct fid *fid, int command, void *arg)
 static void destroy(struct smr_sep *sep)
 {
 	for (size_t i = 0; i < MAX(sep->tx_count, sep->rx_count); i++)
-		if (sep->lanes[i].ep)
-			fi_close(&sep->lanes[i].ep->ep_fid.fid.fid);
+		if (sep->pairs[i].ep)
+			fi_close(&sep->pairs[i].ep->ep_fid.fid.fid);
 	fi_freeinfo(sep->info);
 	pthread_mutex_destroy(&sep->lock);
 	free(sep);
@@ -380,7 +380,7 @@ int smr_sep_open(struct fid_domain *domain, struct fi_info *info,
 
 	if (err)
 		return err;
-	sep = calloc(1, sizeof(*sep) + MAX(tx, rx) * sizeof(struct lane));
+	sep = calloc(1, sizeof(*sep) + MAX(tx, rx) * sizeof(struct ctx_pair));
 	if (!sep)
 		return smr_out_of_memory("a scalable endpoint");
 	pthread_mutex_init(&sep->lock, NULL);
@@ -393,12 +393,12 @@ int smr_sep_open(struct fid_domain *domain, struct fi_info *info,
 		destroy(sep);
 		return err;
 	}
-	sep->lanes[0].ep = smr_ep_of(&first->fid);
-	smr_ep_fid_init(&sep->ep_fid, &sep->lanes[0].ep->ctx, 0, info);
+	sep->pairs[0].ep = smr_ep_of(&first->fid);
+	smr_ep_fid_init(&sep->ep_fid, &sep->pairs[0].ep->ctx, 0, info);
 	smr_fid_init(&sep->ep_fid.fid.fid, FI_CLASS_SEP, &sep_fid_ops, context);
 	sep->ep_fid.fid.ops = &sep_ops.ops;
 	sep->ep_fid.fid.cm = &sep_cm_ops;
-	sep->ep_fid.ep = sep->lanes[0].ep;
+	sep->ep_fid.ep = sep->pairs[0].ep;
 	smr_ep_fid_configure(&sep->ep_fid);
 	*out = &sep->ep_fid.fid;
 	return 0;

@@ -18,9 +18,9 @@ static const char *const booleans[] = {
 };
 
 static const char *const methods[] = {
-	[SMR_PIN_NONE] = "auto",	   [SMR_PIN_SAR] = "sar",
-	[SMR_PIN_SAR_NT] = "sar-nt",	   [SMR_PIN_CMA] = "cma",
-	[SMR_PIN_CMA_SPLIT] = "cma-split", NULL,
+	[SMR_FORCE_NONE] = "auto",	     [SMR_FORCE_SAR] = "sar",
+	[SMR_FORCE_SAR_NT] = "sar-nt",	     [SMR_FORCE_CMA] = "cma",
+	[SMR_FORCE_CMA_SPLIT] = "cma-split", NULL,
 };
 
 static const char *const yields[] = {

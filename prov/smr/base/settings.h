@@ -10,11 +10,11 @@
 
 /* FI_SMR_METHOD: how payloads above the inject size travel. */
 enum smr_method_setting {
-	SMR_PIN_NONE,	   /* "auto" */
-	SMR_PIN_SAR,	   /* "sar" */
-	SMR_PIN_SAR_NT,	   /* "sar-nt" */
-	SMR_PIN_CMA,	   /* "cma" */
-	SMR_PIN_CMA_SPLIT, /* "cma-split" */
+	SMR_FORCE_NONE,	     /* "auto" */
+	SMR_FORCE_SAR,	     /* "sar" */
+	SMR_FORCE_SAR_NT,    /* "sar-nt" */
+	SMR_FORCE_CMA,	     /* "cma" */
+	SMR_FORCE_CMA_SPLIT, /* "cma-split" */
 };
 
 /* FI_SMR_YIELD: whether an empty poll gives its core away. */

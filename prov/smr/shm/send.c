@@ -67,7 +67,7 @@ static struct smr_tuner *find_tuner(struct smr_shm_conn *conn, bool may_cma)
  */
 static enum smr_method method_for_short(struct smr_shm_conn *conn)
 {
-	return smr_settings.method == SMR_PIN_NONE && receiver_may_cma(conn) ?
+	return smr_settings.method == SMR_FORCE_NONE && receiver_may_cma(conn) ?
 		       SMR_METHOD_CMA :
 		       SMR_METHOD_SAR;
 }
@@ -98,11 +98,11 @@ static void choose_method(struct smr_op *op, const struct iov_list *payload)
 {
 	struct smr_shm_conn *conn = op->conn;
 	bool is_short = payload->len <= conn->base.ctx->config.inject_size;
-	bool is_pinned = smr_settings.method != SMR_PIN_NONE;
+	bool is_forced = smr_settings.method != SMR_FORCE_NONE;
 	bool in_heap = smr_heap_has(payload);
 
 	if (in_heap &&
-	    (is_short || is_pinned || !smr_heap_is_from_malloc(payload))) {
+	    (is_short || is_forced || !smr_heap_is_from_malloc(payload))) {
 		op->method = SMR_METHOD_MAPPED;
 		return;
 	}
@@ -111,9 +111,9 @@ static void choose_method(struct smr_op *op, const struct iov_list *payload)
 		return;
 	}
 	smr_buf_ref_count_demand(conn, payload->len);
-	op->method =
-		is_pinned ? smr_settings.method - SMR_PIN_SAR : SMR_METHOD_SAR;
-	if (is_pinned) {
+	op->method = is_forced ? smr_settings.method - SMR_FORCE_SAR :
+				 SMR_METHOD_SAR;
+	if (is_forced) {
 		if (!smr_methods[op->method].by_segments &&
 		    !receiver_may_cma(conn))
 			op->method = SMR_METHOD_SAR;
@@ -266,7 +266,7 @@ static bool suits_swap(struct smr_shm_conn *conn,
 	if (len <= conn->base.ctx->config.inject_size)
 		return !smr_command_suits_queue(conn, len,
 						smr_ring_slots_for(len));
-	return smr_settings.method == SMR_PIN_NONE &&
+	return smr_settings.method == SMR_FORCE_NONE &&
 	       len <= smr_settings.eager_size &&
 	       (len < SWAP_UNLESS_HEAP || !smr_heap_has(&request->payload) ||
 		smr_heap_is_from_malloc(&request->payload));

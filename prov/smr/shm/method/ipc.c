@@ -13,7 +13,7 @@ bool smr_ipc_describe(const struct iov_list *payload,
 	struct smr_gpu *gpu = smr_device_gpu(payload->devices[0]);
 
 	if (!gpu || payload->count != 1 ||
-	    smr_settings.method != SMR_PIN_NONE ||
+	    smr_settings.method != SMR_FORCE_NONE ||
 	    !smr_ipc_export(gpu, payload->iov, &source->name))
 		return false;
 	source->offset = (uintptr_t) payload->iov->iov_base - source->name.base;

@@ -291,8 +291,8 @@ bool smr_sar_advance(struct smr_shm_conn *conn, struct smr_rndv_rx **oldest,
 	}
 	if (oldest[0]->cma_failed || oldest[0]->from_device ||
 	    conn->link.cma == SMR_CMA_REFUSED ||
-	    smr_settings.method != SMR_PIN_NONE || !sender_has_stalled(conn) ||
-	    !smr_shm_can_read(conn))
+	    smr_settings.method != SMR_FORCE_NONE ||
+	    !sender_has_stalled(conn) || !smr_shm_can_read(conn))
 		return moved;
 	oldest[0]->method = SMR_METHOD_CMA;
 	oldest[0]->by_segments = false;
