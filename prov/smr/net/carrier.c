@@ -227,6 +227,19 @@ void smr_carrier_cancel(struct smr_carrier *carrier, struct smr_post *post)
 		fi_cancel(&carrier->ep->fid, &post->context);
 }
 
+size_t smr_carrier_cancel_incoming_pieces(struct smr_carrier *carrier)
+{
+	size_t count = 0;
+
+	dlist_foreach(&carrier->posted, struct smr_post, post, entry) {
+		if (post->kind == SMR_POST_PIECE_IN) {
+			smr_carrier_cancel(carrier, post);
+			count++;
+		}
+	}
+	return count;
+}
+
 static struct smr_post *take_back(struct smr_carrier *carrier, void *context,
 				  size_t received, int error)
 {

@@ -102,6 +102,9 @@ int smr_carrier_post_piece(struct smr_carrier *carrier, struct smr_post *post,
  */
 void smr_carrier_cancel(struct smr_carrier *carrier, struct smr_post *post);
 
+/* Cancels every piece that is to be received, and returns how many. */
+size_t smr_carrier_cancel_incoming_pieces(struct smr_carrier *carrier);
+
 /* Ends the registration, if any, of a piece that the carrier does not have. */
 void smr_post_deregister(struct smr_post *post);
 

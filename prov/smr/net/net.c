@@ -28,6 +28,9 @@
 #define CLOSE_PATIENCE (2 * SMR_SEC)
 #define CLOSE_PAUSE_US 200
 
+/* A close waits this long for pieces. Their sender gives up soon after. */
+#define PIECE_PATIENCE (2 * SMR_TICK)
+
 static bool poll_once(struct smr_net *net, uint64_t now)
 {
 	struct smr_net_links *links = &net->links;
@@ -203,6 +206,23 @@ static void drain(struct smr_net *net)
 	}
 }
 
+/*
+ * libfabric 1.17's tcp;ofi_rxm crashes if it closes with a piece half received.
+ * So those that have begun get time to arrive, and the others are cancelled.
+ */
+static void finish_incoming_pieces(struct smr_net *net)
+{
+	struct smr_net_links *links = &net->links;
+	struct smr_carrier *carrier = &links->carrier;
+	size_t count = smr_carrier_cancel_incoming_pieces(carrier);
+	size_t full_room = carrier->piece_room + count;
+	uint64_t deadline = smr_now() + PIECE_PATIENCE;
+
+	while (carrier->piece_room < full_room && smr_now() < deadline)
+		if (!smr_net_links_poll(links, false))
+			smr_sleep_us(CLOSE_PAUSE_US);
+}
+
 /* Once the service thread has left, only this thread uses the links. */
 static void close_net(struct smr_transport *transport)
 {
@@ -216,6 +236,7 @@ static void close_net(struct smr_transport *transport)
 	held = smr_lock(transport->ctx->lock);
 	disconnect(transport);
 	drain(net);
+	finish_incoming_pieces(net);
 	smr_carrier_shut(&net->links.carrier);
 	disconnect(transport);
 	while (poll_once(net, smr_now()))
