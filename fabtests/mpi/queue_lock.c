@@ -34,7 +34,7 @@ static void store(int value, int rank, int word)
 }
 
 /* Each rank in turn loses its core, so that its successor gets ahead. */
-static void dawdle(void)
+static void pause_in_turn(void)
 {
 	static int calls;
 
@@ -49,7 +49,7 @@ static int swap(int value, int word)
 	MPI_Fetch_and_op(&value, &before, MPI_INT, 0, word, MPI_REPLACE,
 			 window);
 	if (word == TAIL)
-		dawdle();
+		pause_in_turn();
 	MPI_Win_flush(0, window);
 	return before;
 }

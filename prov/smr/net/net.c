@@ -28,7 +28,10 @@
 #define CLOSE_PATIENCE (2 * SMR_SEC)
 #define CLOSE_PAUSE_US 200
 
-/* A close waits this long for pieces. Their sender gives up soon after. */
+/*
+ * A close waits this long for pieces that are still arriving. Longer would not
+ * help, since a peer that has had our BYE then cancels its sends.
+ */
 #define PIECE_PATIENCE (2 * SMR_TICK)
 
 static bool poll_once(struct smr_net *net, uint64_t now)

@@ -51,7 +51,10 @@ void smr_shm_stop_polling(struct smr_shm_conn *conn)
 	conn->hot = false;
 }
 
-/* Leaves the rx flags alone, so a sender still rings for a sleeping thread. */
+/*
+ * Does not tell senders that the connection is polled. They must still ring the
+ * doorbell, in case a thread of this endpoint is asleep.
+ */
 void smr_shm_poll_self_first(struct smr_shm *shm)
 {
 	if (!shm->self)

@@ -93,7 +93,7 @@ struct smr_shm {
 	uint32_t hot_count;
 	uint32_t polls_to_review;
 	struct smr_header *header;
-	struct smr_shm_conn *hot[SMR_HOT_MAX + 1]; /* self needs room too */
+	struct smr_shm_conn *hot[SMR_HOT_MAX + 1]; /* one more, for self */
 	struct smr_shm_conn *self; /* once the endpoint has sent to itself */
 	bool unfenced;		   /* a sender may still believe it is polled */
 
